@@ -1,0 +1,96 @@
+//! The command line: a file per subcommand, and the flags that several of them share.
+
+mod build;
+mod cache;
+mod completions;
+mod connect;
+mod doctor;
+mod engine;
+mod health;
+mod init;
+mod parse;
+mod recover;
+mod serve;
+mod sessions;
+mod unlock;
+
+mod engine_flags;
+mod failure;
+mod log_flags;
+mod remote;
+mod render;
+mod session_flags;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Runs Terraform or OpenTofu for a control plane.
+#[derive(Debug, Parser)]
+#[command(name = "provisionerd", version)]
+enum Command {
+    /// Run the daemon
+    Serve(serve::Args),
+    /// Work for a Coder deployment as an external provisioner
+    Connect(connect::Args),
+    /// Show a template's variables and tags
+    Parse(parse::Args),
+    /// Show what applying a template would change
+    Plan(build::Args),
+    /// Create or update what a template describes
+    Apply(build::Args),
+    /// Destroy what a state file records
+    Destroy(build::Args),
+    /// Look at or cancel a daemon's running sessions
+    Sessions(sessions::Args),
+    /// Fetch or drop state that no client is known to have received
+    Recover(recover::Args),
+    /// Release a backend's stale state lock
+    Unlock(unlock::Args),
+    /// List or prune cached providers and templates
+    Cache(cache::Args),
+    /// List or install Terraform and OpenTofu
+    Engine(engine::Args),
+    /// Check that this machine can run builds
+    Doctor(doctor::Args),
+    /// Exit 0 if a daemon is serving
+    Health(health::Args),
+    /// Be a container's first process: run a subcommand, reap, and outlast running applies
+    Init(init::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+/// Runs the command line of this process and returns its exit code.
+pub fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(args) => serve::run(args),
+        Command::Connect(args) => connect::run(args),
+        Command::Parse(args) => parse::run(args),
+        Command::Plan(args) => build::plan(args),
+        Command::Apply(args) => build::apply(args),
+        Command::Destroy(args) => build::destroy(args),
+        Command::Sessions(args) => sessions::run(args),
+        Command::Recover(args) => recover::run(args),
+        Command::Unlock(args) => unlock::run(args),
+        Command::Cache(args) => cache::run(args),
+        Command::Engine(args) => engine::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Health(args) => health::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Completions(args) => completions::run(args),
+    };
+    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Runs a subcommand's asynchronous part.
+///
+/// The runtime is left behind rather than awaited, so that no stuck blocking call delays the exit.
+fn block_on<T>(
+    work: impl Future<Output = Result<T, failure::Failure>>,
+) -> Result<T, failure::Failure> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,10 @@
+//! `sessions`.
+
+use super::failure::Failure;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Result<(), Failure> {
+    Err(Failure::usage("not written yet"))
+}

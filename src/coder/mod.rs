@@ -1,0 +1,1 @@
+//! Works for a Coder deployment as an external provisioner.

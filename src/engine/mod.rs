@@ -1,0 +1,4 @@
+//! The steps of a build.
+
+mod coder_env;
+mod modules;

@@ -1,0 +1,145 @@
+//! File operations that stay private, survive a crash, and name the path when they fail.
+
+use std::{
+    fs::{DirBuilder, Permissions},
+    io::{self, Write},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{DirBuilderExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use fs_err::{File, OpenOptions, os::unix::fs::OpenOptionsExt};
+
+/// Creates a directory and its missing parents with mode 0700.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(|error| failed("create directory", path, error))
+}
+
+/// Options for writing a file that is created with mode 0600 if it is missing.
+pub fn private_file() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.create(true).write(true).mode(0o600);
+    options
+}
+
+/// Writes a file with mode 0600, in place of whatever had that name, a link included.
+pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    remove_all(path)?;
+    private_file().open(path)?.write_all(content)
+}
+
+/// Replaces a file so that after a crash it holds either the old or the new content.
+pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
+        file.as_file_mut().write_all(content)?;
+        file.as_file().sync_data()?;
+        file.persist(path)?;
+        sync_dir(parent(path))
+    };
+    write().map_err(|error| failed("write", path, error))
+}
+
+/// Makes the directory's list of names durable.
+pub fn sync_dir(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Reads a file that need not exist.
+pub fn read_optional(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    match fs_err::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// The paths in a directory, sorted. A missing directory has none.
+pub fn children(path: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match fs_err::read_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other?,
+    };
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+/// Removes a file, link or tree, read-only directories included. A missing one is no error.
+pub fn remove_all(path: &Path) -> io::Result<()> {
+    let remove = || {
+        if fs_err::symlink_metadata(path)?.is_dir() {
+            fs_err::remove_dir_all(path)
+        } else {
+            fs_err::remove_file(path)
+        }
+    };
+    match remove() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            make_writable(path)?;
+            remove()
+        }
+        other => other,
+    }
+}
+
+fn make_writable(path: &Path) -> io::Result<()> {
+    if fs_err::symlink_metadata(path)?.is_dir() {
+        fs_err::set_permissions(path, Permissions::from_mode(0o700))?;
+        for child in children(path)? {
+            make_writable(&child)?;
+        }
+    }
+    Ok(())
+}
+
+/// The bytes without a leading UTF-8 byte-order mark.
+pub fn without_bom(content: &[u8]) -> &[u8] {
+    content.strip_prefix(b"\xef\xbb\xbf").unwrap_or(content)
+}
+
+/// A name for a unix socket that fits `sockaddr_un` however long the socket's real path is.
+///
+/// It is valid in this process only, for as long as this value lives.
+#[derive(Debug)]
+pub struct SocketPath {
+    short: PathBuf,
+    _directory: File,
+}
+
+impl SocketPath {
+    pub fn new(socket: &Path) -> io::Result<Self> {
+        let directory = File::open(parent(socket))?;
+        let mut short = PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd()));
+        short.extend(socket.file_name());
+        Ok(Self {
+            short,
+            _directory: directory,
+        })
+    }
+}
+
+impl AsRef<Path> for SocketPath {
+    fn as_ref(&self) -> &Path {
+        &self.short
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent()
+        .filter(|parent| !parent.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
+}
+
+fn failed(action: &str, path: &Path, error: io::Error) -> io::Error {
+    let message = format!("failed to {action} `{}`: {error}", path.display());
+    io::Error::new(error.kind(), message)
+}

@@ -1,0 +1,1 @@
+//! Finds or fetches an engine.

@@ -1,0 +1,51 @@
+//! A daemon that runs Terraform or OpenTofu for a control plane.
+//!
+//! The stable interfaces are the gRPC services and the command line. `docs/architecture.md` maps
+//! the modules; each imports only from the groups below its own.
+#![allow(dead_code, unused_imports)]
+
+mod cli;
+
+mod daemon;
+
+mod client;
+mod coder;
+mod server;
+
+mod session;
+
+mod engine;
+
+mod cache;
+mod install;
+mod resources;
+
+mod process;
+mod template;
+mod terraform;
+mod workdir;
+
+mod address;
+mod fs;
+mod proto;
+mod secret;
+mod telemetry;
+mod tls;
+
+pub use cli::main;
+
+/// What this crate's own tests and benchmarks reach into. None of it is stable.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    macro_rules! expose {
+        ($($name:ident),*) => {$(
+            pub mod $name {
+                pub use crate::$name::*;
+            }
+        )*};
+    }
+    expose!(
+        address, client, coder, proto, resources, template, terraform
+    );
+}

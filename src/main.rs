@@ -1,0 +1,5 @@
+//! The `provisionerd` binary.
+
+fn main() -> std::process::ExitCode {
+    provisionerd::main()
+}

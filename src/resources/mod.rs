@@ -1,0 +1,1 @@
+//! Turns a plan or a state into Coder's resources.

@@ -1,0 +1,4 @@
+//! The gRPC services.
+
+mod admin;
+mod session;

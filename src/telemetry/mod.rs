@@ -1,0 +1,4 @@
+//! Logs, metrics and traces.
+
+#[derive(Clone, Default)]
+pub struct Metrics {}

@@ -1,0 +1,1 @@
+//! Template archives and the HCL inside them.

@@ -1,0 +1,1 @@
+//! Directories and durable records.
