@@ -1,1 +1,90 @@
-//! Not written yet.
+//! The flags that say where a daemon's logs and traces go.
+
+use std::{env, path::PathBuf};
+
+use url::Url;
+
+use crate::telemetry::{self, Collector, Filter, Format, Protocol, Sink};
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Logs and traces")]
+pub struct LogFlags {
+    /// How to log [default: journald under systemd, else text]
+    #[arg(long, env = "PROVISIONERD_LOG_FORMAT", value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+
+    /// The lowest level to log, then any TARGET=LEVEL, such as `warn,provisionerd::session=debug`
+    #[arg(
+        long,
+        env = "PROVISIONERD_LOG_LEVEL",
+        value_name = "LEVEL",
+        default_value = "info"
+    )]
+    log_level: Filter,
+
+    /// Send traces to this OTLP collector [default: OTEL_EXPORTER_OTLP_ENDPOINT, else none]
+    #[arg(
+        long,
+        env = "PROVISIONERD_OTLP_ENDPOINT",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    otlp_endpoint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+    Journald,
+}
+
+impl LogFlags {
+    /// The settings, with one sink, or everything that is wrong with them.
+    pub fn settings(&self) -> Result<telemetry::Settings, Vec<String>> {
+        let sink = match self.log_format {
+            Some(LogFormat::Json) => Sink::Stderr(Format::Json),
+            Some(LogFormat::Journald) => Sink::Journal,
+            None if telemetry::stderr_is_journal() => Sink::Journal,
+            Some(LogFormat::Text) | None => Sink::Stderr(Format::Text),
+        };
+        Ok(telemetry::Settings {
+            sinks: vec![sink],
+            filter: self.log_level.clone(),
+            debug_patterns: Vec::new(),
+            collector: self.collector().map_err(|problem| vec![problem])?,
+        })
+    }
+
+    fn collector(&self) -> Result<Option<Collector>, String> {
+        let flag = self.otlp_endpoint.clone().filter(|url| !url.is_empty());
+        let flag = flag.map(|url| ("--otlp-endpoint".to_owned(), url));
+        let Some((source, url)) = flag.or_else(standard_endpoint) else {
+            return Ok(None);
+        };
+        let url = Url::parse(&url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or_else(|| format!("{source}: write a URL that starts with http:// or https://"))?;
+        Ok(Some(Collector {
+            url,
+            protocol: Protocol::Grpc,
+            ca: standard("CERTIFICATE").map(|(_, path)| PathBuf::from(path)),
+        }))
+    }
+}
+
+fn standard_endpoint() -> Option<(String, String)> {
+    let is = |name, value| env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
+    let off = is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none");
+    standard("ENDPOINT").filter(|_| !off)
+}
+
+/// The name and value of one of OpenTelemetry's variables, the one for traces if both are set.
+fn standard(setting: &str) -> Option<(String, String)> {
+    ["TRACES_", ""].into_iter().find_map(|signal| {
+        let name = format!("OTEL_EXPORTER_OTLP_{signal}{setting}");
+        let value = env::var(&name).ok().filter(|value| !value.is_empty())?;
+        Some((name, value))
+    })
+}

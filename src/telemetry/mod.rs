@@ -1,4 +1,105 @@
 //! Logs, metrics and traces.
 
-#[derive(Clone, Default)]
-pub struct Metrics {}
+mod filter;
+mod format;
+mod journal;
+mod metrics;
+mod otlp;
+mod process_metrics;
+mod record;
+mod sink;
+pub mod trace;
+
+use std::{
+    io,
+    time::{Duration, Instant},
+};
+
+use regex_lite::Regex;
+use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
+
+pub use self::{
+    filter::Filter,
+    format::Format,
+    journal::stderr_is_journal,
+    metrics::Metrics,
+    otlp::{Collector, Protocol},
+    sink::Sink,
+};
+
+/// The target of records that no filter hides: `tracing::error!(target: CRITICAL, ...)`.
+pub const CRITICAL: &str = "provisionerd::critical";
+
+/// How long a stuck log reader, and then a silent collector, may delay the exit.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub sinks: Vec<Sink>,
+    pub filter: Filter,
+    /// If there are any, a record below info must match one by its message or its target.
+    pub debug_patterns: Vec<Regex>,
+    /// Where spans go. Without one, none are made.
+    pub collector: Option<Collector>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TelemetryError {
+    #[error("cannot open the log: {0}")]
+    Sink(#[from] io::Error),
+    #[error("cannot export traces: {0}")]
+    Export(#[from] otlp::ExportError),
+    #[error("logging is already set up")]
+    Twice,
+}
+
+/// Writes out pending records and spans when it is dropped.
+#[must_use]
+pub struct Guard {
+    queues: Vec<sink::Queue>,
+    export: Option<otlp::Export>,
+}
+
+/// Sets up this process's logs and traces. It needs no async runtime.
+pub fn init(settings: Settings) -> Result<Guard, TelemetryError> {
+    let queues = settings.sinks.iter().map(sink::Queue::open);
+    let queues = queues.collect::<io::Result<Vec<_>>>()?;
+    let export = settings.collector.as_ref().map(otlp::Export::start);
+    let export = export.transpose()?;
+
+    let logs = record::Recorder::new(queues.clone(), settings.debug_patterns)
+        .with_filter(filter_fn(move |metadata| settings.filter.allows(metadata)));
+    let subscriber = tracing_subscriber::registry()
+        .with(logs)
+        .with(export.as_ref().map(|export| trace::layer(export.tracer())));
+    tracing::subscriber::set_global_default(subscriber).map_err(|_| TelemetryError::Twice)?;
+    if !queues.is_empty() {
+        log_panics();
+    }
+    Ok(Guard { queues, export })
+}
+
+/// The standard hook would block on a stuck stderr, and break a log of JSON lines.
+fn log_panics() {
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(
+            target: CRITICAL,
+            error = panic.payload_as_str(),
+            location = panic.location().map(tracing::field::display),
+            backtrace = %std::backtrace::Backtrace::force_capture(),
+            "panic"
+        );
+    }));
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if let Some(export) = &self.export {
+            export.finish(FLUSH_TIMEOUT);
+        }
+        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        for queue in &self.queues {
+            queue.flush(deadline);
+        }
+    }
+}
