@@ -6,3 +6,4 @@ mod cli;
 mod engines;
 mod operate;
 mod parse;
+mod results;

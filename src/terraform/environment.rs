@@ -1,0 +1,88 @@
+//! What an engine gets of the daemon's environment.
+
+use std::{env, ffi::OsString};
+
+/// Variables with these prefixes hold the daemon's own settings and secrets.
+const WITHHELD_PREFIXES: [&str; 2] = ["CODER_", "PROVISIONERD_"];
+
+const WITHHELD: [&str; 21] = [
+    // systemd sets these for the daemon alone.
+    "CACHE_DIRECTORY",
+    "CONFIGURATION_DIRECTORY",
+    "CREDENTIALS_DIRECTORY",
+    "FDSTORE",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "LISTEN_FDNAMES",
+    "LISTEN_FDS",
+    "LISTEN_PID",
+    "LISTEN_PIDFDID",
+    "LOGS_DIRECTORY",
+    "MAINPID",
+    "MEMORY_PRESSURE_WATCH",
+    "MEMORY_PRESSURE_WRITE",
+    "NOTIFY_SOCKET",
+    "RUNTIME_DIRECTORY",
+    "STATE_DIRECTORY",
+    "SYSTEMD_EXEC_PID",
+    "WATCHDOG_PID",
+    "WATCHDOG_USEC",
+    // Sessions would overwrite each other's modules and backend settings in one such directory.
+    "TF_DATA_DIR",
+];
+
+/// The `TF_` variables whose values are no secret.
+const HARMLESS: [&str; 10] = [
+    "TF_CLI_CONFIG_FILE",
+    "TF_DATA_DIR",
+    "TF_IGNORE",
+    "TF_INPUT",
+    "TF_IN_AUTOMATION",
+    "TF_LOG",
+    "TF_LOG_PATH",
+    "TF_REGISTRY_CLIENT_TIMEOUT",
+    "TF_REGISTRY_DISCOVERY_RETRY",
+    "TF_WORKSPACE",
+];
+
+/// The environment that every engine command starts from.
+pub fn inherited() -> Vec<(OsString, OsString)> {
+    let fixed = ["CHECKPOINT_DISABLE", "TF_IN_AUTOMATION"];
+    env::vars_os()
+        .filter(|(name, _)| passes(&name.to_string_lossy()) && !fixed.iter().any(|f| name == f))
+        .chain(fixed.map(|name| (name.into(), "1".into())))
+        .collect()
+}
+
+/// The inherited variables that steer the engine, sorted by name.
+pub fn engine_settings() -> Vec<(String, String)> {
+    let text = |os: OsString| os.to_string_lossy().into_owned();
+    let mut settings: Vec<_> = env::vars_os()
+        .map(|(name, value)| (text(name), text(value)))
+        .filter(|(name, _)| name.starts_with("TF_") && passes(name))
+        .collect();
+    settings.sort();
+    settings
+}
+
+/// The value of an inherited variable, unless it is empty.
+pub fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Tells a client of one inherited variable, without a value that may be a secret.
+pub fn describe(name: &str, value: &str) -> String {
+    let shown = if HARMLESS.contains(&name) {
+        value
+    } else {
+        "<value redacted>"
+    };
+    format!("terraform environment variable: {name}={shown}")
+}
+
+fn passes(name: &str) -> bool {
+    !WITHHELD.contains(&name)
+        && !WITHHELD_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+}
