@@ -1,0 +1,100 @@
+//! Fetches files over HTTP, within limits of size and time.
+
+use std::{
+    error::Error,
+    io::{self, Write},
+    time::{Duration, Instant},
+};
+
+use bytesize::ByteSize;
+use url::Url;
+
+use super::Progress;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
+const TOTAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot download {url}: {cause}")]
+pub struct DownloadError {
+    url: Url,
+    cause: String,
+}
+
+/// Copies what is at `url` into `sink`, and says every few seconds how far it has come.
+pub async fn download(
+    url: Url,
+    limit: ByteSize,
+    sink: &mut (impl Write + Send),
+    progress: Progress<'_>,
+) -> Result<(), DownloadError> {
+    copy(url.clone(), limit, sink, progress)
+        .await
+        .map_err(|error| DownloadError {
+            url: without_credentials(url),
+            cause: error.to_string(),
+        })
+}
+
+async fn copy(
+    url: Url,
+    limit: ByteSize,
+    sink: &mut (impl Write + Send),
+    progress: Progress<'_>,
+) -> io::Result<()> {
+    let mut response = get(url).await.map_err(explain)?;
+    let total = response.content_length().map(ByteSize);
+    let of_total = total.map_or_else(String::new, |total| format!(" of {total}"));
+    let (mut received, mut reported) = (ByteSize(0), Instant::now());
+    while let Some(chunk) = response.chunk().await.map_err(explain)? {
+        received += chunk.len() as u64;
+        if received.max(total.unwrap_or_default()) > limit {
+            return Err(io::Error::other(format!("it is larger than {limit}")));
+        }
+        sink.write_all(&chunk)?;
+        if reported.elapsed() >= PROGRESS_INTERVAL {
+            progress(format!("Downloaded {received}{of_total}"));
+            reported = Instant::now();
+        }
+    }
+    Ok(())
+}
+
+async fn get(url: Url) -> reqwest::Result<reqwest::Response> {
+    // It fails only if a provider is installed already.
+    #[allow(
+        deprecated,
+        reason = "the other provider needs CMake and minutes to build"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let client = reqwest::Client::builder()
+        .user_agent(concat!("provisionerd/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(SILENCE_TIMEOUT)
+        .timeout(TOTAL_TIMEOUT)
+        .build()?;
+    client.get(url).send().await?.error_for_status()
+}
+
+/// The outer layers of an HTTP error say little more than "error sending request".
+fn explain(error: reqwest::Error) -> io::Error {
+    let error = error.without_url();
+    let mut cause: &dyn Error = &error;
+    while let Some(deeper) = cause.source() {
+        cause = deeper;
+    }
+    io::Error::other(match error.status() {
+        Some(status) => format!("the server answered {status}"),
+        None => cause.to_string(),
+    })
+}
+
+pub fn without_credentials(mut url: Url) -> Url {
+    // These fail only for a URL that cannot hold credentials.
+    let _ = url.set_password(None);
+    let _ = url.set_username("");
+    url.set_query(None);
+    url
+}
