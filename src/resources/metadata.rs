@@ -1,0 +1,77 @@
+//! `coder_metadata`: the items, icon and cost of a resource.
+
+use std::collections::HashMap;
+
+use super::{ConvertError, attributes::Attributes, hosts::Hosts, inventory::Inventory};
+use crate::proto::{Resource, resource::Metadata};
+
+/// Gives each description to its host. As in Coder, the graph decides and `resource_id` does not:
+/// ids are unknown in a first plan, and not unique.
+pub fn attach(
+    inventory: &Inventory,
+    hosts: &Hosts,
+    resources: &mut [Resource],
+) -> Result<(), ConvertError> {
+    let mut placed = Vec::new();
+    for object in inventory.of_type("coder_metadata") {
+        let description = Description::read(&object.attributes()?)?;
+        placed.extend(hosts.of(object).map(|host| (object, host, description)));
+    }
+    // What Coder's provisioner ignores comes last and yields, so that it breaks no template.
+    placed.sort_by_key(|(_, host, _)| host.beyond_coder);
+
+    let mut claims = HashMap::new();
+    let mut described = vec![false; resources.len()];
+    for (object, host, description) in placed {
+        let address = &object.instance.address;
+        match claims.insert((host.label, host.scope), address) {
+            Some(_) if host.beyond_coder => continue,
+            Some(first) => {
+                return Err(ConvertError::DuplicateMetadata {
+                    label: host.label.to_owned(),
+                    first: first.clone(),
+                    second: address.clone(),
+                });
+            }
+            None => {}
+        }
+        for &member in host.members {
+            if !std::mem::replace(&mut described[member], true) {
+                description.apply_to(&mut resources[member]);
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Description {
+    hide: bool,
+    icon: String,
+    daily_cost: i32,
+    items: Vec<Metadata>,
+}
+
+impl Description {
+    fn read(attributes: &Attributes) -> Result<Self, ConvertError> {
+        Ok(Self {
+            hide: attributes.flag("hide")?,
+            icon: attributes.text("icon")?,
+            daily_cost: attributes.int32("daily_cost")?,
+            items: attributes.blocks("item", |item| {
+                Ok(Metadata {
+                    key: item.text("key")?,
+                    value: item.text("value")?,
+                    sensitive: item.flag("sensitive")?,
+                    is_null: item.flag("is_null")?,
+                })
+            })?,
+        })
+    }
+
+    fn apply_to(&self, resource: &mut Resource) {
+        resource.hide = self.hide;
+        resource.icon.clone_from(&self.icon);
+        resource.daily_cost = self.daily_cost;
+        resource.metadata.clone_from(&self.items);
+    }
+}

@@ -1,0 +1,1 @@
+//! The rules of conversion, on small plans and states.

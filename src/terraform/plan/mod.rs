@@ -1,0 +1,59 @@
+//! What a plan's `show -json` says will exist, and what it replaces.
+
+mod references;
+mod replacement;
+
+use std::collections::HashSet;
+
+pub use references::{Reference, References};
+pub use replacement::{Cause, Replacement, Shown};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{
+    address::Mode,
+    values::{self, FormatError, Instances, ShownState, ShownValues},
+};
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    /// The data sources that were read, then all that will exist after the apply.
+    pub instances: Instances,
+    /// Sorted by address.
+    pub replacements: Vec<Replacement>,
+    pub references: References,
+}
+
+#[derive(Deserialize)]
+struct Document<'a> {
+    prior_state: Option<ShownState>,
+    planned_values: Option<ShownValues>,
+    #[serde(borrow)]
+    resource_changes: Option<Vec<replacement::ResourceChange<'a>>>,
+    configuration: Option<&'a RawValue>,
+}
+
+impl Plan {
+    pub fn parse(show_json: &[u8]) -> Result<Self, FormatError> {
+        let document: Document = values::from_json("plan", show_json)?;
+
+        let planned = values::flatten(document.planned_values);
+        // A data source whose reading waits for the apply can be in both.
+        let unread = planned.iter().filter(|new| new.mode == Mode::Data);
+        let unread: HashSet<&str> = unread.map(|new| new.address.as_str()).collect();
+        let mut instances = values::flatten(document.prior_state.and_then(|state| state.values));
+        instances.retain(|old| old.mode == Mode::Data && !unread.contains(old.address.as_str()));
+        instances.extend(planned);
+
+        let changes = document.resource_changes.into_iter().flatten();
+        let mut replacements: Vec<_> = changes.filter_map(Replacement::of).collect();
+        replacements.sort_by(|a, b| a.address.cmp(&b.address));
+
+        let references = document.configuration.map(References::read);
+        Ok(Self {
+            instances: Instances(instances),
+            replacements,
+            references: references.unwrap_or_default(),
+        })
+    }
+}
