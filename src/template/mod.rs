@@ -1,1 +1,21 @@
-//! Template archives and the HCL inside them.
+//! Templates: their archives, what their configuration declares, and values for their variables.
+//!
+//! Everything here is synchronous, and nothing runs an engine.
+
+mod archive;
+mod declarations;
+mod hcl;
+mod outline;
+mod parse;
+mod source;
+mod tags;
+mod var_file;
+
+pub use archive::{Limits, UnpackError, Unpacked, pack, unpack, unpack_modules};
+pub use outline::{Backend, Outline, ProviderUse, Variable, outline, outline_for};
+pub use parse::parse;
+pub use source::Dialect;
+pub use var_file::{VariableError, Variables, encode_variables};
+
+#[cfg(test)]
+mod tests;

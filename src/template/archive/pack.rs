@@ -1,0 +1,107 @@
+//! Packs a template directory into a tar whose bytes depend on its content alone.
+
+use std::{
+    io,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Component, Path, PathBuf},
+};
+
+use tar::{Builder, EntryType, Header};
+
+use crate::fs;
+
+/// Packs everything but `.git`, `.terraform` and state files.
+///
+/// A link that stays inside the directory remains a link. Any other is packed as what it leads to.
+pub fn pack(dir: &Path) -> io::Result<Vec<u8>> {
+    let root = fs_err::canonicalize(dir)?;
+    let mut packer = Packer {
+        tar: Builder::new(Vec::new()),
+        open: Vec::new(),
+        root: root.clone(),
+    };
+    packer.children(&root, Path::new(""))?;
+    packer.tar.into_inner()
+}
+
+struct Packer {
+    tar: Builder<Vec<u8>>,
+    root: PathBuf,
+    /// The real paths of the directories that are being packed, outermost first.
+    open: Vec<PathBuf>,
+}
+
+impl Packer {
+    fn children(&mut self, dir: &Path, name: &Path) -> io::Result<()> {
+        let real = fs_err::canonicalize(dir)?;
+        if self.open.iter().any(|open| open.starts_with(&real)) {
+            let message = format!("the link `{}` leads to a directory above it", dir.display());
+            return Err(io::Error::other(message));
+        }
+        self.open.push(real);
+        for path in fs::children(dir)? {
+            if let Some(child) = path.file_name().filter(|name| !left_out(name.as_bytes())) {
+                self.add(&path, &name.join(child))?;
+            }
+        }
+        self.open.pop();
+        Ok(())
+    }
+
+    fn add(&mut self, path: &Path, name: &Path) -> io::Result<()> {
+        if path.is_symlink() {
+            let target = fs_err::read_link(path)?;
+            if !path.exists() || self.keeps_link(path, name, &target) {
+                let mut header = header(EntryType::Symlink, 0o777, 0);
+                return self.tar.append_link(&mut header, name, target);
+            }
+        }
+        let metadata = fs_err::metadata(path)?;
+        if metadata.is_dir() {
+            let mut header = header(EntryType::Directory, 0o755, 0);
+            self.tar.append_data(&mut header, name, io::empty())?;
+            self.children(path, name)?;
+        } else if metadata.is_file() {
+            let content = fs_err::read(path)?;
+            let mode = metadata.permissions().mode() & 0o777;
+            let mut header = header(EntryType::Regular, mode, content.len());
+            self.tar.append_data(&mut header, name, &*content)?;
+        }
+        Ok(())
+    }
+
+    /// Whether a link, read as written, leads to the same packed file once it is unpacked.
+    fn keeps_link(&self, path: &Path, name: &Path, target: &Path) -> bool {
+        let mut written = name.parent().unwrap_or(name).to_owned();
+        for part in target.components() {
+            match part {
+                Component::CurDir => {}
+                Component::ParentDir if written.pop() => {}
+                Component::Normal(part) if !left_out(part.as_bytes()) => written.push(part),
+                _ => return false,
+            }
+        }
+        (path.canonicalize()).is_ok_and(|real| real == self.root.join(written))
+    }
+}
+
+fn left_out(name: &[u8]) -> bool {
+    let name = String::from_utf8_lossy(name);
+    // Terraform's own backups have a time between the two extensions.
+    let backup = name.contains(".tfstate.") && name.ends_with(".backup");
+    [".git", ".terraform"].contains(&&*name)
+        || name.ends_with(".tfstate")
+        || backup
+        || super::is_state(name.as_bytes())
+}
+
+fn header(kind: EntryType, mode: u32, size: usize) -> Header {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size as u64);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_mtime(0);
+    header
+}

@@ -1,0 +1,153 @@
+//! Reads a file in Terraform's JSON syntax.
+
+use serde::de::IgnoredAny;
+
+use super::{Attribute, Block, Body, Expr, Kind, Problem, Result, Value, cursor::Cursor};
+
+/// The blocks of a file, as far as `labels_of` knows them.
+pub fn read_json(text: &str) -> Result<Body> {
+    // With the syntax settled here, the reader below has only to find the values and their places.
+    serde_json::from_str::<IgnoredAny>(text).map_err(|error| {
+        let lines = text.split_inclusive('\n');
+        let at = lines.take(error.line().saturating_sub(1)).map(str::len);
+        Problem::new(at.sum(), "Invalid JSON", format!("{error}."))
+    })?;
+    let root = Cursor::new(text, false).json_value()?;
+    body("", members(root)?)
+}
+
+/// JSON does not tell blocks from objects. This says which are blocks, and how many labels they have.
+fn labels_of(parent: &str, name: &str) -> Option<usize> {
+    match (parent, name) {
+        ("", "resource" | "data" | "ephemeral" | "action") | ("check", "data") => Some(2),
+        ("", "variable" | "provider" | "module" | "output" | "check")
+        | ("terraform", "backend" | "state_store")
+        | ("resource" | "removed", "provisioner") => Some(1),
+        ("", _) | ("terraform", "required_providers" | "cloud" | "encryption") => Some(0),
+        _ => None,
+    }
+}
+
+fn body(kind: &str, members: Vec<(Expr, Expr)>) -> Result<Body> {
+    let mut body = Body::default();
+    for (key, value) in members {
+        let at = key.span.start;
+        let name = into_text(key);
+        match labels_of(kind, &name) {
+            _ if name == "//" => {}
+            Some(missing) => blocks(&name, at, &[], missing, value, &mut body.blocks)?,
+            None => body.attributes.push(Attribute { name, value }),
+        }
+    }
+    Ok(body)
+}
+
+fn blocks(
+    kind: &str,
+    at: usize,
+    labels: &[String],
+    missing: usize,
+    value: Expr,
+    found: &mut Vec<Block>,
+) -> Result<()> {
+    if missing > 0 {
+        for (label, value) in members(value)? {
+            let at = label.span.start;
+            let labels = [labels, &[into_text(label)]].concat();
+            blocks(kind, at, &labels, missing - 1, value, found)?;
+        }
+        return Ok(());
+    }
+    for object in one_or_many(value) {
+        found.push(Block {
+            at,
+            kind: kind.to_owned(),
+            labels: labels.to_vec(),
+            body: body(kind, members(object)?)?,
+        });
+    }
+    Ok(())
+}
+
+fn one_or_many(value: Expr) -> Vec<Expr> {
+    match value.kind {
+        Kind::Tuple(items) => items,
+        Kind::Literal(Value::Null) => Vec::new(),
+        _ => vec![value],
+    }
+}
+
+/// The members of an object, or of each object in an array.
+fn members(value: Expr) -> Result<Vec<(Expr, Expr)>> {
+    let mut all = Vec::new();
+    for object in one_or_many(value) {
+        let Kind::Object(members) = object.kind else {
+            let detail = "A block is written as an object, or an array of objects.";
+            let at = object.span.start;
+            return Err(Problem::new(at, "Incorrect JSON value type", detail));
+        };
+        all.extend(members);
+    }
+    Ok(all)
+}
+
+fn into_text(key: Expr) -> String {
+    match key.kind {
+        Kind::JsonString(text) => text,
+        _ => String::new(),
+    }
+}
+
+impl Cursor<'_> {
+    /// Moves past space and separators, which valid JSON has only where they belong.
+    fn json_token(&mut self) -> Option<u8> {
+        let rest = self.rest();
+        let token = rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        self.advance(rest.len() - token.len());
+        token.bytes().next()
+    }
+
+    fn json_value(&mut self) -> Result<Expr> {
+        let first = self.json_token();
+        let start = self.at;
+        let kind = match first {
+            Some(b'[') => Kind::Tuple(self.json_items(Self::json_value)?),
+            Some(b'{') => Kind::Object(
+                self.json_items(|cursor| Ok((cursor.json_value()?, cursor.json_value()?)))?,
+            ),
+            Some(b'"') => Kind::JsonString(self.json_string()),
+            _ => Kind::Literal(self.json_word()),
+        };
+        self.finish(start, kind)
+    }
+
+    fn json_items<T>(&mut self, item: fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.advance(1);
+        let mut items = Vec::new();
+        while !matches!(self.json_token(), Some(b']' | b'}')) {
+            items.push(self.nested(item)?);
+        }
+        self.advance(1);
+        Ok(items)
+    }
+
+    fn json_string(&mut self) -> String {
+        let bytes = self.rest().as_bytes();
+        let mut end = 1;
+        while bytes[end] != b'"' {
+            end += 1 + usize::from(bytes[end] == b'\\');
+        }
+        let quoted = self.advance(end + 1);
+        // Half a surrogate pair is no reason to refuse a file that Terraform takes.
+        serde_json::from_str(quoted).unwrap_or_else(|_| quoted[1..end].to_owned())
+    }
+
+    fn json_word(&mut self) -> Value {
+        let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+        match self.advance(self.rest().bytes().take_while(in_word).count()) {
+            "true" => Value::Bool(true),
+            "false" => Value::Bool(false),
+            word => word.parse().map_or(Value::Null, Value::Number),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Finds and reads the configuration files of one module directory.
+
+use std::{borrow::Cow, io, path::Path};
+
+use super::hcl::{self, Body, Expr, Problem};
+use crate::fs;
+
+/// Whose rules say which files are configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Terraform,
+    /// Also reads `.tofu` files, each in place of the `.tf` file of the same name.
+    OpenTofu,
+}
+
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    /// Without a byte-order mark, and with line feeds for line ends.
+    pub text: String,
+    /// What could be read before `problem`.
+    pub body: Body,
+    pub problem: Option<Problem>,
+}
+
+impl Source {
+    pub fn new(name: String, content: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(fs::without_bom(content));
+        let repaired = matches!(text, Cow::Owned(_));
+        let text = text.replace("\r\n", "\n");
+        let (body, problem) = if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = content {
+            let detail = "The file is UTF-16; save it as UTF-8.";
+            let problem = Problem::new(0, "Invalid character encoding", detail);
+            (Body::default(), Some(problem))
+        } else if name.ends_with(".json") {
+            match hcl::read_json(&text) {
+                Ok(body) => (body, None),
+                Err(problem) => (Body::default(), Some(problem)),
+            }
+        } else {
+            hcl::read_native(&text, repaired)
+        };
+        Self {
+            name,
+            text,
+            body,
+            problem,
+        }
+    }
+
+    fn load(path: &Path) -> Self {
+        let name = file_name(path).into_owned();
+        match std::fs::read(path) {
+            Ok(content) => Self::new(name, &content),
+            Err(error) => Self {
+                problem: Some(Problem::new(0, "Unreadable file", format!("{error}."))),
+                ..Self::new(name, b"")
+            },
+        }
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.name.ends_with(".json")
+    }
+
+    pub fn is_override(&self) -> bool {
+        is_override(&self.name)
+    }
+
+    pub fn text_of(&self, expr: &Expr) -> &str {
+        &self.text[expr.span.clone()]
+    }
+
+    pub fn line_of(&self, offset: usize) -> usize {
+        1 + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count()
+    }
+}
+
+/// The files in the order of loading: by name, with overrides last. Each is read when it is reached.
+pub fn sources(dir: &Path, dialect: Dialect) -> io::Result<impl Iterator<Item = Source> + use<>> {
+    let mut paths = fs::children(dir)?;
+    paths.retain(|path| {
+        let name = file_name(path);
+        let applies = match (split(&name), dialect) {
+            (None, _) => false,
+            (Some((_, extension)), Dialect::Terraform) => extension.starts_with(".tf"),
+            (Some((stem, extension)), Dialect::OpenTofu) => {
+                let preferred = stem.to_owned() + &extension.replace(".tf", ".tofu");
+                preferred == name || !dir.join(preferred).exists()
+            }
+        };
+        applies && !path.is_dir()
+    });
+    paths.sort_by_cached_key(|path| is_override(&file_name(path)));
+    Ok(paths.into_iter().map(|path| Source::load(&path)))
+}
+
+/// Whether either engine would read a file of this name.
+pub fn is_configuration(name: &str) -> bool {
+    split(name).is_some()
+}
+
+fn split(name: &str) -> Option<(&str, &'static str)> {
+    [".tf", ".tf.json", ".tofu", ".tofu.json"]
+        .into_iter()
+        .find_map(|extension| Some((name.strip_suffix(extension)?, extension)))
+        .filter(|_| !name.starts_with('.'))
+}
+
+fn is_override(name: &str) -> bool {
+    split(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
+}
+
+fn file_name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
