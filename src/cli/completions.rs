@@ -1,10 +1,24 @@
-//! `completions`.
+//! `completions`: a shell's completion script.
 
-use super::failure::Failure;
+use std::io::{self, Write};
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+
+use super::{Command, failure::Failure};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    shell: Shell,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::usage("not written yet"))
+pub fn run(args: Args) -> Result<(), Failure> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    let name = env!("CARGO_PKG_NAME");
+    clap_complete::generate(args.shell, &mut Command::command(), name, &mut script);
+    match io::stdout().write_all(&script) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }

@@ -1,10 +1,206 @@
-//! `engine`.
+//! `engine`: lists the engines that builds choose from, and installs more.
 
-use super::failure::Failure;
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use clap::builder::FalseyValueParser;
+use serde::Serialize;
+use tokio::{process::Command, time::timeout};
+
+use super::{
+    block_on,
+    engine_flags::EngineFlags,
+    failure::{Exit, Failure},
+    session_flags::DataDirFlag,
+};
+use crate::{
+    install::{Digest, Engines, InstallError, Product, Release},
+    secret::printable,
+    terraform::{
+        environment,
+        version::{Constraints, Version},
+    },
+};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::usage("not written yet"))
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// List the engines that a build chooses from, in order of preference
+    List(ListArgs),
+    /// Download and verify an engine, and print its path
+    Install(InstallArgs),
+}
+
+#[derive(Debug, clap::Args)]
+struct ListArgs {
+    /// Print a JSON array
+    #[arg(long, env = "PROVISIONERD_JSON", value_parser = FalseyValueParser::new())]
+    json: bool,
+
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Debug, clap::Args)]
+struct InstallArgs {
+    /// [default: the one in use, else terraform]
+    #[arg(value_name = "terraform|tofu", value_parser = product)]
+    product: Option<Product>,
+
+    /// A version such as 1.9.8, or constraints such as "~> 1.9.0" [default: the newest tested]
+    #[arg(value_name = "VERSION")]
+    wanted: Option<Constraints>,
+
+    /// Check the archive against this digest instead of the publisher's signed checksums
+    #[arg(long, env = "PROVISIONERD_SHA256", value_name = "HEX")]
+    sha256: Option<Digest>,
+
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(Debug, clap::Args)]
+struct Place {
+    #[command(flatten)]
+    data: DataDirFlag,
+
+    #[command(flatten)]
+    engines: EngineFlags,
+}
+
+impl Place {
+    fn open(&self) -> Result<Engines, Failure> {
+        let settings = self.engines.settings();
+        let settings = settings.map_err(|problems| Failure::usage(problems.join("\n")))?;
+        let data_dir = self.data.path().map_err(Failure::usage)?;
+        Ok(Engines::new(settings, data_dir.join("engines")))
+    }
+}
+
+fn product(name: &str) -> Result<Product, &'static str> {
+    let program = name.to_lowercase().replace("opentofu", "tofu");
+    Product::named(&program).ok_or("expected `terraform` or `tofu`, and after it any version")
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    match args.action {
+        Action::List(args) => block_on(list(args)),
+        Action::Install(args) => block_on(install(args)),
+    }
+}
+
+/// One element of `engine list --json`.
+#[derive(Serialize)]
+struct Listed {
+    product: Option<&'static str>,
+    version: Option<String>,
+    path: String,
+    managed: bool,
+    error: Option<String>,
+}
+
+async fn list(args: ListArgs) -> Result<(), Failure> {
+    let engines = args.place.open()?;
+    let mut listed = Vec::new();
+    for path in engines.candidates() {
+        let release = identify(&path).await;
+        listed.push(Listed {
+            product: release.as_ref().ok().map(|it| it.product.program()),
+            version: release.as_ref().ok().map(|it| it.version.to_string()),
+            path: path.display().to_string(),
+            managed: engines.is_managed(&path),
+            error: release.err(),
+        });
+    }
+    if args.json {
+        return print(&serde_json::to_string_pretty(&listed).map_err(io::Error::from)?);
+    }
+    if listed.is_empty() {
+        say("No engine was found. `provisionerd engine install` fetches one.".into());
+    }
+    listed.iter().try_for_each(|engine| print(&row(engine)))
+}
+
+fn row(engine: &Listed) -> String {
+    let note = match &engine.error {
+        Some(error) => format!("  ({error})"),
+        None if engine.managed => "  (managed)".into(),
+        None => String::new(),
+    };
+    let product = engine.product.unwrap_or("?");
+    let version = engine.version.as_deref().unwrap_or("?");
+    printable(&format!(
+        "{product:<9}  {version:<7}  {}{note}",
+        engine.path
+    ))
+    .into_owned()
+}
+
+async fn install(args: InstallArgs) -> Result<(), Failure> {
+    let engines = args.place.open()?;
+    let product = args.product.unwrap_or_else(|| engines.preferred_product());
+    let installing = async {
+        let release = engines.resolve(product, args.wanted.as_slice()).await?;
+        engines.install(&release, args.sha256, &say).await
+    };
+    let program: PathBuf = installing.await.map_err(|error| {
+        let exit = match error {
+            InstallError::NoRelease { .. } | InstallError::Offline { .. } => Exit::Usage,
+            InstallError::Download(_) => Exit::Unavailable,
+            _ => Exit::Failed,
+        };
+        Failure::new(exit, error)
+    })?;
+    print(&program.display().to_string())
+}
+
+/// Asks a program which engine it is. The error completes a sentence about the program.
+pub async fn identify(program: &Path) -> Result<Release, String> {
+    let running = Command::new(program)
+        .arg("version")
+        // Elsewhere it would read that directory's lock file.
+        .current_dir("/")
+        .env_clear()
+        .envs(environment::inherited())
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output();
+    let output = timeout(PROBE_TIMEOUT, running)
+        .await
+        .map_err(|_| format!("did not print its version in {PROBE_TIMEOUT:?}"))?
+        .map_err(|error| format!("cannot be run: {error}"))?;
+    let banner = |line: &str| {
+        let (name, version) = line.split_once(' ')?;
+        Some(Release {
+            product: product(name).ok()?,
+            version: version.parse::<Version>().ok()?,
+        })
+    };
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let release = stdout.lines().find_map(banner);
+    release.ok_or_else(|| format!("printed no engine's version ({})", output.status))
+}
+
+/// Prints a line of data. A reader that has gone, as `head` does, is no failure.
+pub fn print(line: &str) -> Result<(), Failure> {
+    match writeln!(anstream::stdout(), "{line}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+fn say(line: String) {
+    // Progress that cannot be shown should not stop the work.
+    let _ = writeln!(io::stderr(), "{}", printable(&line));
 }

@@ -74,7 +74,7 @@ pub enum InstallError {
     )]
     Offline { wanted: String },
     #[error(
-        "no supported release ({} or later) is {wanted}; change the template's required_version",
+        "no supported release ({} or later) is {wanted}; ask for another version",
         product.oldest_version()
     )]
     NoRelease { product: Product, wanted: String },

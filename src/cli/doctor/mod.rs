@@ -1,0 +1,90 @@
+//! `doctor`: checks that this machine can run builds, and says how to mend what is wrong.
+
+mod checks;
+
+use std::io;
+
+use anstyle::{AnsiColor, Style};
+use clap::builder::FalseyValueParser;
+use serde::Serialize;
+
+use super::{
+    block_on, engine::print, engine_flags::EngineFlags, failure::Failure,
+    session_flags::DataDirFlag,
+};
+use crate::{address::Address, secret::printable};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// An address that the daemon will listen on [default: that of `serve`]
+    #[arg(
+        long,
+        env = "PROVISIONERD_LISTEN",
+        value_name = "ADDR",
+        value_delimiter = ','
+    )]
+    listen: Vec<Address>,
+
+    /// Print a JSON array
+    #[arg(long, env = "PROVISIONERD_JSON", value_parser = FalseyValueParser::new())]
+    json: bool,
+
+    #[command(flatten)]
+    data: DataDirFlag,
+
+    #[command(flatten)]
+    engines: EngineFlags,
+}
+
+/// One element of `doctor --json`.
+#[derive(Debug, Serialize)]
+struct Finding {
+    check: &'static str,
+    status: Status,
+    detail: String,
+    hint: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// Some builds or clients will suffer.
+    Warning,
+    /// Builds cannot work.
+    Failed,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let data_dir = args.data.path().map_err(Failure::usage)?;
+    let mut findings = block_on(async { Ok(checks::engines(&args.engines, &data_dir).await) })?;
+    findings.extend(checks::data_directory(&data_dir));
+    findings.extend(checks::sockets(&args.listen, &data_dir));
+    findings.extend(checks::machine());
+
+    if args.json {
+        print(&serde_json::to_string_pretty(&findings).map_err(io::Error::from)?)?;
+    } else {
+        findings.iter().try_for_each(|it| print(&render(it)))?;
+    }
+    let failed = findings.iter().filter(|it| it.status == Status::Failed);
+    match failed.count() {
+        0 => Ok(()),
+        count => Err(Failure::failed(format!("{count} of the checks failed"))),
+    }
+}
+
+fn render(finding: &Finding) -> String {
+    let (label, colour) = match finding.status {
+        Status::Ok => ("ok", AnsiColor::Green),
+        Status::Warning => ("warning", AnsiColor::Yellow),
+        Status::Failed => ("FAILED", AnsiColor::Red),
+    };
+    let style = Style::new().fg_color(Some(colour.into()));
+    let (check, detail) = (finding.check, printable(&finding.detail));
+    let line = format!("{style}{label:<7}{style:#}  {check:<12}  {detail}");
+    match finding.hint {
+        Some(hint) => format!("{line}\n{:23}hint: {hint}", ""),
+        None => line,
+    }
+}
