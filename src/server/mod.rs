@@ -1,4 +1,104 @@
-//! The gRPC services.
+//! The gRPC services, and the listeners and connections that carry them.
 
+mod access;
 mod admin;
+mod authority;
+mod connection;
+mod listener;
+mod lobby;
+mod routes;
 mod session;
+mod watched;
+
+use std::{sync::Arc, time::Duration};
+
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+pub use self::{
+    access::{Access, AccessFiles},
+    listener::{Endpoint, ListenError, Listener, PRIVATE, Stream},
+    routes::Offer,
+};
+use self::{lobby::Lobby, routes::Routes};
+use crate::{session::Sessions, telemetry::Metrics};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transport {
+    /// Bounds requests only: a result may be the one copy of a state.
+    pub max_message_size: usize,
+    pub keep_alive: Option<KeepAlive>,
+}
+
+/// How often a silent client is pinged, and how long it has to answer.
+#[derive(Clone, Copy, Debug)]
+pub struct KeepAlive {
+    pub interval: Duration,
+    pub timeout: Duration,
+}
+
+/// What all connections have in common.
+struct Shared {
+    routes: Routes,
+    access: Arc<Access>,
+    transport: Transport,
+    metrics: Metrics,
+    closing: CancellationToken,
+}
+
+/// Owns the tasks of its listeners and connections. Dropping it asks them to close.
+pub struct Server {
+    shared: Arc<Shared>,
+    tasks: TaskTracker,
+    close: DropGuard,
+}
+
+impl Server {
+    pub async fn new(
+        sessions: Sessions,
+        access: Arc<Access>,
+        transport: Transport,
+        metrics: Metrics,
+    ) -> Self {
+        let closing = CancellationToken::new();
+        Self {
+            close: closing.clone().drop_guard(),
+            tasks: TaskTracker::new(),
+            shared: Arc::new(Shared {
+                routes: Routes::new(sessions, transport.max_message_size).await,
+                access,
+                transport,
+                metrics,
+                closing,
+            }),
+        }
+    }
+
+    pub fn serve(&self, listener: Listener, offer: Offer) {
+        let (shared, tasks) = (Arc::clone(&self.shared), self.tasks.clone());
+        let accept = async move {
+            let mut lobby = Lobby::default();
+            loop {
+                let stream = listener.accept().await;
+                let seat = lobby.seat().await;
+                tasks.spawn(connection::serve(stream, offer, seat, Arc::clone(&shared)));
+            }
+        };
+        let closing = self.shared.closing.clone();
+        self.tasks.spawn(closing.run_until_cancelled_owned(accept));
+    }
+
+    /// Turns health checks to `NOT_SERVING`. Calls are still answered.
+    pub async fn report_draining(&self) {
+        self.shared.routes.report_draining().await;
+    }
+
+    /// Stops listening, and closes each connection once its last message is out or overdue.
+    pub async fn shut_down(self) {
+        drop(self.close);
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

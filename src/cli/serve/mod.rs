@@ -1,0 +1,110 @@
+//! `serve`: checks every setting, then runs the daemon.
+
+mod access_flags;
+mod lenient;
+mod listen_flags;
+
+use std::time::Duration;
+
+use self::{access_flags::AccessFlags, lenient::Lenient, listen_flags::ListenFlags};
+use super::{block_on, failure::Failure, log_flags::LogFlags, session_flags::SessionFlags};
+use crate::{
+    daemon::{self, Exposure},
+    server::Access,
+    telemetry,
+};
+
+pub type Args = Lenient<Box<Flags>>;
+
+#[derive(Debug, clap::Args)]
+pub struct Flags {
+    /// How long running sessions may go on after SIGTERM before they are cancelled
+    #[arg(long, env = "PROVISIONERD_DRAIN_TIMEOUT", value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+
+    #[command(flatten)]
+    sessions: SessionFlags,
+    #[command(flatten)]
+    listen: ListenFlags,
+    #[command(flatten)]
+    access: AccessFlags,
+    #[command(flatten)]
+    logs: LogFlags,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let mut problems = Problems(args.problems);
+    let checked = args.flags.and_then(|flags| flags.check(&mut problems));
+    let Some((settings, logs, exposures)) = checked.filter(|_| problems.0.is_empty()) else {
+        return Err(problems.into());
+    };
+    let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    for ((endpoint, _), exposure) in settings.endpoints.iter().zip(exposures) {
+        let address = endpoint.address();
+        match exposure {
+            Exposure::Guarded => {}
+            Exposure::Unencrypted => {
+                tracing::warn!(%address, "tokens and state travel unencrypted")
+            }
+            Exposure::Open => {
+                tracing::warn!(%address, "whoever can connect can run code as this user")
+            }
+        }
+    }
+    block_on(async { daemon::run(settings).await.map_err(Failure::failed) })
+}
+
+impl Flags {
+    /// Goes on past each problem, to find the others.
+    fn check(
+        self,
+        problems: &mut Problems,
+    ) -> Option<(daemon::Settings, telemetry::Settings, Vec<Exposure>)> {
+        let sessions = problems.take(self.sessions.settings());
+        let logs = problems.take(self.logs.settings());
+        let files = self.access.files();
+        let access = problems.take(Access::load(&files));
+        let data_dir = sessions
+            .as_ref()
+            .map(|sessions| sessions.data_dir.as_path());
+        let (endpoints, metrics) = self.listen.endpoints(data_dir, problems);
+        let exposures = self.access.judge(&endpoints, &files, problems);
+        let settings = daemon::Settings {
+            sessions: sessions?,
+            endpoints,
+            metrics,
+            socket_mode: self.listen.socket_mode,
+            access: access?,
+            transport: self.listen.transport(),
+            drain_timeout: self.drain_timeout,
+        };
+        Some((settings, logs?, exposures))
+    }
+}
+
+struct Problems(Vec<String>);
+
+impl Problems {
+    fn add(&mut self, problem: String) {
+        self.0.push(problem);
+    }
+
+    fn take<T>(&mut self, checked: Result<T, Vec<String>>) -> Option<T> {
+        checked.map_err(|found| self.0.extend(found)).ok()
+    }
+}
+
+impl From<Problems> for Failure {
+    fn from(Problems(problems): Problems) -> Self {
+        match &problems[..] {
+            [only] => Self::usage(only),
+            all => Self::usage(format!(
+                "{} settings are wrong:\n  {}",
+                all.len(),
+                all.join("\n  ")
+            )),
+        }
+        .hint("`provisionerd serve --help` lists the settings and their variables")
+    }
+}

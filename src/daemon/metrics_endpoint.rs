@@ -1,0 +1,82 @@
+//! Serves the metrics over HTTP, on every path.
+
+use std::{convert::Infallible, future, time::Duration};
+
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    address::Address,
+    server::{Endpoint, ListenError, Listener, PRIVATE, Stream},
+    telemetry::Metrics,
+};
+
+const CONNECTIONS: usize = 32;
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
+const LARGEST_REQUEST: usize = 32 << 10;
+
+/// It serves until it is dropped.
+#[must_use]
+pub struct MetricsEndpoint {
+    _task: AbortOnDropHandle<()>,
+}
+
+impl MetricsEndpoint {
+    pub async fn start(address: &Address, metrics: Metrics) -> Result<Self, ListenError> {
+        let listener = Endpoint::resolve(address)?.listen(PRIVATE).await?;
+        Ok(Self::serve(listener, metrics))
+    }
+
+    pub fn serve(listener: Listener, metrics: Metrics) -> Self {
+        tracing::info!(address = %listener.address(), "metrics listening");
+        let task = tokio::spawn(async move {
+            let mut scrapes = JoinSet::new();
+            loop {
+                tokio::select! {
+                    stream = listener.accept(), if scrapes.len() < CONNECTIONS => {
+                        scrapes.spawn(scrape(stream, metrics.clone()));
+                    }
+                    Some(_) = scrapes.join_next() => {}
+                }
+            }
+        });
+        Self {
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}
+
+async fn scrape(stream: Stream, metrics: Metrics) {
+    let service = service_fn(|request| {
+        future::ready(Ok::<_, Infallible>(answer(request.method(), &metrics)))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(LARGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Ok(Err(error)) = tokio::time::timeout(SCRAPE_TIMEOUT, connection).await {
+        tracing::debug!(%error, "a scrape failed");
+    }
+}
+
+fn answer(method: &Method, metrics: &Metrics) -> Response<String> {
+    let mut response = Response::default();
+    let (name, value) = if matches!(*method, Method::GET | Method::HEAD) {
+        *response.body_mut() = metrics.render();
+        (
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )
+    } else {
+        *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
+        (header::ALLOW, "GET, HEAD")
+    };
+    response
+        .headers_mut()
+        .insert(name, HeaderValue::from_static(value));
+    response
+}

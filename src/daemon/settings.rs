@@ -1,0 +1,87 @@
+//! A daemon's checked settings, and the rules for where it may listen.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use crate::{
+    address::Address,
+    server::{Access, AccessFiles, Endpoint, Offer, Transport},
+    session,
+};
+
+pub struct Settings {
+    pub sessions: session::Settings,
+    pub endpoints: Vec<(Endpoint, Offer)>,
+    pub metrics: Option<Endpoint>,
+    pub socket_mode: u32,
+    pub access: Access,
+    pub transport: Transport,
+    pub drain_timeout: Duration,
+}
+
+/// Where a daemon listens unless it is told otherwise, and so where a client looks for one.
+pub fn default_address(data_dir: &Path) -> Address {
+    // systemd joins several directories with colons.
+    let runtime = env::var_os("RUNTIME_DIRECTORY").and_then(|all| env::split_paths(&all).next());
+    let runtime = runtime.filter(|directory| directory.is_absolute());
+    let directory = runtime.unwrap_or_else(|| PathBuf::from(data_dir));
+    Address::Unix(directory.join("provisionerd.sock"))
+}
+
+/// What stands between an endpoint and the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exposure {
+    /// It is local, or its callers are authenticated over TLS.
+    Guarded,
+    /// Callers need a token, but it travels in the clear, as do state and variables.
+    Unencrypted,
+    /// Whoever can connect can run code or read state.
+    Open,
+}
+
+impl Exposure {
+    pub fn of(endpoint: &Endpoint, offer: Offer, files: &AccessFiles) -> Self {
+        let token = files.token.is_some() || (offer == Offer::Admin && files.admin_token.is_some());
+        if !endpoint.is_beyond_loopback() || files.tls_client_ca.is_some() {
+            Self::Guarded
+        } else if !token {
+            Self::Open
+        } else if files.tls_cert.is_none() {
+            Self::Unencrypted
+        } else {
+            Self::Guarded
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_credentials_that_cover_an_offer_guard_it() {
+        let wide = Endpoint::Tcp("0.0.0.0:0".parse().unwrap());
+        for (given, offer, expected) in [
+            ("", Offer::Everything, Exposure::Open),
+            ("cert", Offer::Everything, Exposure::Open),
+            ("cert admin", Offer::Everything, Exposure::Open),
+            ("cert admin", Offer::Admin, Exposure::Guarded),
+            ("token", Offer::Admin, Exposure::Unencrypted),
+            ("cert token", Offer::Sessions, Exposure::Guarded),
+            ("cert ca", Offer::Everything, Exposure::Guarded),
+        ] {
+            let file = |name| given.contains(name).then(PathBuf::new);
+            let files = AccessFiles {
+                token: file("token"),
+                admin_token: file("admin"),
+                tls_cert: file("cert"),
+                tls_key: file("cert"),
+                tls_client_ca: file("ca"),
+            };
+            assert_eq!(Exposure::of(&wide, offer, &files), expected, "{given}");
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! What systemd hands a service, and what it wants to hear. Without systemd all of it does nothing.
+
+use std::{
+    env, io,
+    os::unix::net::UnixListener,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use listenfd::ListenFd;
+use sd_notify::NotifyState;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::server::Endpoint;
+
+const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Whether systemd has been told that we are ready, and not yet that we are stopping.
+static SERVING: AtomicBool = AtomicBool::new(false);
+
+/// The file of a `LoadCredential=` or `SetCredential=` with this name, if the unit has one.
+pub fn credential(name: &str) -> Option<PathBuf> {
+    let directory = env::var_os("CREDENTIALS_DIRECTORY").filter(|path| !path.is_empty())?;
+    let path = Path::new(&directory).join(name);
+    // One that cannot be looked at must fail when it is read, not count as absent.
+    path.try_exists().unwrap_or(true).then_some(path)
+}
+
+/// Takes the sockets of socket activation, each with its `FileDescriptorName=`.
+///
+/// This changes the environment, so it must come before the first thread.
+pub fn activated_sockets() -> Vec<(String, io::Result<Endpoint>)> {
+    let names = env::var("LISTEN_FDNAMES").unwrap_or_default();
+    let mut names = names.split(':');
+    let mut sockets = ListenFd::from_env();
+    (0..sockets.len())
+        .map(|index| {
+            (
+                names.next().unwrap_or_default().to_owned(),
+                take(&mut sockets, index),
+            )
+        })
+        .collect()
+}
+
+fn take(sockets: &mut ListenFd, index: usize) -> io::Result<Endpoint> {
+    if let Ok(Some(tcp)) = sockets.take_tcp_listener(index) {
+        let address = tcp.local_addr()?;
+        return Ok(Endpoint::InheritedTcp(tcp, address));
+    }
+    match sockets.take_unix_listener(index) {
+        Ok(Some(unix)) => inherit_unix(unix),
+        _ => Err(io::Error::other(
+            "it is not a stream socket; use ListenStream=",
+        )),
+    }
+}
+
+fn inherit_unix(socket: UnixListener) -> io::Result<Endpoint> {
+    match socket.local_addr()?.as_pathname() {
+        Some(path) => Ok(Endpoint::InheritedUnix(socket, path.to_owned())),
+        None => Err(io::Error::other(
+            "an abstract socket has no mode to guard it; give it a path",
+        )),
+    }
+}
+
+/// Feeds the watchdog and keeps the status line current until it is dropped.
+#[must_use]
+pub struct Supervised {
+    _task: Option<AbortOnDropHandle<()>>,
+}
+
+/// Says that the service is ready.
+///
+/// The watchdog is fed from the runtime after each call of `status`, so a hang of either shows.
+pub fn ready(status: impl Fn() -> String + Send + 'static) -> Supervised {
+    let mut shown = status();
+    notify(&[NotifyState::Ready, NotifyState::Status(&shown)]);
+    SERVING.store(true, Relaxed);
+    let watchdog = sd_notify::watchdog_enabled();
+    let interval = watchdog.map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
+    let report = async move {
+        loop {
+            tokio::time::sleep(interval).await;
+            let phase = if SERVING.load(Relaxed) {
+                ""
+            } else {
+                "draining: "
+            };
+            let current = format!("{phase}{}", status());
+            if current != shown {
+                shown = current;
+                notify(&[NotifyState::Status(&shown)]);
+            }
+            if watchdog.is_some() {
+                notify(&[NotifyState::Watchdog]);
+            }
+        }
+    };
+    Supervised {
+        _task: env::var_os("NOTIFY_SOCKET").map(|_| AbortOnDropHandle::new(tokio::spawn(report))),
+    }
+}
+
+pub fn stopping() {
+    SERVING.store(false, Relaxed);
+    notify(&[NotifyState::Stopping]);
+}
+
+/// A reload, as `Type=notify-reload` expects to hear of it. Dropping it says that it is over.
+#[must_use]
+pub struct Reloading(());
+
+pub fn reloading() -> Reloading {
+    if SERVING.load(Relaxed)
+        && let Ok(now) = NotifyState::monotonic_usec_now()
+    {
+        notify(&[NotifyState::Reloading, now]);
+    }
+    Reloading(())
+}
+
+impl Drop for Reloading {
+    fn drop(&mut self) {
+        if SERVING.load(Relaxed) {
+            notify(&[NotifyState::Ready]);
+        }
+    }
+}
+
+fn notify(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!(%error, "cannot notify systemd");
+    }
+}

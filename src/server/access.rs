@@ -1,0 +1,231 @@
+//! Who may call what: bearer tokens and certificates, which can change while the daemon runs.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use http::{HeaderMap, header::AUTHORIZATION};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, UnixTime},
+    server::danger::ClientCertVerifier,
+};
+use secrecy::ExposeSecret;
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+use tonic::Status;
+
+use super::watched::Watched;
+use crate::tls::{self, TlsError};
+
+#[derive(Clone, Debug, Default)]
+pub struct AccessFiles {
+    pub token: Option<PathBuf>,
+    pub admin_token: Option<PathBuf>,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub tls_client_ca: Option<PathBuf>,
+}
+
+/// What a call asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Right {
+    Build,
+    Administer,
+    /// Reading the services' descriptions, which either of the others includes.
+    Describe,
+}
+
+/// Digests, so that a comparison takes the same time whatever a token's length.
+struct Tokens(Vec<[u8; 32]>);
+
+impl Tokens {
+    fn watch(name: &'static str, path: &Path) -> Result<Watched<Self>, TlsError> {
+        let path = path.to_owned();
+        Watched::new(name, vec![path.clone()], move || {
+            let tokens = tls::read_tokens(&path)?;
+            let digests = tokens
+                .iter()
+                .map(|token| Sha256::digest(token.expose_secret()).into());
+            Ok(Self(digests.collect()))
+        })
+    }
+
+    fn contain(&self, token: &[u8]) -> bool {
+        let digest = Sha256::digest(token);
+        let matches = self.0.iter().map(|known| known[..].ct_eq(&digest));
+        matches.fold(Choice::from(0), |any, one| any | one).into()
+    }
+}
+
+struct Tls {
+    config: Arc<ServerConfig>,
+    clients: Option<Arc<dyn ClientCertVerifier>>,
+}
+
+impl Tls {
+    fn watch(
+        certificate: &Path,
+        key: &Path,
+        ca: Option<PathBuf>,
+    ) -> Result<Watched<Self>, TlsError> {
+        let (certificate, key) = (certificate.to_owned(), key.to_owned());
+        let files = [&certificate, &key]
+            .into_iter()
+            .chain(&ca)
+            .cloned()
+            .collect();
+        Watched::new("tls", files, move || {
+            let clients = ca.as_deref().map(tls::client_verifier).transpose()?;
+            let mut config = tls::server_config(&certificate, &key, clients.clone())?;
+            config.alpn_protocols = vec![b"h2".to_vec()];
+            let config = Arc::new(config);
+            Ok(Self { config, clients })
+        })
+    }
+}
+
+/// The default lets everyone in.
+#[derive(Default)]
+pub struct Access {
+    tokens: Option<Watched<Tokens>>,
+    admin_tokens: Option<Watched<Tokens>>,
+    tls: Option<Watched<Tls>>,
+}
+
+impl Access {
+    /// Reads the files, or says what is wrong with each of them, by its flag.
+    pub fn load(files: &AccessFiles) -> Result<Self, Vec<String>> {
+        let mut problems = Vec::new();
+        let mut tokens = |name, path: &Option<PathBuf>| {
+            let watched = Tokens::watch(name, path.as_deref()?);
+            watched
+                .map_err(|error| problems.push(format!("--{name}-file: {error}")))
+                .ok()
+        };
+        let access = Self {
+            tokens: tokens("token", &files.token),
+            admin_tokens: tokens("admin-token", &files.admin_token),
+            tls: load_tls(files)
+                .map_err(|found| problems.extend(found))
+                .unwrap_or_default(),
+        };
+        if problems.is_empty() {
+            Ok(access)
+        } else {
+            Err(problems)
+        }
+    }
+
+    /// Reads again the files that changed, or all if `forced`, and counts those that are unusable.
+    pub fn refresh(&self, forced: bool) -> usize {
+        fn failed<T>(watched: Option<&Watched<T>>, forced: bool) -> usize {
+            watched.map_or(0, |watched| {
+                watched.refresh(forced);
+                watched.is_stale().into()
+            })
+        }
+        failed(self.tokens.as_ref(), forced)
+            + failed(self.admin_tokens.as_ref(), forced)
+            + failed(self.tls.as_ref(), forced)
+    }
+
+    pub(super) fn tls_config(&self) -> Option<Arc<ServerConfig>> {
+        Some(Arc::clone(&self.tls.as_ref()?.get().config))
+    }
+
+    /// Judges a connection's certificate as of now: since the handshake it may have expired, or
+    /// its authority may have been removed.
+    pub(super) fn check_certificate(&self, chain: &[CertificateDer<'_>]) -> Result<(), Status> {
+        let clients = self.tls.as_ref().and_then(|tls| tls.get().clients.clone());
+        let (Some(clients), Some((own, issuers))) = (clients, chain.split_first()) else {
+            return Ok(());
+        };
+        let verdict = clients.verify_client_cert(own, issuers, UnixTime::now());
+        verdict.map(drop).map_err(|error| {
+            Status::unauthenticated(format!(
+                "the client certificate is no longer accepted: {error}"
+            ))
+        })
+    }
+
+    pub(super) fn check_token(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
+        let token = bearer(headers);
+        let holds = |tokens: &Option<Watched<Tokens>>| {
+            let tokens = tokens.as_ref()?.get();
+            Some(token.is_some_and(|token| tokens.contain(token)))
+        };
+        let (builder, admin) = (holds(&self.tokens), holds(&self.admin_tokens));
+        let allowed = match right {
+            Right::Build => builder.unwrap_or(true),
+            Right::Administer => admin.or(builder).unwrap_or(true),
+            Right::Describe => builder.unwrap_or(true) || admin == Some(true),
+        };
+        match (builder, admin) {
+            _ if allowed => Ok(()),
+            (Some(true), _) => Err(Status::permission_denied("this call needs the admin token")),
+            (_, Some(true)) => Err(Status::permission_denied(
+                "the admin token cannot open sessions",
+            )),
+            _ if token.is_some() => Err(Status::unauthenticated("the token is wrong")),
+            _ => Err(Status::unauthenticated(
+                "a token is required: send `authorization: Bearer TOKEN`",
+            )),
+        }
+    }
+}
+
+fn load_tls(files: &AccessFiles) -> Result<Option<Watched<Tls>>, Vec<String>> {
+    let (certificate, key, ca) = (&files.tls_cert, &files.tls_key, &files.tls_client_ca);
+    let mut problems = Vec::new();
+    match (certificate, key, ca) {
+        (None, None, None) => return Ok(None),
+        (Some(certificate), Some(key), _) => match Tls::watch(certificate, key, ca.clone()) {
+            Ok(tls) => return Ok(Some(tls)),
+            Err(error @ TlsError::Identity { .. }) => {
+                return Err(vec![format!("--tls-key: {error}")]);
+            }
+            // Loading stops at the first bad file, and each is to be named.
+            Err(_) => {}
+        },
+        (Some(_), None, _) => problems.push("--tls-cert needs --tls-key".to_owned()),
+        (None, Some(_), _) => problems.push("--tls-key needs --tls-cert".to_owned()),
+        (None, None, Some(_)) => {
+            problems.push("--tls-client-ca needs --tls-cert and --tls-key".to_owned())
+        }
+    }
+    for (flag, error) in [
+        (
+            "--tls-cert",
+            certificate
+                .as_deref()
+                .and_then(|path| tls::read_certificates(path).err()),
+        ),
+        (
+            "--tls-key",
+            key.as_deref().and_then(|path| tls::read_key(path).err()),
+        ),
+        (
+            "--tls-client-ca",
+            ca.as_deref()
+                .and_then(|path| tls::client_verifier(path).err()),
+        ),
+    ] {
+        problems.extend(error.map(|error| format!("{flag}: {error}")));
+    }
+    if problems.is_empty() {
+        problems.push("the TLS files changed while they were being read".to_owned());
+    }
+    Err(problems)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers
+        .get(AUTHORIZATION)?
+        .as_bytes()
+        .split_at_checked("bearer ".len())?;
+    scheme
+        .eq_ignore_ascii_case(b"bearer ")
+        .then(|| token.trim_ascii())
+}

@@ -1,0 +1,252 @@
+//! One connection: its handshake, the check of each call before its body is read, and its end.
+
+use std::{
+    convert::Infallible,
+    io,
+    pin::{Pin, pin},
+    sync::{Arc, Once},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use http_body::Frame;
+use hyper::{body::Incoming, server::conn::http2, service::service_fn};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustls::pki_types::CertificateDer;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::{
+    either::Either,
+    sync::{CancellationToken, WaitForCancellationFutureOwned},
+};
+use tonic::{Status, body::Body};
+
+use super::{Offer, Shared, Stream, Transport, access::Right, authority, lobby::Seat};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// How long, at shutdown, a client has to take its last messages.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The same for a peer that has only ever asked about health.
+const STRANGER_FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// All that a session which waits unread can make us buffer, and 100 MiB/s at a 20 ms round trip.
+const STREAM_WINDOW: u32 = 2 << 20;
+
+const STREAMS: u32 = 1000;
+
+/// Calls that need no credentials, at one time on one connection.
+const OPEN_CALLS: usize = 32;
+
+trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+
+/// A client's certificate and its issuers; empty unless TLS demanded them.
+type Chain = Vec<CertificateDer<'static>>;
+
+pub async fn serve(stream: Stream, offer: Offer, seat: Arc<Seat>, shared: Arc<Shared>) {
+    let name = describe(&stream);
+    let overdue = async {
+        shared.closing.cancelled().await;
+        let admitted = seat.is_admitted();
+        tokio::time::sleep(if admitted {
+            FLUSH_TIMEOUT
+        } else {
+            STRANGER_FLUSH_TIMEOUT
+        })
+        .await;
+    };
+    let converse = async {
+        let (io, chain) = match handshake(stream, &shared).await {
+            Ok(secured) => secured,
+            // Load balancers check a port by connecting and hanging up.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return,
+            Err(error) => {
+                shared.metrics.call_denied();
+                return tracing::warn!(peer = name, %error, "TLS handshake failed");
+            }
+        };
+        let peer = Peer {
+            name,
+            chain,
+            offer,
+            seat: Arc::clone(&seat),
+            open_calls: Arc::new(Semaphore::new(OPEN_CALLS)),
+            retire: shared.closing.child_token(),
+            first_denial: Once::new(),
+            shared: Arc::clone(&shared),
+        };
+        Arc::new(peer).converse(io).await;
+    };
+    tokio::select! {
+        () = converse => {}
+        () = overdue => {}
+        () = seat.evicted.cancelled() => {}
+    }
+}
+
+fn describe(stream: &Stream) -> String {
+    match stream {
+        Either::Left(tcp) => tcp.peer_addr().map(|address| address.to_string()),
+        Either::Right(unix) => unix.peer_cred().map(|peer| format!("uid:{}", peer.uid())),
+    }
+    .unwrap_or_default()
+}
+
+async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, Chain)> {
+    match (stream, shared.access.tls_config()) {
+        (Either::Right(unix), _) => {
+            let (reader, writer) = unix.into_split();
+            let mended = tokio::io::join(authority::mend(reader), writer);
+            Ok((Box::new(mended), Chain::new()))
+        }
+        (Either::Left(tcp), None) => Ok((Box::new(tcp), Chain::new())),
+        (Either::Left(tcp), Some(config)) => {
+            let accept = TlsAcceptor::from(config).accept(tcp);
+            let tls = tokio::time::timeout(HANDSHAKE_TIMEOUT, accept).await??;
+            let chain = tls
+                .get_ref()
+                .1
+                .peer_certificates()
+                .unwrap_or_default()
+                .to_vec();
+            Ok((Box::new(tls), chain))
+        }
+    }
+}
+
+fn http2(transport: Transport) -> http2::Builder<TokioExecutor> {
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    builder
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW)
+        // With less, the unread archives of queued sessions could starve the running ones.
+        .initial_connection_window_size(STREAMS * STREAM_WINDOW);
+    if let Some(keep_alive) = transport.keep_alive {
+        builder
+            .keep_alive_interval(keep_alive.interval)
+            .keep_alive_timeout(keep_alive.timeout);
+    }
+    builder
+}
+
+struct Peer {
+    name: String,
+    chain: Chain,
+    offer: Offer,
+    seat: Arc<Seat>,
+    open_calls: Arc<Semaphore>,
+    /// Tells the client to take new calls to a new connection.
+    retire: CancellationToken,
+    first_denial: Once,
+    shared: Arc<Shared>,
+}
+
+impl Peer {
+    async fn converse(self: Arc<Self>, io: Box<dyn Io>) {
+        let service = service_fn(|request| {
+            let peer = Arc::clone(&self);
+            async move {
+                Ok::<_, Infallible>(peer.call(request).await.unwrap_or_else(Status::into_http))
+            }
+        });
+        let mut connection =
+            pin!(http2(self.shared.transport).serve_connection(TokioIo::new(io), service));
+        let outcome = tokio::select! {
+            outcome = connection.as_mut() => outcome,
+            () = self.retire.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        match outcome {
+            Err(error) if error.is_timeout() => {
+                tracing::warn!(peer = self.name, "the client stopped answering pings");
+            }
+            Err(error) => tracing::debug!(peer = self.name, ?error, "connection lost"),
+            Ok(()) => {}
+        }
+    }
+
+    async fn call(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
+        let route = self.shared.routes.find(request.uri().path())?;
+        let permit = match route.needs {
+            Some(right) => self.authorise(right, request.headers()).map(|()| None)?,
+            None => Some(
+                Arc::clone(&self.open_calls)
+                    .try_acquire_owned()
+                    .map_err(|_| {
+                        Status::resource_exhausted("too many health calls on one connection")
+                    })?,
+            ),
+        };
+        let response = route.call(request.map(Body::new)).await;
+        Ok(match route.needs {
+            Some(Right::Build | Right::Administer) => response,
+            Some(Right::Describe) | None => response.map(|body| {
+                Body::new(UntilClosing {
+                    body,
+                    closing: Box::pin(self.shared.closing.clone().cancelled_owned()),
+                    _permit: permit,
+                })
+            }),
+        })
+    }
+
+    fn authorise(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
+        let access = &self.shared.access;
+        let verdict = access
+            .check_certificate(&self.chain)
+            .inspect_err(|_| self.retire.cancel())
+            .and_then(|()| access.check_token(right, headers))
+            .and_then(|()| self.offer.check(right));
+        match &verdict {
+            Ok(()) => self.seat.admit(),
+            Err(denial) => {
+                self.shared.metrics.call_denied();
+                self.first_denial.call_once(|| {
+                    tracing::warn!(peer = self.name, reason = denial.message(), "call denied");
+                });
+            }
+        }
+        verdict
+    }
+}
+
+/// The reply of a health watch or of reflection, which clients leave open and which would
+/// otherwise hold up the shutdown.
+struct UntilClosing {
+    body: Body,
+    closing: Pin<Box<WaitForCancellationFutureOwned>>,
+    _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl http_body::Body for UntilClosing {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if frame.is_ready() || self.closing.as_mut().poll(cx).is_pending() {
+            return frame;
+        }
+        self.body = Body::empty();
+        let mut trailers = HeaderMap::new();
+        Status::unavailable("the daemon is shutting down").add_header(&mut trailers)?;
+        Poll::Ready(Some(Ok(Frame::trailers(trailers))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+}
