@@ -2,9 +2,14 @@
 
 use std::{env, path::PathBuf};
 
+use clap::ValueEnum;
 use url::Url;
 
 use crate::telemetry::{self, Collector, Filter, Format, Protocol, Sink};
+
+/// Where collectors take OTLP over gRPC by convention, and where over HTTP they take spans.
+const GRPC_PORT: u16 = 4317;
+const TRACES: &str = "/v1/traces";
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Logs and traces")]
@@ -30,9 +35,13 @@ pub struct LogFlags {
         hide_env_values = true
     )]
     otlp_endpoint: Option<String>,
+
+    /// How to send them [default: OTEL_EXPORTER_OTLP_PROTOCOL, else grpc for port 4317 only]
+    #[arg(long, env = "PROVISIONERD_OTLP_PROTOCOL", value_name = "PROTOCOL")]
+    otlp_protocol: Option<Protocol>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum LogFormat {
     Text,
     Json,
@@ -62,15 +71,29 @@ impl LogFlags {
         let Some((source, url)) = flag.or_else(standard_endpoint) else {
             return Ok(None);
         };
-        let url = Url::parse(&url)
+        let mut url = Url::parse(&url)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| format!("{source}: write a URL that starts with http:// or https://"))?;
-        Ok(Some(Collector {
-            url,
-            protocol: Protocol::Grpc,
-            ca: standard("CERTIFICATE").map(|(_, path)| PathBuf::from(path)),
-        }))
+        let protocol = self.protocol(&url)?;
+        // The variable for traces alone names the whole path; the others name the collector.
+        let base = url.path().trim_end_matches('/');
+        if protocol == Protocol::Http && !source.contains("TRACES") && !base.ends_with(TRACES) {
+            url.set_path(&format!("{base}{TRACES}"));
+        }
+        let ca = standard("CERTIFICATE").map(|(_, path)| PathBuf::from(path));
+        Ok(Some(Collector { url, protocol, ca }))
+    }
+
+    fn protocol(&self, url: &Url) -> Result<Protocol, String> {
+        match (self.otlp_protocol, standard("PROTOCOL")) {
+            (Some(protocol), _) => Ok(protocol),
+            (None, Some((source, name))) => Protocol::from_str(&name, true).map_err(|_| {
+                format!("{source}: `{name}` is not supported; write grpc or http/protobuf")
+            }),
+            (None, None) if url.port() == Some(GRPC_PORT) => Ok(Protocol::Grpc),
+            (None, None) => Ok(Protocol::Http),
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use opentelemetry::{KeyValue, trace::TracerProvider};
-use opentelemetry_otlp::{ExporterBuildError, WithExportConfig, WithTonicConfig};
+use opentelemetry_otlp::{ExporterBuildError, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -23,13 +23,16 @@ use crate::tls::{self, TlsError};
 const SERVICE: &str = env!("CARGO_PKG_NAME");
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Protocol {
     Grpc,
+    #[value(name = "http/protobuf")]
+    Http,
 }
 
 #[derive(Clone, Debug)]
 pub struct Collector {
+    /// For HTTP, with the whole path.
     pub url: Url,
     pub protocol: Protocol,
     /// The authorities to trust in place of the system's.
@@ -44,6 +47,8 @@ pub enum ExportError {
     Tls(#[from] TlsError),
     #[error("the collector's address is unusable: {0:?}")]
     Endpoint(#[from] tonic::transport::Error),
+    #[error("cannot make an HTTP client: {0:?}")]
+    Client(#[from] reqwest::Error),
     #[error(transparent)]
     Exporter(#[from] ExporterBuildError),
 }
@@ -63,6 +68,7 @@ impl Export {
         let exporter = Exporter {
             inner: match collector.protocol {
                 Protocol::Grpc => over_grpc(collector)?,
+                Protocol::Http => over_http(collector)?,
             },
             runtime,
             failing: AtomicBool::new(false),
@@ -92,6 +98,19 @@ fn over_grpc(collector: &Collector) -> Result<opentelemetry_otlp::SpanExporter, 
         .with_tonic()
         .with_protocol(opentelemetry_otlp::Protocol::Grpc)
         .with_channel(endpoint.connect_timeout(TIMEOUT).connect_lazy())
+        .build()?)
+}
+
+fn over_http(collector: &Collector) -> Result<opentelemetry_otlp::SpanExporter, ExportError> {
+    let client = reqwest::Client::builder()
+        .tls_backend_preconfigured(tls::client_config(collector.ca.as_deref(), None)?)
+        .timeout(TIMEOUT)
+        .build()?;
+    Ok(opentelemetry_otlp::SpanExporter::builder()
+        .with_http()
+        .with_protocol(opentelemetry_otlp::Protocol::HttpBinary)
+        .with_endpoint(collector.url.as_str())
+        .with_http_client(client)
         .build()?)
 }
 
