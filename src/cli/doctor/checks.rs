@@ -17,6 +17,7 @@ use super::{Finding, Status};
 use crate::{
     address::Address,
     cli::{engine::identify, engine_flags::EngineFlags},
+    daemon,
     install::{Engines, find_on_path},
     terraform::environment,
     tls,
@@ -117,7 +118,7 @@ pub fn data_directory(path: &Path) -> Vec<Finding> {
 }
 
 pub fn sockets(listen: &[Address], data_dir: &Path) -> Vec<Finding> {
-    let default = [Address::Unix(data_dir.join("provisionerd.sock"))];
+    let default = [daemon::default_address(data_dir)];
     let addresses = if listen.is_empty() { &default } else { listen };
     let paths = addresses.iter().filter_map(|address| match address {
         Address::Unix(path) => std::path::absolute(path).ok(),
