@@ -80,6 +80,10 @@ impl Instances {
     pub fn as_slice(&self) -> &[Instance] {
         &self.0
     }
+
+    pub fn addresses(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|instance| instance.address.as_str())
+    }
 }
 
 #[derive(Deserialize)]
@@ -185,12 +189,12 @@ mod tests {
     use super::*;
 
     fn addresses(instances: &Instances) -> Vec<&str> {
-        instances.0.iter().map(|i| i.address.as_str()).collect()
+        instances.addresses().collect()
     }
 
     #[test]
     fn raw_state_comes_in_the_order_of_show() {
-        let block = |module, mode, instances| json!({"module": module, "mode": mode, "type": "t", "name": "n", "instances": instances});
+        let block = |module, mode, all| json!({"module": module, "mode": mode, "type": "t", "name": "n", "instances": all});
         let keyed = json!([{"index_key": 10}, {"index_key": 2}, {"index_key": 2, "deposed": "0"}]);
         let state = json!({"version": 4, "resources": [
             block("", "managed", keyed),

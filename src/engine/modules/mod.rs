@@ -1,6 +1,9 @@
 //! The modules that init installed: their list, and an archive that lets later builds do without
 //! the download.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     collections::HashSet,
     io,

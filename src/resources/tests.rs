@@ -1,1 +1,0 @@
-//! The rules of conversion, on small plans and states.
