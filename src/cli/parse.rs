@@ -1,10 +1,123 @@
-//! `parse`.
+//! `parse`: shows a template's variables and workspace tags.
 
-use super::failure::Failure;
+use serde_json::{Value, json};
+
+use super::{
+    build::TemplateArg,
+    failure::Failure,
+    remote::ServerFlags,
+    render::{Output, Table},
+    session_flags::DataDirFlag,
+};
+use crate::{
+    client::Client,
+    proto::{Config, ParseComplete, ParseRequest, TemplateVariable, request, response},
+    template,
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    template: TemplateArg,
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::usage("not written yet"))
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    data: DataDirFlag,
+
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let archive = args.template.archive(&Vec::from_iter(args.data.path()))?;
+    // A daemon would add nothing here, and would need an engine to start.
+    let parsed = if args.server.is_given() {
+        super::block_on(async { ask(&args.server.connect(&args.data).await?, archive).await })?
+    } else {
+        let (dir, warnings) = super::build::unpacked(&archive)?;
+        warnings
+            .iter()
+            .for_each(|warning| super::render::warn(warning));
+        template::parse(dir.path())
+    };
+    args.output
+        .print(|| to_json(&parsed), || to_text(&parsed))?;
+    if !parsed.error.is_empty() {
+        return Err(Failure::failed(format!(
+            "the template does not parse:\n{}",
+            parsed.error
+        )));
+    }
+    Ok(())
+}
+
+async fn ask(client: &Client, archive: Vec<u8>) -> Result<ParseComplete, Failure> {
+    let config = Config {
+        template_source_archive: archive.into(),
+        ..Config::default()
+    };
+    let mut session = client.session(config).await?;
+    session.send(request::Type::Parse(ParseRequest {})).await;
+    session.close();
+    let mut parsed = None;
+    while let Some(reply) = session.next().await? {
+        match reply {
+            response::Type::Log(log) => super::render::log(&log),
+            response::Type::Parse(complete) => parsed = Some(complete),
+            _ => {}
+        }
+    }
+    parsed.ok_or_else(|| Failure::failed("the daemon ended the session without a result"))
+}
+
+fn to_text(parsed: &ParseComplete) -> String {
+    if !parsed.error.is_empty() {
+        return String::new();
+    }
+    let one_line = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ");
+    let mut variables = Table::new(["VARIABLE", "TYPE", "DEFAULT", "DESCRIPTION"]);
+    for variable in &parsed.template_variables {
+        let default = match variable.default_value.as_str() {
+            _ if variable.required => "(required)",
+            _ if variable.sensitive => "(sensitive)",
+            "" => "\"\"",
+            value => value,
+        };
+        let (r#type, description) = (one_line(&variable.r#type), one_line(&variable.description));
+        variables.row([
+            variable.name.clone(),
+            r#type,
+            default.to_owned(),
+            description,
+        ]);
+    }
+    if parsed.workspace_tags.is_empty() {
+        return variables.to_string();
+    }
+    let mut tags = Table::new(["TAG", "VALUE"]);
+    for (key, value) in &parsed.workspace_tags {
+        tags.row([key.clone(), one_line(value)]);
+    }
+    format!("{variables}\n{tags}")
+}
+
+fn to_json(parsed: &ParseComplete) -> Value {
+    let variable = |variable: &TemplateVariable| {
+        json!({
+            "name": variable.name,
+            "description": variable.description,
+            "type": variable.r#type,
+            "default_value": variable.default_value,
+            "required": variable.required,
+            "sensitive": variable.sensitive,
+        })
+    };
+    json!({
+        "error": Some(&parsed.error).filter(|error| !error.is_empty()),
+        "variables": Value::from_iter(parsed.template_variables.iter().map(variable)),
+        "workspace_tags": parsed.workspace_tags,
+        "readme": String::from_utf8_lossy(&parsed.readme),
+    })
 }

@@ -1,10 +1,154 @@
-//! `recover`.
+//! `recover`: lists, fetches and drops state that no client is known to have received.
 
-use super::failure::Failure;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+use serde_json::{Value, json};
+
+use super::{
+    failure::Failure,
+    remote::ServerFlags,
+    render::{self, Output, Table, age, rfc3339},
+    session_flags::SessionFlags,
+};
+use crate::{
+    client::Client,
+    fs,
+    proto::admin::{DropRecordRequest, GetRecordRequest, ListRecordsRequest, Record},
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(mut_args(for_the_embedded_daemon))]
+pub struct Args {
+    #[command(flatten)]
+    session: SessionFlags,
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::usage("not written yet"))
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+/// No build runs here, so of a daemon's flags only the data directory is worth showing.
+fn for_the_embedded_daemon(flag: clap::Arg) -> clap::Arg {
+    if flag.get_id() == "data_dir" || flag.is_global_set() {
+        return flag.global(true).help_heading(None);
+    }
+    flag.hide(true)
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// List the records, oldest first
+    List,
+    /// Print a record's state. The record stays
+    Get {
+        /// The record's id
+        id: String,
+
+        /// Write the state to this new file, with mode 0600
+        #[arg(long, short, env = "PROVISIONERD_OUTPUT", value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Delete a record for good
+    Drop {
+        /// The record's id
+        id: String,
+    },
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let work = async |client: &Client| match &args.command {
+        Command::List => list(client, args.output).await,
+        Command::Get { id, output } => get(client, args.output, id, output.as_deref()).await,
+        Command::Drop { id } => drop_record(client, args.output, id).await,
+    };
+    super::block_on(async {
+        if !args.server.is_given()
+            && let Ok(client) = Client::connect(&args.server.settings(&args.session.data)?).await
+        {
+            return work(&client).await;
+        }
+        args.server.with_daemon(&args.session, work).await
+    })
+}
+
+async fn list(client: &Client, output: Output) -> Result<(), Failure> {
+    let reply = client.admin(async |admin| admin.list_records(ListRecordsRequest {}).await);
+    let records = reply.await?.records;
+    let mut table = Table::new(["ID", "WORKSPACE", "STATUS", "AGE", "STATE", "CAUSE"]);
+    for record in &records {
+        table.row([
+            record.id.clone(),
+            render::workspace(&record.workspace_name, &record.workspace_id),
+            record.status.clone(),
+            age(record.started),
+            ByteSize(record.state_bytes).to_string(),
+            record.cause.clone(),
+        ]);
+    }
+    output.print(
+        || json!({ "records": Value::from_iter(records.iter().map(record_json)) }),
+        || table.to_string(),
+    )
+}
+
+async fn get(
+    client: &Client,
+    output: Output,
+    id: &str,
+    file: Option<&Path>,
+) -> Result<(), Failure> {
+    if let Some(existing) = file.filter(|file| file.symlink_metadata().is_ok()) {
+        let failure = Failure::usage(format!("`{}` exists already", existing.display()));
+        return Err(failure.hint("it may be the only copy of other state; move it away first"));
+    }
+    let request = GetRecordRequest { id: id.to_owned() };
+    let reply = (client.admin(async |admin| admin.get_record(request).await)).await?;
+    let record = reply.record.unwrap_or_default();
+    if record.status == "running" {
+        render::warn("the apply is still running, so this state is not its last");
+    }
+    render::warn_of_unrecorded(&record.possibly_existing);
+    match file {
+        Some(file) => fs::write_durably(file, &reply.state)?,
+        None if !output.json => return render::print(&reply.state),
+        None => {}
+    }
+    let state = file
+        .is_none()
+        .then(|| String::from_utf8_lossy(&reply.state));
+    output.print(
+        || json!({"record": record_json(&record), "state": state}),
+        String::new,
+    )
+}
+
+async fn drop_record(client: &Client, output: Output, id: &str) -> Result<(), Failure> {
+    let request = DropRecordRequest { id: id.to_owned() };
+    (client.admin(async |admin| admin.drop_record(request).await)).await?;
+    render::note(&format!("Dropped record {id}."));
+    output.print(|| json!({ "dropped": id }), String::new)
+}
+
+fn record_json(record: &Record) -> Value {
+    json!({
+        "id": record.id,
+        "workspace_id": record.workspace_id,
+        "workspace_name": record.workspace_name,
+        "template_id": record.template_id,
+        "build_id": record.build_id,
+        "status": record.status,
+        "cause": record.cause,
+        "started": rfc3339(record.started),
+        "finished": rfc3339(record.finished),
+        "base_digest": record.base_digest,
+        "state_bytes": record.state_bytes,
+        "possibly_existing": record.possibly_existing,
+        "error": Some(&record.error).filter(|error| !error.is_empty()),
+    })
 }

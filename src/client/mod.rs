@@ -1,1 +1,127 @@
-//! The gRPC client.
+//! The gRPC client of a daemon.
+
+mod session;
+mod transport;
+
+use std::{error::Error, time::Duration};
+
+use secrecy::{ExposeSecret, SecretString};
+use tonic::{
+    Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::Channel,
+};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+pub use self::{session::Session, transport::Tls};
+use crate::{
+    address::Address,
+    proto::{Config, admin::admin_client::AdminClient},
+};
+
+/// How long a call other than a session may take.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub address: Address,
+    pub token: Option<SecretString>,
+    pub tls: Option<Tls>,
+    /// Whether to ping the daemon, and give up on one that has stopped answering.
+    pub keep_alive: bool,
+}
+
+impl Settings {
+    /// No token and no TLS.
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            token: None,
+            tls: None,
+            keep_alive: true,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("the token has characters that an HTTP header cannot carry")]
+    InvalidToken,
+    #[error("cannot reach a daemon at {address}: {}", root_cause(cause))]
+    Unreachable {
+        address: Address,
+        cause: tonic::transport::Error,
+    },
+}
+
+type Service = InterceptedService<Channel, Bearer>;
+
+/// One connection. Replies may have any size: refusing one could mean refusing state.
+#[derive(Clone, Debug)]
+pub struct Client(Service);
+
+impl Client {
+    pub async fn connect(settings: &Settings) -> Result<Self, ConnectError> {
+        let bearer = Bearer::new(settings.token.as_ref())?;
+        let channel = transport::connect(settings).await.map_err(|cause| {
+            let address = settings.address.clone();
+            ConnectError::Unreachable { address, cause }
+        })?;
+        Ok(Self(InterceptedService::new(channel, bearer)))
+    }
+
+    pub async fn session(&self, config: Config) -> Result<Session, Status> {
+        Session::open(self.0.clone(), config).await
+    }
+
+    /// Makes one call to the admin service.
+    pub async fn admin<T>(
+        &self,
+        call: impl AsyncFnOnce(&mut AdminClient<Service>) -> Result<tonic::Response<T>, Status>,
+    ) -> Result<T, Status> {
+        let mut client = AdminClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
+        let reply = tokio::time::timeout(CALL_TIMEOUT, call(&mut client)).await;
+        let reply = reply.map_err(|_| Status::deadline_exceeded("the daemon did not answer"))?;
+        Ok(reply?.into_inner())
+    }
+
+    pub async fn is_serving(&self) -> Result<bool, Status> {
+        let mut health = HealthClient::new(self.0.clone());
+        let reply = health.check(HealthCheckRequest::default()).await?;
+        Ok(reply.get_ref().status() == ServingStatus::Serving)
+    }
+}
+
+/// The innermost error, which is the one that says what happened.
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
+}
+
+#[derive(Clone, Debug)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Bearer {
+    fn new(token: Option<&SecretString>) -> Result<Self, ConnectError> {
+        let Some(token) = token else {
+            return Ok(Self(None));
+        };
+        let mut value = AsciiMetadataValue::try_from(format!("Bearer {}", token.expose_secret()))
+            .map_err(|_| ConnectError::InvalidToken)?;
+        value.set_sensitive(true);
+        Ok(Self(Some(value)))
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request
+                .metadata_mut()
+                .insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}

@@ -9,12 +9,14 @@ mod outline;
 mod parse;
 mod source;
 mod tags;
+mod tfvars;
 mod var_file;
 
-pub use archive::{Limits, UnpackError, Unpacked, pack, unpack, unpack_modules};
+pub use archive::{Limits, UnpackError, Unpacked, pack, pack_without, unpack, unpack_modules};
 pub use outline::{Backend, Outline, ProviderUse, Variable, outline, outline_for};
 pub use parse::parse;
-pub use source::Dialect;
+pub use source::{Dialect, is_configuration};
+pub use tfvars::read_var_file;
 pub use var_file::{VariableError, Variables, encode_variables};
 
 #[cfg(test)]

@@ -24,6 +24,8 @@ pub struct Outline {
     pub module_sources: Vec<Option<String>>,
     /// Init needs the variables, for a module call, the backend or state encryption.
     pub needs_variables_early: bool,
+    /// There is an `encryption` block, which is OpenTofu's.
+    pub encrypts_state: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,7 +153,10 @@ impl Reader {
             let kind = match block.kind.as_str() {
                 "backend" => Some(block.first_label()),
                 kind @ ("cloud" | "state_store") => Some(kind),
-                "encryption" => None,
+                "encryption" => {
+                    self.outline.encrypts_state = true;
+                    None
+                }
                 "required_providers" => {
                     for entry in &block.body.attributes {
                         self.requirement(&entry.name, &entry.value);

@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, io, path::Path};
 
 use super::{
     declarations::Declarations,
-    hcl::Problem,
-    source::{Dialect, Source, sources},
+    source::{Dialect, sources},
     tags,
 };
 use crate::{fs, proto::ParseComplete};
@@ -43,7 +42,7 @@ fn configuration(dir: &Path) -> Result<ParseComplete, String> {
             });
         let found = in_blocks.chain(source.problem.clone());
         let room = MOST_PROBLEMS - problems.len();
-        problems.extend(found.take(room).map(|problem| describe(&source, &problem)));
+        problems.extend(found.take(room).map(|problem| source.describe(&problem)));
     }
     if !problems.is_empty() {
         return Err(problems.join("\n"));
@@ -53,12 +52,4 @@ fn configuration(dir: &Path) -> Result<ParseComplete, String> {
         workspace_tags,
         ..ParseComplete::default()
     })
-}
-
-fn describe(source: &Source, problem: &Problem) -> String {
-    let (file, line) = (&source.name, source.line_of(problem.at));
-    let Problem {
-        summary, detail, ..
-    } = problem;
-    format!("{file}:{line}: error: {summary}. {detail}")
 }

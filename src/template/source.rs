@@ -24,7 +24,7 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(name: String, content: &[u8]) -> Self {
+    pub fn new(name: String, content: &[u8], read_json: fn(&str) -> Result<Body, Problem>) -> Self {
         let text = String::from_utf8_lossy(fs::without_bom(content));
         let repaired = matches!(text, Cow::Owned(_));
         let text = text.replace("\r\n", "\n");
@@ -33,7 +33,7 @@ impl Source {
             let problem = Problem::new(0, "Invalid character encoding", detail);
             (Body::default(), Some(problem))
         } else if name.ends_with(".json") {
-            match hcl::read_json(&text) {
+            match read_json(&text) {
                 Ok(body) => (body, None),
                 Err(problem) => (Body::default(), Some(problem)),
             }
@@ -51,10 +51,10 @@ impl Source {
     fn load(path: &Path) -> Self {
         let name = file_name(path).into_owned();
         match std::fs::read(path) {
-            Ok(content) => Self::new(name, &content),
+            Ok(content) => Self::new(name, &content, hcl::read_json),
             Err(error) => Self {
                 problem: Some(Problem::new(0, "Unreadable file", format!("{error}."))),
-                ..Self::new(name, b"")
+                ..Self::new(name, b"", hcl::read_json)
             },
         }
     }
@@ -71,8 +71,11 @@ impl Source {
         &self.text[expr.span.clone()]
     }
 
-    pub fn line_of(&self, offset: usize) -> usize {
-        1 + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..offset]).count()
+    /// The problem with its file and line.
+    pub fn describe(&self, problem: &Problem) -> String {
+        let line = 1 + memchr::memchr_iter(b'\n', &self.text.as_bytes()[..problem.at]).count();
+        let (file, summary, detail) = (&self.name, problem.summary, &problem.detail);
+        format!("{file}:{line}: error: {summary}. {detail}")
     }
 }
 

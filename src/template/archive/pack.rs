@@ -14,11 +14,20 @@ use crate::fs;
 ///
 /// A link that stays inside the directory remains a link. Any other is packed as what it leads to.
 pub fn pack(dir: &Path) -> io::Result<Vec<u8>> {
+    pack_without(dir, &[])
+}
+
+/// Like `pack`, and also leaves out the given files and directories.
+pub fn pack_without(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
     let root = fs_err::canonicalize(dir)?;
     let mut packer = Packer {
         tar: Builder::new(Vec::new()),
         open: Vec::new(),
         root: root.clone(),
+        private: private
+            .iter()
+            .flat_map(|path| path.canonicalize())
+            .collect(),
     };
     packer.children(&root, Path::new(""))?;
     packer.tar.into_inner()
@@ -27,6 +36,7 @@ pub fn pack(dir: &Path) -> io::Result<Vec<u8>> {
 struct Packer {
     tar: Builder<Vec<u8>>,
     root: PathBuf,
+    private: Vec<PathBuf>,
     /// The real paths of the directories that are being packed, outermost first.
     open: Vec<PathBuf>,
 }
@@ -49,6 +59,9 @@ impl Packer {
     }
 
     fn add(&mut self, path: &Path, name: &Path) -> io::Result<()> {
+        if (path.canonicalize()).is_ok_and(|real| self.private.contains(&real)) {
+            return Ok(());
+        }
         if path.is_symlink() {
             let target = fs_err::read_link(path)?;
             if !path.exists() || self.keeps_link(path, name, &target) {
@@ -91,6 +104,7 @@ fn left_out(name: &[u8]) -> bool {
     let backup = name.contains(".tfstate.") && name.ends_with(".backup");
     [".git", ".terraform"].contains(&&*name)
         || name.ends_with(".tfstate")
+        || name.ends_with(".provisionerd-lock")
         || backup
         || super::is_state(name.as_bytes())
 }

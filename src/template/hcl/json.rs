@@ -6,14 +6,22 @@ use super::{Attribute, Block, Body, Expr, Kind, Problem, Result, Value, cursor::
 
 /// The blocks of a file, as far as `labels_of` knows them.
 pub fn read_json(text: &str) -> Result<Body> {
+    body("", root_members(text)?)
+}
+
+/// The members of a file that holds values only, as a variable file does.
+pub fn read_json_values(text: &str) -> Result<Body> {
+    body("values", root_members(text)?)
+}
+
+fn root_members(text: &str) -> Result<Vec<(Expr, Expr)>> {
     // With the syntax settled here, the reader below has only to find the values and their places.
     serde_json::from_str::<IgnoredAny>(text).map_err(|error| {
         let lines = text.split_inclusive('\n');
         let at = lines.take(error.line().saturating_sub(1)).map(str::len);
         Problem::new(at.sum(), "Invalid JSON", format!("{error}."))
     })?;
-    let root = Cursor::new(text, false).json_value()?;
-    body("", members(root)?)
+    members(Cursor::new(text, false).json_value()?)
 }
 
 /// JSON does not tell blocks from objects. This says which are blocks, and how many labels they have.

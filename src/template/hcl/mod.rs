@@ -20,7 +20,7 @@ use std::ops::Range;
 pub use cursor::is_identifier;
 pub use evaluate::NOT_CONSTANT;
 pub use expression::read_expression;
-pub use json::read_json;
+pub use json::{read_json, read_json_values};
 pub use structure::read_native;
 pub use value::Value;
 

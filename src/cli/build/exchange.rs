@@ -1,0 +1,132 @@
+//! Talks to the daemon during a build: shows its progress, and turns Ctrl-C into Cancel.
+
+use std::{future::poll_fn, io, task::Poll, time::Duration};
+
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    time::{sleep, timeout},
+};
+use tonic::Status;
+
+use crate::{
+    cli::{
+        failure::{Exit, Failure},
+        render::Progress,
+    },
+    client::{Client, Session},
+    proto::{
+        AcknowledgeRequest, ApplyComplete, ApplyRequest, CancelRequest, Config, Log, LogLevel,
+        PlanComplete, PlanRequest, request, response,
+    },
+};
+
+const FRAME: Duration = Duration::from_millis(100);
+
+/// How long the daemon gets to end a session that has nothing left to do.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Exchange {
+    session: Session,
+    progress: Progress,
+    signals: StopSignals,
+    interrupted: bool,
+}
+
+impl Exchange {
+    pub async fn open(client: &Client, config: Config, verbose: bool) -> Result<Self, Failure> {
+        let mut signals = StopSignals::listen()?;
+        let session = tokio::select! {
+            session = client.session(config) => session?,
+            () = signals.next() => return Err(Failure::new(Exit::Interrupted, "interrupted")),
+        };
+        Ok(Self {
+            session,
+            progress: Progress::new(verbose),
+            signals,
+            interrupted: false,
+        })
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted
+    }
+
+    pub async fn plan(&mut self, request: PlanRequest) -> Result<PlanComplete, Status> {
+        match self.ask(request::Type::Plan(request)).await? {
+            response::Type::Plan(complete) => Ok(complete),
+            _ => Err(Status::internal("the daemon did not answer with a plan")),
+        }
+    }
+
+    pub async fn apply(&mut self, request: ApplyRequest) -> Result<ApplyComplete, Status> {
+        match self.ask(request::Type::Apply(request)).await? {
+            response::Type::Apply(complete) => Ok(complete),
+            _ => Err(Status::internal("the daemon did not answer with an apply")),
+        }
+    }
+
+    pub async fn acknowledge(&self) {
+        let request = request::Type::Acknowledge(AcknowledgeRequest {});
+        self.session.send(request).await;
+    }
+
+    /// Waits for the daemon to end the call, so that it has read every request.
+    pub async fn close(mut self) {
+        self.session.close();
+        let _ = timeout(CLOSE_TIMEOUT, self.reply()).await;
+    }
+
+    async fn ask(&mut self, request: request::Type) -> Result<response::Type, Status> {
+        self.session.send(request).await;
+        let ended = || Status::unavailable("the daemon ended the session without a result");
+        self.reply().await?.ok_or_else(ended)
+    }
+
+    /// The next reply that is not a log.
+    async fn reply(&mut self) -> Result<Option<response::Type>, Status> {
+        loop {
+            tokio::select! {
+                biased;
+                () = self.signals.next() => self.interrupt().await,
+                reply = self.session.next() => match reply? {
+                    Some(response::Type::Log(log)) => self.progress.log(&log),
+                    other => return Ok(other),
+                },
+                () = sleep(FRAME) => self.progress.tick(),
+            }
+        }
+    }
+
+    /// A second signal only repeats the notice: leaving now would leave the state file behind.
+    async fn interrupt(&mut self) {
+        let notice = "Interrupted. Waiting for the engine to stop and save its state.";
+        self.progress.log(&Log::new(LogLevel::Warn, notice));
+        if !std::mem::replace(&mut self.interrupted, true) {
+            let request = request::Type::Cancel(CancelRequest {});
+            self.session.send(request).await;
+        }
+    }
+}
+
+struct StopSignals(Vec<Signal>);
+
+impl StopSignals {
+    fn listen() -> io::Result<Self> {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        // Under `nohup`, the build is meant to outlast its terminal.
+        let status = procfs::process::Process::myself().and_then(|process| process.status());
+        if !status.is_ok_and(|status| status.sigign & (1 << (libc::SIGHUP - 1)) != 0) {
+            kinds.push(SignalKind::hangup());
+        }
+        let signals: io::Result<_> = kinds.into_iter().map(signal).collect();
+        signals.map(Self)
+    }
+
+    async fn next(&mut self) {
+        poll_fn(|context| {
+            let any = (self.0.iter_mut()).any(|signal| signal.poll_recv(context).is_ready());
+            if any { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+}

@@ -1,0 +1,223 @@
+//! `plan`, `apply` and `destroy`: one build of a template against a state file.
+
+mod exchange;
+mod inputs;
+mod state_file;
+mod workspace;
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+
+pub use self::inputs::{TemplateArg, unpacked};
+use self::{
+    exchange::Exchange, inputs::VariableFlags, state_file::StateFile, workspace::WorkspaceFlags,
+};
+use super::{
+    failure::{Exit, Failure},
+    remote::{self, ServerFlags},
+    render::{self, Output, Summary},
+    session_flags::SessionFlags,
+};
+use crate::{
+    client::Client,
+    proto::{ApplyRequest, Config, PlanRequest},
+};
+
+#[derive(Debug, clap::Args)]
+#[command(mut_args(brief_help))]
+pub struct Args {
+    #[command(flatten)]
+    template: TemplateArg,
+
+    /// The state file to start from and, except for `plan`, to write
+    #[arg(long, env = "PROVISIONERD_STATE", value_name = "FILE")]
+    #[arg(default_value = "terraform.tfstate")]
+    state: PathBuf,
+
+    #[command(flatten)]
+    variables: VariableFlags,
+
+    #[command(flatten)]
+    output: Output,
+
+    /// Show every line, with the engine's debug log
+    #[arg(long, short, env = "PROVISIONERD_VERBOSE", value_parser = BoolishValueParser::new())]
+    verbose: bool,
+
+    #[command(flatten)]
+    workspace: WorkspaceFlags,
+
+    #[command(flatten)]
+    server: ServerFlags,
+
+    #[command(flatten, next_help_heading = "Embedded daemon")]
+    session: SessionFlags,
+}
+
+/// Keeps `-h` to one screen. `--help` has every flag.
+fn brief_help(flag: clap::Arg) -> clap::Arg {
+    const COMMON: &str = "template state var var_file json verbose workspace transition param \
+                          server token_file tls_ca data_dir engine";
+    let common = COMMON.split(' ').any(|id| flag.get_id() == id);
+    flag.hide_short_help(!common)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Action {
+    Plan,
+    Apply,
+    Destroy,
+}
+
+pub fn plan(args: Args) -> Result<(), Failure> {
+    run(&args, Action::Plan, "plan")
+}
+
+pub fn apply(args: Args) -> Result<(), Failure> {
+    run(&args, Action::Apply, "apply")
+}
+
+pub fn destroy(args: Args) -> Result<(), Failure> {
+    run(&args, Action::Destroy, "destroy")
+}
+
+fn run(args: &Args, action: Action, command: &'static str) -> Result<(), Failure> {
+    let mut summary = Summary {
+        command,
+        ..Summary::default()
+    };
+    let build = Build::prepare(args, action, &mut summary)?;
+    let work = async |client: &Client| build.run(client, &mut summary).await;
+    let outcome = super::block_on(args.server.with_daemon(&args.session, work));
+    if summary.plan.is_none() {
+        return outcome;
+    }
+    if let Some(apply) = &summary.apply {
+        render::warn_of_unrecorded(&apply.possibly_existing);
+    }
+    let printed = args
+        .output
+        .print(|| summary.to_json(), || summary.to_text());
+    outcome.and(printed)
+}
+
+/// A build whose inputs have all been read and checked.
+struct Build {
+    config: Config,
+    plan: PlanRequest,
+    /// Absent if the build only plans.
+    destination: Option<state_file::Claim>,
+    verbose: bool,
+}
+
+impl Build {
+    fn prepare(args: &Args, action: Action, summary: &mut Summary) -> Result<Self, Failure> {
+        let file = StateFile::locate(&args.state).map_err(Failure::usage)?;
+        summary.state_file = file.path().to_owned();
+        let mut plan = args.workspace.request(action, &file)?;
+        summary.workspace_id = args.workspace.id(&file);
+
+        let mut private = vec![file.path().to_owned()];
+        private.extend(args.session.data.path());
+        let archive = args.template.archive(&private)?;
+        plan.variable_values = args.variables.values(&archive)?;
+
+        let claim = (action != Action::Plan).then(|| file.claim());
+        let destination = claim.transpose().map_err(Failure::usage)?;
+        let state = file.read().map_err(Failure::usage)?;
+        if state.is_none() && action == Action::Destroy {
+            let missing = format!("there is no state file at `{}`", file.path().display());
+            return Err(Failure::usage(missing).hint(
+                "name it with --state; after a crash, `provisionerd recover list` may have it",
+            ));
+        }
+        let config = Config {
+            template_source_archive: archive.into(),
+            state: state.unwrap_or_default().into(),
+            provisioner_log_level: if args.verbose { "debug" } else { "" }.to_owned(),
+            explicit_acknowledge: true,
+            ..Config::default()
+        };
+        Ok(Self {
+            config,
+            plan,
+            destination,
+            verbose: args.verbose,
+        })
+    }
+
+    async fn run(self, client: &Client, summary: &mut Summary) -> Result<(), Failure> {
+        let mut exchange = Exchange::open(client, self.config, self.verbose).await?;
+        let outcome = steps(&mut exchange, self.plan, self.destination.as_ref(), summary).await;
+        exchange.close().await;
+        outcome
+    }
+}
+
+async fn steps(
+    exchange: &mut Exchange,
+    request: PlanRequest,
+    destination: Option<&state_file::Claim>,
+    summary: &mut Summary,
+) -> Result<(), Failure> {
+    let metadata = request.metadata.clone();
+    let plan = exchange.plan(request).await;
+    if exchange.is_interrupted() {
+        summary.plan = plan.ok();
+        return Err(summary.fail(Exit::Interrupted, "interrupted; nothing was changed".into()));
+    }
+    let error = summary.plan.insert(plan?).error.clone();
+    match destination {
+        _ if !error.is_empty() => Err(summary.fail(Exit::Failed, error)),
+        Some(destination) => {
+            apply_plan(exchange, ApplyRequest { metadata }, destination, summary).await
+        }
+        None => Ok(()),
+    }
+}
+
+async fn apply_plan(
+    exchange: &mut Exchange,
+    request: ApplyRequest,
+    destination: &state_file::Claim,
+    summary: &mut Summary,
+) -> Result<(), Failure> {
+    let apply = exchange.apply(request).await.map_err(|status| {
+        let message = format!(
+            "the apply's result did not arrive: {}",
+            remote::describe(&status)
+        );
+        summary
+            .fail(Exit::StateNotSaved, message)
+            .hint(way_back(""))
+    })?;
+    let saved = destination.save(&apply.state, apply.error.is_empty());
+    let (error, recovery_id) = (apply.error.clone(), apply.recovery_id.clone());
+    summary.apply = Some(apply);
+    summary.state_saved = saved.map_err(|cause| {
+        let message = format!("the state was not saved: {cause}\n{error}");
+        let failure = summary.fail(Exit::StateNotSaved, message.trim_end().into());
+        failure.hint(way_back(&recovery_id))
+    })?;
+    if summary.state_saved {
+        exchange.acknowledge().await;
+    }
+    match (error.is_empty(), exchange.is_interrupted()) {
+        (true, _) => Ok(()),
+        (false, true) => Err(summary.fail(Exit::Interrupted, error)),
+        (false, false) => Err(summary.fail(Exit::Failed, error)),
+    }
+}
+
+/// How to get at state that did not reach its file.
+fn way_back(recovery_id: &str) -> String {
+    let command = match recovery_id {
+        "" => "list".to_owned(),
+        id => format!("get {id}"),
+    };
+    format!(
+        "the daemon keeps the state: see `provisionerd recover {command}`, or run this command \
+         again to continue from it"
+    )
+}

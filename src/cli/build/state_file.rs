@@ -1,0 +1,188 @@
+//! The state file of a build: found, claimed against other runs, read and replaced.
+
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    fs::TryLockError,
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use serde::de::IgnoredAny;
+
+use crate::{cli::render, fs};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateFileError {
+    #[error("cannot use the state file: {0}")]
+    Io(#[from] io::Error),
+    #[error("the state file `{}` {problem}", path.display())]
+    Unusable { path: PathBuf, problem: String },
+}
+
+#[derive(Debug)]
+pub struct StateFile(PathBuf);
+
+impl StateFile {
+    /// Resolves links, so that a file has one name, and a link to it is not replaced by a copy.
+    pub fn locate(given: &Path) -> Result<Self, StateFileError> {
+        let absolute = std::path::absolute(given)?;
+        let file = match (
+            absolute.canonicalize(),
+            absolute.parent(),
+            absolute.file_name(),
+        ) {
+            (Ok(real), ..) => Self(real),
+            (Err(error), Some(dir), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
+                match absolute.read_link() {
+                    Ok(target) => Self::locate(&dir.join(target))?,
+                    Err(_) => Self(fs_err::canonicalize(dir)?.join(name)),
+                }
+            }
+            (Err(error), ..) => {
+                return Err(Self(absolute).unusable(format!("is unusable: {error}")));
+            }
+        };
+        if file.0.exists() && !file.0.is_file() {
+            return Err(file.unusable("is not a regular file"));
+        }
+        Ok(file)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// `None` if there is no file. An empty one stands for no state.
+    pub fn read(&self) -> Result<Option<Vec<u8>>, StateFileError> {
+        let Some(content) = fs::read_optional(&self.0)? else {
+            return Ok(None);
+        };
+        match fs::without_bom(&content) {
+            blank if blank.trim_ascii().is_empty() => Ok(Some(Vec::new())),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                Err(self.unusable("is UTF-16; save it as UTF-8"))
+            }
+            state => match serde_json::from_slice::<HashMap<String, IgnoredAny>>(state) {
+                Ok(_) => Ok(Some(state.to_vec())),
+                Err(error) => {
+                    let line = error.line();
+                    Err(self.unusable(format!("is not a JSON object: see line {line}")))
+                }
+            },
+        }
+    }
+
+    /// Waits for other runs on this file, and makes sure that it can be replaced.
+    pub fn claim(&self) -> io::Result<Claim> {
+        let claim = Claim::wait_for(&self.0).and_then(|claim| {
+            // Only the real thing finds every obstacle, such as a full disk or a mounted file.
+            match fs::read_optional(&self.0)? {
+                Some(content) => fs::write_durably(&self.0, &content)?,
+                None => io::Write::write_all(&mut &claim.lock, b"\n")?,
+            }
+            Ok(claim)
+        });
+        claim.map_err(|error| {
+            let path = self.0.display();
+            io::Error::other(format!(
+                "the state file `{path}` cannot be written: {error}"
+            ))
+        })
+    }
+
+    fn unusable(&self, problem: impl Into<String>) -> StateFileError {
+        StateFileError::Unusable {
+            path: self.0.clone(),
+            problem: problem.into(),
+        }
+    }
+}
+
+/// The sole right to write a state file. The lock is on a file beside it, as it gets replaced.
+#[derive(Debug)]
+pub struct Claim {
+    state: PathBuf,
+    lock: fs_err::File,
+}
+
+impl Claim {
+    fn wait_for(state: &Path) -> io::Result<Self> {
+        let mut name = OsString::from(".");
+        name.extend([
+            state.file_name().unwrap_or_default(),
+            ".provisionerd-lock".as_ref(),
+        ]);
+        let path = state.with_file_name(name);
+        let mut announced = false;
+        loop {
+            let lock = fs::private_file().open(&path)?;
+            if matches!(lock.file().try_lock(), Err(TryLockError::WouldBlock)) && !announced {
+                announced = true;
+                render::note(&format!(
+                    "Waiting for another run that uses {}",
+                    state.display()
+                ));
+            }
+            // Nothing has begun and no signal is caught yet, so Ctrl-C ends this wait.
+            lock.file().lock()?;
+            // The last holder removes the file, and a lock on a removed file excludes nobody.
+            let held = lock.metadata()?.ino();
+            if path.metadata().is_ok_and(|named| named.ino() == held) {
+                let state = state.to_owned();
+                return Ok(Self { state, lock });
+            }
+        }
+    }
+
+    /// Stores a result durably, and says whether it did. No state never replaces some.
+    pub fn save(&self, state: &[u8], succeeded: bool) -> io::Result<bool> {
+        // A template with a backend returns no state, and `destroy` will ask for a file.
+        let has_state = self.state.metadata().is_ok_and(|file| file.len() > 0);
+        if state.is_empty() && (has_state || !succeeded) {
+            return Ok(false);
+        }
+        fs::write_durably(&self.state, state)?;
+        Ok(true)
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // One that stays behind does no harm.
+        let _ = fs_err::remove_file(self.lock.path());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_state_never_replaces_some() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = StateFile::locate(&dir.path().join("state")).unwrap();
+        let claim = file.claim().unwrap();
+        assert!(!claim.save(b"", false).unwrap());
+        assert_eq!(file.read().unwrap(), None);
+        assert!(claim.save(b"{}", false).unwrap());
+        assert!(!claim.save(b"", true).unwrap());
+        assert_eq!(file.read().unwrap().unwrap(), b"{}");
+        drop(claim);
+        assert_eq!(
+            fs::children(dir.path()).unwrap(),
+            [dir.path().join("state")]
+        );
+    }
+
+    #[test]
+    fn a_link_leads_to_the_file_even_before_it_exists() {
+        let dir = tempfile::tempdir().unwrap();
+        let locate = |name| StateFile::locate(&dir.path().join(name)).map(|file| file.0);
+        std::os::unix::fs::symlink("real", dir.path().join("link")).unwrap();
+        std::os::unix::fs::symlink("loop", dir.path().join("loop")).unwrap();
+        assert_eq!(locate("link").unwrap(), locate("real").unwrap());
+        assert!(locate("loop").is_err() && locate(".").is_err() && locate("no/dir").is_err());
+    }
+}

@@ -1,0 +1,140 @@
+//! Shows a running build: a live line per resource on a terminal, plain lines elsewhere.
+
+use std::{
+    collections::HashMap,
+    io::{self, IsTerminal},
+    time::Instant,
+};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::{DIM, GREEN, RED, cell, precise};
+use crate::proto::{Log, LogLevel, ResourceProgress, Stage, TimingState};
+
+/// Resources beyond these get no live line, only the one that says how they ended.
+const MOST_LINES: usize = 16;
+
+pub struct Progress {
+    verbose: bool,
+    live: Option<Live>,
+}
+
+impl Progress {
+    pub fn new(verbose: bool) -> Self {
+        let terminal = io::stderr().is_terminal() && !ProgressDrawTarget::stderr().is_hidden();
+        Self {
+            verbose,
+            live: (terminal && !verbose).then(Live::new),
+        }
+    }
+
+    pub fn log(&mut self, log: &Log) {
+        match &mut self.live {
+            _ if log.level() < LogLevel::Info && !self.verbose => {}
+            Some(live) => live.log(log),
+            None => super::log(log),
+        }
+    }
+
+    /// Moves the spinners and clocks on.
+    pub fn tick(&self) {
+        if let Some(live) = &self.live {
+            let lines = live.running.values().filter_map(|(_, line)| line.as_ref());
+            lines.chain([&live.status]).for_each(ProgressBar::tick);
+        }
+    }
+}
+
+struct Live {
+    screen: MultiProgress,
+    /// The stage, and its latest message.
+    status: ProgressBar,
+    running: HashMap<String, (Instant, Option<ProgressBar>)>,
+}
+
+impl Live {
+    fn new() -> Self {
+        let screen = MultiProgress::new();
+        let status = screen.add(spinner(
+            "{spinner:.cyan} {prefix:.bold} {elapsed:.dim} {wide_msg:.dim}",
+        ));
+        status.set_prefix("starting");
+        Self {
+            screen,
+            status,
+            running: HashMap::new(),
+        }
+    }
+
+    fn log(&mut self, log: &Log) {
+        if let Some(stage) = stage_name(log.stage()) {
+            self.status.set_prefix(stage);
+        }
+        // What apply says besides progress is what provisioners print, and that is worth keeping.
+        let lasting = matches!(log.stage(), Stage::Apply | Stage::Unspecified);
+        match &log.progress {
+            Some(progress) => self.resource(progress, lasting),
+            None if lasting || log.level() > LogLevel::Info => {
+                self.screen.suspend(|| super::log(log))
+            }
+            None => self.status.set_message(cell(&log.output)),
+        }
+    }
+
+    fn resource(&mut self, progress: &ResourceProgress, lasting: bool) {
+        let (address, action) = (cell(&progress.address), cell(&progress.action));
+        let (style, mark, failed) = match progress.state() {
+            TimingState::Started => return self.start(address, &action),
+            TimingState::Completed => (GREEN, "✓", ""),
+            TimingState::Failed => (RED, "✗", " failed"),
+        };
+        let (started, line) = self
+            .running
+            .remove(&address)
+            .unwrap_or((Instant::now(), None));
+        line.inspect(|line| self.screen.remove(line));
+        if lasting || !failed.is_empty() {
+            let time = precise(started.elapsed());
+            let line =
+                format!("{style}{mark}{style:#} {address} {DIM}{action}{failed} {time}{DIM:#}");
+            self.screen.suspend(|| super::say(&line));
+        }
+    }
+
+    fn start(&mut self, address: String, action: &str) {
+        self.status.set_message("");
+        let has_room = self.running.len() < MOST_LINES;
+        self.running.entry(address).or_insert_with_key(|address| {
+            let line = has_room.then(|| {
+                let line = spinner("{spinner:.cyan} {prefix} {msg:.dim} {elapsed:.dim}");
+                let line = line
+                    .with_prefix(address.clone())
+                    .with_message(action.to_owned());
+                self.screen.insert_before(&self.status, line)
+            });
+            (Instant::now(), line)
+        });
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.running.clear();
+        self.status.finish_and_clear();
+    }
+}
+
+fn spinner(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    ProgressBar::hidden().with_style(style)
+}
+
+fn stage_name(stage: Stage) -> Option<&'static str> {
+    match stage {
+        Stage::Unspecified => None,
+        Stage::Init => Some("init"),
+        Stage::Plan => Some("plan"),
+        Stage::Graph => Some("graph"),
+        Stage::Apply => Some("apply"),
+    }
+}
