@@ -1,0 +1,90 @@
+# Alert rules for provisionerd. They expect its scrape job to be named `provisionerd`.
+groups:
+  - name: provisionerd
+    rules:
+      - alert: ProvisionerdDown
+        expr: up{job="provisionerd"} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer scrapes."
+
+      # A result counts as undelivered for a moment in every build; only one that stays matters.
+      - alert: ProvisionerdUndeliveredState
+        expr: provisionerd_undelivered_states > 0
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} holds state that no client has confirmed."
+          description: Keep its data directory, and see `provisionerd recover list`.
+
+      - alert: ProvisionerdTextFileBusy
+        expr: increase(provisionerd_text_file_busy_total{cured="false"}[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: 'An init on {{ $labels.instance }} failed with "text file busy".'
+          description: The critical log names the process that holds the file.
+
+      - alert: ProvisionerdProviderFrozen
+        expr: increase(provisionerd_providers_frozen_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A provider froze on {{ $labels.instance }}."
+          description: Its stacks are in the critical log.
+
+      - alert: ProvisionerdRefusingSessions
+        expr: increase(provisionerd_sessions_refused_total[5m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps turning sessions away."
+          description: Raise --max-sessions or --max-queued, or add replicas.
+
+      - alert: ProvisionerdSlowQueue
+        expr: histogram_quantile(0.9, rate(provisionerd_queue_wait_seconds_bucket[15m])) > 60
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "One session in ten waits over a minute for a slot on {{ $labels.instance }}."
+
+      - alert: ProvisionerdStageFailing
+        expr: |
+          sum without (outcome) (increase(provisionerd_stage_duration_seconds_count{outcome="failed"}[30m])) >= 5
+          and
+          sum without (outcome) (increase(provisionerd_stage_duration_seconds_count{outcome="failed"}[30m]))
+            / sum without (outcome) (increase(provisionerd_stage_duration_seconds_count[30m])) > 0.5
+        labels:
+          severity: warning
+        annotations:
+          summary: "Most {{ $labels.stage }} stages fail on {{ $labels.instance }}."
+
+      - alert: ProvisionerdCredentialsStale
+        expr: provisionerd_credentials_stale > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot load a changed token or certificate."
+          description: The old one is still in force, and a restart would fail. The log names the file.
+
+      - alert: ProvisionerdCallsDenied
+        expr: increase(provisionerd_calls_denied_total[5m]) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps getting calls without valid credentials."
+
+      - alert: ProvisionerdProcessesReaped
+        expr: increase(provisionerd_processes_reaped_total[1h]) > 10
+        labels:
+          severity: info
+        annotations:
+          summary: "Builds on {{ $labels.instance }} leave processes behind."
+          description: They were killed, and warnings in the log name them.
