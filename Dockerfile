@@ -31,10 +31,10 @@ RUN groupadd --gid 10001 provisionerd \
 
 # A number, so that Kubernetes can tell that it is not root.
 USER 10001:10001
-# The data directory is below the volume's root, whose mode an orchestrator may change.
+# The data directory is below the volume's root, whose mode an orchestrator may change. The daemon
+# and its clients look for the socket in the runtime directory.
 ENV PROVISIONERD_DATA_DIR=/var/lib/provisionerd/data \
-    PROVISIONERD_LISTEN=unix:/run/provisionerd/provisionerd.sock \
-    PROVISIONERD_SERVER=unix:/run/provisionerd/provisionerd.sock
+    RUNTIME_DIRECTORY=/run/provisionerd
 VOLUME ["/var/lib/provisionerd", "/run/provisionerd"]
 HEALTHCHECK --interval=15s --timeout=10s --start-period=30s CMD ["provisionerd", "health"]
 ENTRYPOINT ["provisionerd", "init"]

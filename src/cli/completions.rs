@@ -1,11 +1,9 @@
 //! `completions`: a shell's completion script.
 
-use std::io::{self, Write};
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Command, failure::Failure};
+use super::{Command, failure::Failure, render};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,8 +15,5 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut script = Vec::new();
     let name = env!("CARGO_PKG_NAME");
     clap_complete::generate(args.shell, &mut Command::command(), name, &mut script);
-    match io::stdout().write_all(&script) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    render::print(&script)
 }

@@ -1,25 +1,20 @@
 //! `engine`: lists the engines that builds choose from, and installs more.
 
-use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{path::Path, process::Stdio, time::Duration};
 
-use clap::builder::FalseyValueParser;
 use serde::Serialize;
+use serde_json::json;
 use tokio::{process::Command, time::timeout};
 
 use super::{
     block_on,
     engine_flags::EngineFlags,
     failure::{Exit, Failure},
+    render::{self, Output, Table},
     session_flags::DataDirFlag,
 };
 use crate::{
     install::{Digest, Engines, InstallError, Product, Release},
-    secret::printable,
     terraform::{
         environment,
         version::{Constraints, Version},
@@ -44,9 +39,8 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 struct ListArgs {
-    /// Print a JSON array
-    #[arg(long, env = "PROVISIONERD_JSON", value_parser = FalseyValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 
     #[command(flatten)]
     place: Place,
@@ -65,6 +59,9 @@ struct InstallArgs {
     /// Check the archive against this digest instead of the publisher's signed checksums
     #[arg(long, env = "PROVISIONERD_SHA256", value_name = "HEX")]
     sha256: Option<Digest>,
+
+    #[command(flatten)]
+    output: Output,
 
     #[command(flatten)]
     place: Place,
@@ -123,28 +120,26 @@ async fn list(args: ListArgs) -> Result<(), Failure> {
             error: release.err(),
         });
     }
-    if args.json {
-        return print(&serde_json::to_string_pretty(&listed).map_err(io::Error::from)?);
-    }
     if listed.is_empty() {
-        say("No engine was found. `provisionerd engine install` fetches one.".into());
+        render::note("No engine was found. `provisionerd engine install` fetches one.");
     }
-    listed.iter().try_for_each(|engine| print(&row(engine)))
+    (args.output).print(|| json!({ "engines": listed }), || table(&listed))
 }
 
-fn row(engine: &Listed) -> String {
-    let note = match &engine.error {
-        Some(error) => format!("  ({error})"),
-        None if engine.managed => "  (managed)".into(),
-        None => String::new(),
-    };
-    let product = engine.product.unwrap_or("?");
-    let version = engine.version.as_deref().unwrap_or("?");
-    printable(&format!(
-        "{product:<9}  {version:<7}  {}{note}",
-        engine.path
-    ))
-    .into_owned()
+fn table(engines: &[Listed]) -> String {
+    let mut table = Table::new(["PRODUCT", "VERSION", "MANAGED", "PATH"]);
+    for engine in engines {
+        if let Some(error) = &engine.error {
+            render::warn(&format!("{} {error}", engine.path));
+        }
+        table.row([
+            engine.product.unwrap_or_default().to_owned(),
+            engine.version.clone().unwrap_or_default(),
+            if engine.managed { "yes" } else { "no" }.to_owned(),
+            engine.path.clone(),
+        ]);
+    }
+    table.to_string()
 }
 
 async fn install(args: InstallArgs) -> Result<(), Failure> {
@@ -152,9 +147,10 @@ async fn install(args: InstallArgs) -> Result<(), Failure> {
     let product = args.product.unwrap_or_else(|| engines.preferred_product());
     let installing = async {
         let release = engines.resolve(product, args.wanted.as_slice()).await?;
-        engines.install(&release, args.sha256, &say).await
+        let progress = |line: String| render::note(&line);
+        engines.install(&release, args.sha256, &progress).await
     };
-    let program: PathBuf = installing.await.map_err(|error| {
+    let program = installing.await.map_err(|error| {
         let exit = match error {
             InstallError::NoRelease { .. } | InstallError::Offline { .. } => Exit::Usage,
             InstallError::Download(_) => Exit::Unavailable,
@@ -162,7 +158,8 @@ async fn install(args: InstallArgs) -> Result<(), Failure> {
         };
         Failure::new(exit, error)
     })?;
-    print(&program.display().to_string())
+    let path = program.display().to_string();
+    (args.output).print(|| json!({ "path": path }), || format!("{path}\n"))
 }
 
 /// Asks a program which engine it is. The error completes a sentence about the program.
@@ -190,17 +187,4 @@ pub async fn identify(program: &Path) -> Result<Release, String> {
     let stdout = String::from_utf8_lossy(&output.stdout);
     let release = stdout.lines().find_map(banner);
     release.ok_or_else(|| format!("printed no engine's version ({})", output.status))
-}
-
-/// Prints a line of data. A reader that has gone, as `head` does, is no failure.
-pub fn print(line: &str) -> Result<(), Failure> {
-    match writeln!(anstream::stdout(), "{line}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-fn say(line: String) {
-    // Progress that cannot be shown should not stop the work.
-    let _ = writeln!(io::stderr(), "{}", printable(&line));
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::builder::FalseyValueParser;
+use clap::builder::BoolishValueParser;
 use url::Url;
 
 use crate::install::{self, Choice, Keyring, Product};
@@ -37,7 +37,7 @@ pub struct EngineFlags {
     engine_key: Option<PathBuf>,
 
     /// Never download an engine
-    #[arg(long, env = "PROVISIONERD_OFFLINE", help_heading = HEADING, value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "PROVISIONERD_OFFLINE", help_heading = HEADING, value_parser = BoolishValueParser::new())]
     offline: bool,
 }
 

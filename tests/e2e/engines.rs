@@ -141,7 +141,7 @@ fn installs_the_newest_signed_release_that_fits_and_only_once() {
     let path = stdout(machine.install(&["terraform", "~> 1.5.0", "--engine-key", KEY]));
     let listed = stdout(machine.run(&["engine", "list", "--json"]));
     assert_eq!(
-        serde_json::from_str::<Value>(&listed).unwrap(),
+        serde_json::from_str::<Value>(&listed).unwrap()["engines"],
         json!([{
             "product": "terraform", "version": "1.5.7", "path": path.trim_end(),
             "managed": true, "error": null,
@@ -247,7 +247,8 @@ fn doctor_names_each_fault_with_a_hint() {
         "doctor", "--json", "--engine", "./data", "--listen", &listen,
     ]);
     assert_fails(&output, 1, "2 of the checks failed");
-    let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let findings = report["checks"].as_array().unwrap();
     for (check, status) in [
         ("engine", "failed"),
         ("data-dir", "failed"),

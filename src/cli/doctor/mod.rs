@@ -2,14 +2,12 @@
 
 mod checks;
 
-use std::io;
-
 use anstyle::{AnsiColor, Style};
-use clap::builder::FalseyValueParser;
 use serde::Serialize;
+use serde_json::json;
 
 use super::{
-    block_on, engine::print, engine_flags::EngineFlags, failure::Failure,
+    block_on, engine_flags::EngineFlags, failure::Failure, render::Output,
     session_flags::DataDirFlag,
 };
 use crate::{address::Address, secret::printable};
@@ -25,9 +23,8 @@ pub struct Args {
     )]
     listen: Vec<Address>,
 
-    /// Print a JSON array
-    #[arg(long, env = "PROVISIONERD_JSON", value_parser = FalseyValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
 
     #[command(flatten)]
     data: DataDirFlag,
@@ -62,11 +59,10 @@ pub fn run(args: Args) -> Result<(), Failure> {
     findings.extend(checks::sockets(&args.listen, &data_dir));
     findings.extend(checks::machine());
 
-    if args.json {
-        print(&serde_json::to_string_pretty(&findings).map_err(io::Error::from)?)?;
-    } else {
-        findings.iter().try_for_each(|it| print(&render(it)))?;
-    }
+    args.output.print(
+        || json!({ "checks": findings }),
+        || findings.iter().map(render).collect(),
+    )?;
     let failed = findings.iter().filter(|it| it.status == Status::Failed);
     match failed.count() {
         0 => Ok(()),
@@ -84,7 +80,7 @@ fn render(finding: &Finding) -> String {
     let (check, detail) = (finding.check, printable(&finding.detail));
     let line = format!("{style}{label:<7}{style:#}  {check:<12}  {detail}");
     match finding.hint {
-        Some(hint) => format!("{line}\n{:23}hint: {hint}", ""),
-        None => line,
+        Some(hint) => format!("{line}\n{:23}hint: {hint}\n", ""),
+        None => format!("{line}\n"),
     }
 }
