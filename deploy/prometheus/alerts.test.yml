@@ -3,6 +3,7 @@ rule_files: [alerts.yml]
 
 tests:
   - name: a healthy daemon
+    interval: 1m
     input_series:
       - { series: 'up{job="provisionerd"}', values: 1x60 }
       - { series: provisionerd_undelivered_states, values: 0x40 1x5 0x14 }
@@ -16,6 +17,7 @@ tests:
         exp_samples: []
 
   - name: everything goes wrong
+    interval: 1m
     input_series:
       - { series: 'up{job="provisionerd"}', values: 0x60 }
       - { series: provisionerd_undelivered_states, values: 1x60 }
