@@ -22,7 +22,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::failure::Failure;
+use super::{connect, failure::Failure};
 
 /// Keeps a daemon that crashes as it starts from spinning.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ fn supervise(subcommand: Vec<OsString>) -> io::Result<i32> {
     let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2])?;
     let mut init = Init {
         child: Child::Running(start(&subcommand)?),
-        may_restart: subcommand[0] == "serve" || subcommand[0] == "connect",
+        may_restart: is_daemon(&subcommand),
         subcommand,
     };
     loop {
@@ -122,6 +122,12 @@ impl Init {
             let _ = Signal::from_named_raw(signal).map(|signal| kill_process(pid, signal));
         }
     }
+}
+
+fn is_daemon(subcommand: &[OsString]) -> bool {
+    let program = [OsString::new()];
+    let arguments = connect::translate([&program, subcommand].concat());
+    arguments[1] == "serve" || arguments[1] == "connect"
 }
 
 fn start(subcommand: &[OsString]) -> io::Result<Pid> {
