@@ -1,1 +1,21 @@
-//! Supervision of processes.
+//! Runs a command so that it cannot hang on its output and nothing of it is left afterwards.
+//!
+//! Each command gets a *monitor*: this binary, re-executed in a process session of its own. The
+//! monitor starts the command, reads its pipes, stops it in stages and kills what it leaves. The
+//! daemon holds the other end, a [`Supervised`]. Nothing here knows what the command is.
+
+pub mod monitor;
+pub mod stacks;
+pub mod sweep;
+pub mod tree;
+
+mod handle;
+mod job;
+mod reaper;
+mod supervised;
+mod wire;
+
+pub use handle::Handle;
+pub use job::{Departed, Exit, Job, Notice, Outcome, Stop, Stream, Transcript};
+pub use reaper::adopt_orphans;
+pub use supervised::{Event, Supervised};

@@ -1,0 +1,306 @@
+//! Decides when a command must stop, and stops it in the order that lets it save its work:
+//! one SIGINT to the command alone, then its workers are killed, and only last the command itself.
+
+use std::{
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    process::ExitStatus,
+    sync::mpsc::Receiver,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Signal, WaitOptions, wait};
+
+use super::{Companion, spool::Spool, watch::Watch};
+use crate::process::{
+    handle::Handle,
+    job::{Departed, Exit, Job, Notice, Outcome, Stop},
+    stacks, sweep,
+    tree::{self, Process},
+    wire::Takeover,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// The time for a command to save and exit once its workers are dead, if the grace period is longer.
+const TIME_TO_SAVE: Duration = Duration::from_secs(30);
+
+/// The least time that any stage of a stop is given.
+const MOMENT: Duration = Duration::from_secs(2);
+
+pub enum Input {
+    ChildEnded,
+    Stop(Stop),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Running,
+    Interrupted,
+    WorkersKilled,
+    Quit,
+}
+
+pub struct Supervisor<'a, C> {
+    job: &'a Job,
+    companion: &'a C,
+    spool: &'a Spool,
+    watch: Watch,
+    helpers: Vec<i32>,
+    /// Whether the command is the child of a dead monitor rather than ours.
+    inherited: bool,
+    pid: i32,
+    handle: Option<Handle>,
+    exit: Option<Exit>,
+    stop: Option<Stop>,
+    stage: Stage,
+    stage_ends: Instant,
+}
+
+impl<'a, C: Companion> Supervisor<'a, C> {
+    pub fn new(job: &'a Job, companion: &'a C, spool: &'a Spool) -> Self {
+        Self {
+            job,
+            companion,
+            spool,
+            watch: Watch::default(),
+            helpers: Vec::new(),
+            inherited: false,
+            pid: 0,
+            handle: None,
+            exit: None,
+            stop: None,
+            stage: Stage::Running,
+            stage_ends: Instant::now() + job.deadline,
+        }
+    }
+
+    pub fn start(&mut self, [stdout, stderr]: [OwnedFd; 2], inbox: &Receiver<Input>) {
+        let (helpers, additions) = self.companion.start_helpers(self.job, &stderr);
+        self.watch.sample(
+            helpers
+                .iter()
+                .filter_map(|&pid| Process::read(pid))
+                .collect(),
+        );
+        self.helpers = helpers;
+        self.stop = inbox.try_iter().find_map(|input| match input {
+            Input::Stop(stop) => Some(stop),
+            Input::ChildEnded => None,
+        });
+        if self.stop.is_some() {
+            self.exit = Some(Exit::NeverStarted("it was stopped first".into()));
+            return;
+        }
+        let mut command = super::command(self.job, &self.job.program);
+        match command
+            .args(&self.job.args)
+            .envs(additions)
+            .stdout(stdout)
+            .stderr(stderr)
+            .spawn()
+        {
+            Ok(child) => self.pid = child.id().cast_signed(),
+            Err(error) => self.exit = Some(Exit::NeverStarted(error.to_string())),
+        }
+        if let Some(process) = Process::read(self.pid) {
+            self.handle = Handle::open(process.id);
+            self.spool.notify(&Notice::Started(process.id));
+        }
+    }
+
+    pub fn take_over(&mut self, takeover: Takeover) {
+        self.inherited = true;
+        self.pid = takeover.command.pid;
+        self.handle = Handle::open(takeover.command);
+        if takeover.interrupted {
+            self.enter(Stage::Interrupted, self.job.grace);
+        }
+        self.interrupt(Stop::MonitorDied);
+    }
+
+    /// Returns when the command has ended and nothing of it is left.
+    pub fn run(mut self, inbox: &Receiver<Input>) -> Outcome {
+        let mut next_tick = Instant::now() + TICK;
+        while self.exit.is_none() {
+            let patience = next_tick.saturating_duration_since(Instant::now());
+            if let Ok(Input::Stop(stop)) = inbox.recv_timeout(patience) {
+                self.interrupt(stop);
+            }
+            self.reap();
+            if self.exit.is_none() && Instant::now() >= next_tick {
+                self.tick();
+                next_tick = Instant::now() + TICK;
+            }
+        }
+        self.conclude()
+    }
+
+    fn tick(&mut self) {
+        let mut watched = self.family();
+        watched.retain(|process| process.id.pid == self.pid || self.job.is_worker(process));
+        self.watch.sample(watched);
+
+        let overdue =
+            |since: Option<Instant>| since.is_some_and(|it| it.elapsed() >= self.job.liveness);
+        let hung = overdue(self.companion.finished_at());
+        let frozen = self.watch.living().find(|(process, stuck_since)| {
+            overdue(*stuck_since) || overdue(self.companion.silent_since(process.id.pid))
+        });
+        if let Some(process) = frozen.map(|(process, _)| process.clone()) {
+            self.interrupt(Stop::Frozen {
+                name: process.name.clone(),
+                pid: process.id.pid,
+                time: self.job.liveness,
+            });
+            if process.id.pid != self.pid {
+                self.put_down(&process, true);
+            }
+        }
+        if hung && self.stage == Stage::Running {
+            // It has nothing left to save, so the grace period would be a wait for nothing.
+            self.interrupt(Stop::HungAfterFinishing(self.job.liveness));
+            self.enter(Stage::WorkersKilled, MOMENT);
+        }
+        if Instant::now() >= self.stage_ends {
+            self.escalate();
+        }
+    }
+
+    /// Sends the one SIGINT. A second would make the command exit without saving.
+    fn interrupt(&mut self, stop: Stop) {
+        if self.stage == Stage::Running {
+            self.spool.notify(&Notice::Stopping(stop.clone()));
+            self.signal(Signal::INT);
+            self.enter(Stage::Interrupted, self.job.grace);
+        }
+        self.signal(Signal::CONT);
+        self.stop.get_or_insert(stop);
+    }
+
+    fn escalate(&mut self) {
+        match self.stage {
+            Stage::Running => self.interrupt(Stop::Deadline(self.job.deadline)),
+            Stage::Interrupted => {
+                let workers = self.watch.living().map(|(process, _)| process.clone());
+                let workers: Vec<_> = workers
+                    .filter(|process| process.id.pid != self.pid)
+                    .collect();
+                workers
+                    .iter()
+                    .for_each(|worker| self.put_down(worker, false));
+                let time = if workers.is_empty() {
+                    Duration::ZERO
+                } else {
+                    self.job.grace.clamp(MOMENT, TIME_TO_SAVE)
+                };
+                self.enter(Stage::WorkersKilled, time);
+            }
+            Stage::WorkersKilled => {
+                // A Go program answers with its stacks on stderr.
+                self.signal(Signal::QUIT);
+                self.signal(Signal::CONT);
+                self.enter(Stage::Quit, MOMENT / 2);
+            }
+            Stage::Quit => {
+                self.signal(Signal::KILL);
+                let ended = self
+                    .handle
+                    .as_ref()
+                    .is_none_or(|it| it.ended_within(MOMENT));
+                self.reap();
+                if !ended {
+                    self.exit = Some(Exit::Unknown);
+                }
+            }
+        }
+    }
+
+    fn put_down(&mut self, worker: &Process, frozen: bool) {
+        self.watch.condemn(worker.id);
+        let stacks = (self.companion.stacks(worker))
+            .or_else(|| stacks::by_quitting(worker))
+            .unwrap_or_else(|| stacks::in_kernel(worker));
+        Handle::open(worker.id).inspect(|handle| handle.signal(Signal::KILL));
+        self.spool.notify(&Notice::Stuck {
+            process: worker.clone(),
+            frozen,
+            stacks,
+        });
+    }
+
+    /// Collects the children that have ended. Returns whether any are left.
+    fn reap(&mut self) -> bool {
+        if self.inherited
+            && self
+                .handle
+                .as_ref()
+                .is_none_or(|it| it.ended_within(Duration::ZERO))
+        {
+            self.exit = Some(self.handle.as_ref().map_or(Exit::Unknown, Handle::exit));
+        }
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => {
+                    let (pid, exit) = (
+                        pid.as_raw_pid(),
+                        ExitStatus::from_raw(status.as_raw()).into(),
+                    );
+                    self.watch.reaped(pid, &exit);
+                    if pid == self.pid {
+                        self.exit = Some(exit);
+                    }
+                }
+                left => return left.is_ok(),
+            }
+        }
+    }
+
+    fn conclude(mut self) -> Outcome {
+        self.watch.sample(Vec::new());
+        let mut lost_workers = self.watch.lost();
+        lost_workers.retain(|worker| worker.pid != self.pid);
+        let exit = self.exit.take().unwrap_or(Exit::Unknown);
+        let spare = self.job.spares_orphans && self.stop.is_none() && matches!(exit, Exit::Code(_));
+        let mut orphans = sweep::kill(|| {
+            // Having no child is proof, for a subreaper, of having no descendant.
+            let mut left = if self.reap() || self.inherited {
+                self.family()
+            } else {
+                Vec::new()
+            };
+            left.retain(|process| !spare || self.job.is_worker(process));
+            left
+        });
+        self.reap();
+        orphans.retain(|orphan| !self.helpers.contains(&orphan.id.pid));
+        let peak_bytes = self.watch.peak_bytes(self.pid);
+        Outcome {
+            command: Departed {
+                name: self.job.program_name(),
+                pid: self.pid,
+                exit,
+                peak_bytes,
+            },
+            stop: self.stop,
+            forced: self.stage == Stage::Quit,
+            lost_workers,
+            orphans,
+        }
+    }
+
+    fn family(&self) -> Vec<Process> {
+        match self.inherited {
+            true => sweep::marked(&self.job.mark),
+            false => tree::descendants(tree::own_pid()),
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.handle.iter().for_each(|handle| handle.signal(signal));
+    }
+
+    fn enter(&mut self, stage: Stage, time: Duration) {
+        self.stage = stage;
+        self.stage_ends = Instant::now() + time;
+    }
+}

@@ -1,0 +1,269 @@
+//! The daemon's end of a monitor: starts it, relays its events, and replaces it if it is killed.
+
+use std::{
+    ffi::OsString,
+    io,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use bytes::{Buf, BytesMut};
+use serde::Serialize;
+use tokio::io::AsyncWriteExt;
+use tokio_stream::StreamExt;
+use tokio_util::{
+    codec::{FramedRead, LengthDelimitedCodec},
+    sync::CancellationToken,
+};
+
+use super::{
+    job::{Departed, Exit, Job, Notice, Outcome, Stop, Stream},
+    monitor, sweep,
+    wire::{self, Assignment, Takeover, tag},
+};
+
+/// A monitor that dies again and again is given up on, and its command is killed.
+const MAX_TAKEOVERS: u32 = 2;
+
+/// How long a monitor that has reported may take to exit.
+const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+
+pub enum Event {
+    /// A line without its newline. Of an overlong one, `cut` is set and this is the start.
+    Line {
+        stream: Stream,
+        text: BytesMut,
+        cut: bool,
+    },
+    /// The next bytes of a stdout that is captured.
+    Captured(BytesMut),
+    Notice(Notice),
+    /// What the monitor's companion could not store. It comes just before the end.
+    PartingGift(BytesMut),
+    /// The last event.
+    Ended(Outcome),
+}
+
+/// A running command. Dropping it has the same effect on the command as the daemon's death.
+pub struct Supervised<'a, Extra> {
+    assignment: Assignment<Extra>,
+    environment: &'a [(OsString, OsString)],
+    /// The read ends of stdout and stderr. The daemon never reads them; holding them spares the
+    /// command a SIGPIPE if its monitor dies.
+    pipes: [OwnedFd; 2],
+    locks: Vec<BorrowedFd<'a>>,
+    link: Link,
+    takeovers: u32,
+    cancelled: bool,
+    lingers: bool,
+}
+
+struct Link {
+    pid: i32,
+    frames: FramedRead<tokio::net::UnixStream, LengthDelimitedCodec>,
+}
+
+impl<'a, Extra: Serialize> Supervised<'a, Extra> {
+    /// Starts the job. The monitor shares `locks`, so they hold until the command is over even if
+    /// the daemon dies. `extra` is for its [`monitor::Companion`].
+    pub async fn start(
+        job: Job,
+        extra: Extra,
+        environment: &'a [(OsString, OsString)],
+        locks: Vec<BorrowedFd<'a>>,
+    ) -> io::Result<Self> {
+        let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
+        let pipes = [stdout.into(), stderr.into()];
+        let assignment = Assignment {
+            job,
+            extra,
+            takeover: None,
+        };
+        let passed = [&[stdout_writer.as_fd(), stderr_writer.as_fd()], &locks[..]].concat();
+        let link = Link::open(&assignment, environment, &pipes, &passed).await?;
+        Ok(Self {
+            assignment,
+            environment,
+            pipes,
+            locks,
+            link,
+            takeovers: 0,
+            cancelled: false,
+            lingers: false,
+        })
+    }
+
+    /// The monitor's pid. The command and all that it starts are its descendants.
+    pub fn monitor(&self) -> i32 {
+        self.link.pid
+    }
+
+    /// The next event. When `cancel` fires, the command is asked to stop and the events go on.
+    pub async fn next(&mut self, cancel: &CancellationToken) -> Event {
+        let mut cut = false;
+        loop {
+            let frame = tokio::select! {
+                biased;
+                () = cancel.cancelled(), if !self.cancelled => {
+                    self.cancelled = true;
+                    // If the monitor is dead, the next read says so.
+                    let _ = self.link.frames.get_mut().write_all(b"\n").await;
+                    continue;
+                }
+                frame = self.link.frames.next() => frame,
+            };
+            let Some(Ok(mut payload)) = frame else {
+                match self.replace_monitor().await {
+                    Ok(()) => continue,
+                    Err(_) => return Event::Ended(self.give_up().await),
+                }
+            };
+            match payload.get_u8() {
+                tag::NEXT_IS_CUT => cut = true,
+                tag::STDOUT_LINE => {
+                    return Event::Line {
+                        stream: Stream::Stdout,
+                        text: payload,
+                        cut,
+                    };
+                }
+                tag::STDERR_LINE => {
+                    return Event::Line {
+                        stream: Stream::Stderr,
+                        text: payload,
+                        cut,
+                    };
+                }
+                tag::CAPTURED => return Event::Captured(payload),
+                tag::PARTING_GIFT => {
+                    self.lingers = true;
+                    return Event::PartingGift(payload);
+                }
+                tag::NOTICE => return Event::Notice(self.note(decode(&payload))),
+                _ => return Event::Ended(self.conclude(decode(&payload)).await),
+            }
+        }
+    }
+
+    /// Keeps what a second monitor would need to know.
+    fn note(&mut self, notice: Notice) -> Notice {
+        match (&notice, &mut self.assignment.takeover) {
+            (Notice::Started(command), takeover) => {
+                *takeover = Some(Takeover {
+                    command: *command,
+                    interrupted: false,
+                });
+            }
+            (Notice::Stopping(_), Some(takeover)) => takeover.interrupted = true,
+            _ => {}
+        }
+        notice
+    }
+
+    async fn replace_monitor(&mut self) -> io::Result<()> {
+        self.takeovers += 1;
+        if self.assignment.takeover.is_none() || self.takeovers > MAX_TAKEOVERS {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        self.link =
+            Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await?;
+        Ok(())
+    }
+
+    async fn conclude(&mut self, mut outcome: Outcome) -> Outcome {
+        if !self.lingers {
+            let _ = tokio::time::timeout(EXIT_PATIENCE, self.link.frames.next()).await;
+        }
+        if self.takeovers > 0 {
+            outcome.orphans.extend(self.sweep().await);
+        }
+        outcome
+    }
+
+    async fn give_up(&self) -> Outcome {
+        let pid = self
+            .assignment
+            .takeover
+            .map_or(0, |takeover| takeover.command.pid);
+        let name = self.assignment.job.program_name();
+        Outcome {
+            command: Departed {
+                name,
+                pid,
+                exit: Exit::Unknown,
+                peak_bytes: 0,
+            },
+            stop: Some(Stop::MonitorDied),
+            forced: true,
+            lost_workers: Vec::new(),
+            orphans: self.sweep().await,
+        }
+    }
+
+    /// Kills what a dead monitor's command left.
+    async fn sweep(&self) -> Vec<super::tree::Process> {
+        let Assignment { job, takeover, .. } = &self.assignment;
+        let mark = job.mark.clone();
+        // Where orphans are spared, a stray may be one of those.
+        let born = takeover
+            .filter(|_| !job.spares_orphans)
+            .map(|it| it.command.started);
+        let find = move || {
+            [
+                sweep::marked(&mark),
+                born.map(sweep::strays).unwrap_or_default(),
+            ]
+            .concat()
+        };
+        tokio::task::spawn_blocking(|| sweep::kill(find))
+            .await
+            .unwrap_or_default()
+    }
+}
+
+impl Link {
+    async fn open(
+        assignment: &Assignment<impl Serialize>,
+        environment: &[(OsString, OsString)],
+        pipes: &[OwnedFd; 2],
+        others: &[BorrowedFd<'_>],
+    ) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        wire::send_descriptors(
+            &ours,
+            &[&[pipes[0].as_fd(), pipes[1].as_fd()], others].concat(),
+        )?;
+        // This name runs the daemon's own build even after an upgrade has replaced the file. The
+        // child is left to the reaper.
+        let pid = Command::new("/proc/self/exe")
+            .arg0(env!("CARGO_PKG_NAME"))
+            .arg(monitor::ARGUMENT)
+            .env_clear()
+            .envs(environment.iter().map(|(name, value)| (name, value)))
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?
+            .id();
+        ours.set_nonblocking(true)?;
+        let mut socket = tokio::net::UnixStream::from_std(ours)?;
+        let mut line = serde_json::to_vec(assignment)?;
+        line.push(b'\n');
+        socket.write_all(&line).await?;
+        let codec = LengthDelimitedCodec::builder()
+            .max_frame_length(usize::MAX)
+            .new_codec();
+        Ok(Self {
+            pid: pid.cast_signed(),
+            frames: FramedRead::new(socket, codec),
+        })
+    }
+}
+
+fn decode<T: serde::de::DeserializeOwned>(payload: &[u8]) -> T {
+    serde_json::from_slice(payload).expect("the monitor is this same program")
+}

@@ -1,0 +1,147 @@
+//! Reads processes and their family ties from `/proc`.
+
+use std::{
+    collections::HashMap,
+    fmt,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use procfs::{Current, process as proc};
+use serde::{Deserialize, Serialize};
+
+/// Names one process for as long as the machine is up. A pid alone may come to name another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: i32,
+    /// Clock ticks after boot.
+    pub started: u64,
+}
+
+/// A process at one moment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub id: Identity,
+    pub parent: i32,
+    pub session: i32,
+    /// The program's file name. Arguments are left out, as they may hold secrets.
+    pub name: String,
+    pub state: char,
+    pub cpu_ticks: u64,
+    pub resident_bytes: u64,
+    pub peak_bytes: u64,
+}
+
+impl Process {
+    pub fn read(pid: i32) -> Option<Self> {
+        let process = proc::Process::new(pid).ok()?;
+        let stat = process.stat().ok()?;
+        let peak_kib = process.status().ok().and_then(|status| status.vmhwm);
+        // `comm` is cut to 15 bytes, too few to tell programs with a common prefix apart.
+        let program = process.exe().ok().and_then(|path| {
+            let name = path.file_name()?.to_string_lossy();
+            Some(name.trim_end_matches(" (deleted)").to_owned())
+        });
+        // The leader of a dying process is a zombie while its other threads still run.
+        let dying = stat.state == 'Z' && stat.num_threads > 1;
+        Some(Self {
+            id: Identity {
+                pid,
+                started: stat.starttime,
+            },
+            parent: stat.ppid,
+            session: stat.session,
+            name: program
+                .filter(|name| name.starts_with(&stat.comm))
+                .unwrap_or(stat.comm),
+            state: if dying { 'R' } else { stat.state },
+            cpu_ticks: stat.utime + stat.stime,
+            resident_bytes: stat.rss * procfs::page_size(),
+            peak_bytes: peak_kib.unwrap_or(0) * 1024,
+        })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !matches!(self.state, 'Z' | 'X')
+    }
+
+    /// Whether it is stopped, in the cgroup freezer, or waiting in the kernel without interruption.
+    pub fn cannot_run(&self) -> bool {
+        let waits_in = || std::fs::read_to_string(self.entry("wchan")).unwrap_or_default();
+        matches!(self.state, 'T' | 't' | 'D') || waits_in().contains("freezer")
+    }
+
+    pub fn age(&self) -> Duration {
+        let uptime = procfs::Uptime::current().map_or(0.0, |uptime| uptime.uptime);
+        let started = self.id.started / procfs::ticks_per_second();
+        Duration::from_secs((uptime as u64).saturating_sub(started))
+    }
+
+    pub fn working_directory(&self) -> Option<PathBuf> {
+        std::fs::read_link(self.entry("cwd")).ok()
+    }
+
+    /// The path of one of its files in `/proc`.
+    pub(super) fn entry(&self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.id.pid).into()
+    }
+}
+
+impl fmt::Display for Process {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (pid {})", self.name, self.id.pid)
+    }
+}
+
+/// Every process that this user can see.
+pub fn all() -> Vec<Process> {
+    let visible = proc::all_processes().into_iter().flatten().flatten();
+    visible
+        .filter_map(|process| Process::read(process.pid))
+        .collect()
+}
+
+/// The descendants of a process, parents before their children.
+pub fn descendants(root: i32) -> Vec<Process> {
+    // Few kernels lack the lists of children; without them, every process has to be read.
+    let listed = Path::new("/proc/thread-self/children").exists();
+    let mut by_parent: HashMap<i32, Vec<Process>> = HashMap::new();
+    for process in if listed { Vec::new() } else { all() } {
+        by_parent.entry(process.parent).or_default().push(process);
+    }
+    let (mut found, mut unvisited) = (Vec::new(), vec![root]);
+    while let Some(parent) = unvisited.pop() {
+        let children = by_parent
+            .remove(&parent)
+            .unwrap_or_else(|| listed_children(parent));
+        unvisited.extend(children.iter().map(|child| child.id.pid));
+        found.extend(children);
+    }
+    found
+}
+
+fn listed_children(parent: i32) -> Vec<Process> {
+    let threads = proc::Process::new(parent).and_then(|process| process.tasks());
+    (threads.into_iter().flatten().flatten())
+        .flat_map(|thread| thread.children().unwrap_or_default())
+        .filter_map(|pid| Process::read(pid.cast_signed()))
+        // The pid may have gone to a stranger since it was listed.
+        .filter(|child| child.parent == parent)
+        .collect()
+}
+
+/// The processes that run a program file, whatever name they know it by.
+pub fn running(program: &Path) -> Vec<Process> {
+    let inode = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    let Some(wanted) = inode(program) else {
+        return Vec::new();
+    };
+    let mut processes = all();
+    processes.retain(|process| inode(&process.entry("exe")) == Some(wanted));
+    processes
+}
+
+pub(super) fn own_pid() -> i32 {
+    std::process::id().cast_signed()
+}

@@ -1,0 +1,86 @@
+//! The socket between the daemon and a monitor. Both ends are the same build of this program.
+//!
+//! The daemon sends the descriptors, one line of JSON, and later at most one byte, which cancels.
+//! The monitor sends frames: a big-endian length, a tag and a payload.
+
+use std::{
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::{
+        fd::{BorrowedFd, OwnedFd},
+        unix::net::UnixStream,
+    },
+};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{job::Job, tree::Identity};
+
+/// The kernel's limit for one message.
+const MAX_DESCRIPTORS: usize = 253;
+
+#[derive(Serialize, Deserialize)]
+pub struct Assignment<Extra> {
+    pub job: Job,
+    pub extra: Extra,
+    /// Set for a monitor that replaces a dead one.
+    pub takeover: Option<Takeover>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Takeover {
+    pub command: Identity,
+    pub interrupted: bool,
+}
+
+pub mod tag {
+    pub const STDOUT_LINE: u8 = 0;
+    pub const STDERR_LINE: u8 = 1;
+    /// Comes before a line of which only the start is sent.
+    pub const NEXT_IS_CUT: u8 = 2;
+    pub const CAPTURED: u8 = 3;
+    pub const NOTICE: u8 = 4;
+    pub const PARTING_GIFT: u8 = 5;
+    pub const OUTCOME: u8 = 6;
+}
+
+pub fn append_frame(frames: &mut Vec<u8>, tag: u8, payload: &[u8]) {
+    frames.extend_from_slice(&(payload.len() as u32 + 1).to_be_bytes());
+    frames.push(tag);
+    frames.extend_from_slice(payload);
+}
+
+pub fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
+        return Err(io::Error::other("too many locks to hand to a monitor"));
+    }
+    sendmsg(
+        socket,
+        &[IoSlice::new(&[0])],
+        &mut control,
+        SendFlags::NOSIGNAL,
+    )?;
+    Ok(())
+}
+
+pub fn receive_descriptors(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut [0])],
+        &mut control,
+        RecvFlags::CMSG_CLOEXEC,
+    )?;
+    let descriptors = control.drain().flat_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(descriptors) => descriptors.collect(),
+        _ => Vec::new(),
+    });
+    Ok(descriptors.collect())
+}
