@@ -108,7 +108,7 @@ pub fn without_bom(content: &[u8]) -> &[u8] {
 
 /// A name for a unix socket that fits `sockaddr_un` however long the socket's real path is.
 ///
-/// It is valid in this process only, for as long as this value lives.
+/// It is valid in this process only, for as long as this value lives, so pass it by reference.
 #[derive(Debug)]
 pub struct SocketPath {
     short: PathBuf,

@@ -1,0 +1,100 @@
+//! The directories of one session.
+
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
+
+use super::{DataDir, Lock, file_name};
+use crate::fs;
+
+/// Providers put sockets in `TMPDIR`, and a socket's path is limited to about 100 bytes.
+const LONGEST_TMPDIR: usize = 80;
+
+/// Locked for as long as the session or any of its monitors lives.
+///
+/// It is removed by [`Self::remove`] and never by a destructor, as it may hold the only state.
+#[derive(Debug)]
+pub struct SessionDir {
+    pub id: String,
+    /// The unpacked template, where the engine runs.
+    pub template: PathBuf,
+    /// Our own files, which a template's `fileset` or `archive_file` must not pick up.
+    pub private: PathBuf,
+    pub lock: Lock,
+    tmp: PathBuf,
+}
+
+impl SessionDir {
+    pub fn create(data: &DataDir, id: &str) -> io::Result<Self> {
+        let dir = Self::at(data, id, Lock::new_dir(&data.sessions().join(id))?);
+        fs::create_private_dir(&dir.template)?;
+        Ok(dir)
+    }
+
+    /// The directories of sessions whose daemon and monitors are all gone.
+    pub fn abandoned(data: &DataDir) -> io::Result<Vec<Self>> {
+        let mut found = Vec::new();
+        for path in fs::children(&data.sessions())? {
+            found.extend(
+                Lock::exclusive(&path)?.map(|lock| Self::at(data, &file_name(&path), lock)),
+            );
+        }
+        Ok(found)
+    }
+
+    pub fn exists(data: &DataDir, id: &str) -> bool {
+        data.sessions().join(id).exists()
+    }
+
+    /// Makes the session's `TMPDIR`, and returns a short enough name for it.
+    pub fn create_tmp(&self) -> io::Result<PathBuf> {
+        let tmp = self.tmp.clone();
+        fs::create_private_dir(&tmp)?;
+        let fits = |path: &Path| path.as_os_str().len() <= LONGEST_TMPDIR;
+        if fits(&tmp) {
+            return Ok(tmp);
+        }
+        let name = format!("provisionerd-{}", self.id);
+        let places = [env::temp_dir(), "/tmp".into(), "/dev/shm".into()];
+        for alias in places
+            .map(|place| place.join(&name))
+            .into_iter()
+            .filter(|alias| fits(alias))
+        {
+            // Noted first, so that a crash cannot leave an alias that nobody knows of.
+            fs::remove_all(&self.alias_note())?;
+            fs_err::os::unix::fs::symlink(&alias, self.alias_note())?;
+            if fs_err::os::unix::fs::symlink(&tmp, &alias).is_ok() {
+                return Ok(alias);
+            }
+        }
+        Err(io::Error::other(
+            "the data directory's path is too long for a socket, and /tmp is not writable",
+        ))
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        if let Ok(alias) = fs_err::read_link(self.alias_note()) {
+            let _ = fs_err::remove_file(alias);
+        }
+        // The private directory goes last, as it is how leftovers are found.
+        [&self.tmp, &self.template, &self.private]
+            .into_iter()
+            .try_for_each(|dir| fs::remove_all(dir))
+    }
+
+    fn at(data: &DataDir, id: &str, lock: Lock) -> Self {
+        Self {
+            id: id.into(),
+            template: data.template_of(id),
+            private: data.sessions().join(id),
+            lock,
+            tmp: data.0.join("tmp").join(id.rsplit('-').next().unwrap_or(id)),
+        }
+    }
+
+    fn alias_note(&self) -> PathBuf {
+        self.private.join("tmp-alias")
+    }
+}
