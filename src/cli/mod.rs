@@ -25,6 +25,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+use crate::process;
+
 /// Runs Terraform or OpenTofu for a control plane.
 #[derive(Debug, Parser)]
 #[command(name = "provisionerd", version)]
@@ -63,7 +65,14 @@ enum Command {
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let args: Vec<_> = std::env::args_os().collect();
+    if args
+        .get(1)
+        .is_some_and(|first| first == process::monitor::ARGUMENT)
+    {
+        return crate::engine::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let outcome = match Command::parse_from(args) {
         Command::Serve(args) => serve::run(args),
         Command::Connect(args) => connect::run(args),
         Command::Parse(args) => parse::run(args),

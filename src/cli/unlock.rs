@@ -1,10 +1,61 @@
-//! `unlock`.
+//! `unlock`: releases a backend's stale state lock, by its id.
 
-use super::failure::Failure;
+use serde_json::json;
+
+use super::{
+    build::TemplateArg,
+    failure::Failure,
+    remote::ServerFlags,
+    render::{self, Output},
+    session_flags::SessionFlags,
+};
+use crate::{client::Client, proto::admin::UnlockRequest};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(mut_args(|flag| { let ours = flag.get_help_heading().is_none(); flag.hide_short_help(!ours) }))]
+pub struct Args {
+    #[command(flatten)]
+    template: TemplateArg,
 
-pub fn run(_: Args) -> Result<(), Failure> {
-    Err(Failure::usage("not written yet"))
+    /// The lock's id, from the error of the build that met it. Be sure that its holder is gone
+    #[arg(long, env = "PROVISIONERD_ID", value_name = "ID")]
+    id: String,
+
+    /// A variable that the backend's settings refer to (repeatable)
+    #[arg(long, env = "PROVISIONERD_VAR", hide_env_values = true, value_name = "NAME=VALUE", value_parser = assignment)]
+    var: Vec<(String, String)>,
+
+    #[command(flatten)]
+    output: Output,
+
+    #[command(flatten)]
+    server: ServerFlags,
+
+    #[command(flatten)]
+    session: SessionFlags,
+}
+
+pub fn run(args: Args) -> Result<(), Failure> {
+    let request = UnlockRequest {
+        template_source_archive: args
+            .template
+            .archive(&Vec::from_iter(args.session.data.path()))?
+            .into(),
+        lock_id: args.id.clone(),
+        variables: args.var.iter().cloned().collect(),
+    };
+    let release = async |client: &Client| {
+        Ok(client
+            .admin(async |admin| admin.unlock(request).await)
+            .await?)
+    };
+    super::block_on(args.server.with_daemon(&args.session, release))?;
+    render::note(&format!("Released lock {}.", args.id));
+    args.output
+        .print(|| json!({ "released": args.id }), String::new)
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
+    Ok((name.into(), value.into()))
 }

@@ -1,8 +1,15 @@
-//! The Admin service.
+//! `provisionerd.admin.v1.Admin`.
+
+use std::collections::BTreeMap;
 
 use tonic::{Request, Response, Status};
 
-use crate::{proto::admin::*, session::Sessions};
+use crate::{
+    proto::{Config, VariableValue, admin::*, request},
+    session::{RecordError, Sessions},
+};
+
+type Reply<T> = Result<Response<T>, Status>;
 
 pub struct AdminService(Sessions);
 
@@ -14,40 +21,86 @@ impl AdminService {
 
 #[tonic::async_trait]
 impl admin_server::Admin for AdminService {
-    async fn list_sessions(
-        &self,
-        _: Request<ListSessionsRequest>,
-    ) -> Result<Response<ListSessionsResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+    async fn list_sessions(&self, _: Request<ListSessionsRequest>) -> Reply<ListSessionsResponse> {
+        Ok(Response::new(ListSessionsResponse {
+            sessions: self.0.list(),
+        }))
     }
+
     async fn cancel_session(
         &self,
-        _: Request<CancelSessionRequest>,
-    ) -> Result<Response<CancelSessionResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+        request: Request<CancelSessionRequest>,
+    ) -> Reply<CancelSessionResponse> {
+        let id = &request.get_ref().id;
+        self.0
+            .cancel(id)
+            .then(|| Response::new(CancelSessionResponse {}))
+            .ok_or_else(|| no_session(id))
     }
+
     async fn dump_session(
         &self,
-        _: Request<DumpSessionRequest>,
-    ) -> Result<Response<DumpSessionResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+        request: Request<DumpSessionRequest>,
+    ) -> Reply<DumpSessionResponse> {
+        let id = &request.get_ref().id;
+        self.0
+            .dump(id)
+            .await
+            .map(Response::new)
+            .ok_or_else(|| no_session(id))
     }
-    async fn list_records(
-        &self,
-        _: Request<ListRecordsRequest>,
-    ) -> Result<Response<ListRecordsResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+
+    async fn list_records(&self, _: Request<ListRecordsRequest>) -> Reply<ListRecordsResponse> {
+        let records = self.0.list_records().map_err(RecordError::from)?;
+        Ok(Response::new(ListRecordsResponse { records }))
     }
-    async fn get_record(
-        &self,
-        _: Request<GetRecordRequest>,
-    ) -> Result<Response<GetRecordResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+
+    async fn get_record(&self, request: Request<GetRecordRequest>) -> Reply<GetRecordResponse> {
+        let (record, state) = self.0.get_record(&request.get_ref().id)?;
+        Ok(Response::new(GetRecordResponse {
+            record: Some(record),
+            state,
+        }))
     }
-    async fn drop_record(
-        &self,
-        _: Request<DropRecordRequest>,
-    ) -> Result<Response<DropRecordResponse>, Status> {
-        Err(Status::unimplemented("not written yet"))
+
+    async fn drop_record(&self, request: Request<DropRecordRequest>) -> Reply<DropRecordResponse> {
+        self.0.drop_record(&request.get_ref().id)?;
+        Ok(Response::new(DropRecordResponse {}))
+    }
+
+    async fn unlock(&self, request: Request<UnlockRequest>) -> Reply<UnlockResponse> {
+        let UnlockRequest {
+            template_source_archive,
+            lock_id,
+            variables,
+        } = request.into_inner();
+        let variables = variables.into_iter().map(|(name, value)| VariableValue {
+            name,
+            value,
+            sensitive: false,
+        });
+        let (mut requests, mut events) = self.0.open(&BTreeMap::new())?;
+        requests.send(request::Type::Config(Config {
+            template_source_archive,
+            ..Config::default()
+        }));
+        requests.unlock(lock_id, variables.collect());
+        requests.close();
+        while events.next().await.transpose()?.is_some() {}
+        Ok(Response::new(UnlockResponse {}))
+    }
+}
+
+fn no_session(id: &str) -> Status {
+    Status::not_found(format!("there is no session {id:?}"))
+}
+
+impl From<RecordError> for Status {
+    fn from(error: RecordError) -> Self {
+        match error {
+            RecordError::NotFound(_) => Self::not_found(error.to_string()),
+            RecordError::Running(_) => Self::failed_precondition(error.to_string()),
+            RecordError::Io(_) => Self::internal(error.to_string()),
+        }
     }
 }

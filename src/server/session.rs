@@ -1,10 +1,48 @@
-//! The Session service.
+//! `provisioner.Provisioner/Session`: carries one session's requests and events over gRPC.
 
-use tonic::{Request, Response, Status, Streaming};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use crate::{proto, session::Sessions};
+use futures_util::stream::{self, BoxStream};
+use http_body_util::BodyExt;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::{Code, Request, Response, Status, Streaming, body::Body};
+
+use crate::{
+    proto::{self, provisioner_server::Provisioner, response},
+    resources,
+    session::{Events, Refused, Requests, SessionError, Sessions},
+};
+
+/// A Plan's result that is larger sends its module files ahead, in chunks.
+const INLINE_LIMIT: usize = 4 << 20;
+
+/// Some clients that give up on a call close their side first and reset it a moment later.
+const RESET_LAG: Duration = Duration::from_millis(5);
 
 pub struct SessionService(Sessions);
+
+/// Set when the request's body ends in an error. tonic reports a reset as a clean end, and the
+/// difference decides whether a result counts as delivered.
+#[derive(Clone, Default)]
+struct Broken(Arc<AtomicBool>);
+
+pub fn watch_reset(mut request: http::Request<Body>) -> http::Request<Body> {
+    let broken = Broken::default();
+    request.extensions_mut().insert(broken.clone());
+    request.map(|body| {
+        Body::new(body.map_err(move |error| {
+            broken.0.store(true, Ordering::Relaxed);
+            error
+        }))
+    })
+}
 
 impl SessionService {
     pub fn new(sessions: Sessions) -> Self {
@@ -12,18 +50,151 @@ impl SessionService {
     }
 }
 
-pub fn watch_reset(request: http::Request<tonic::body::Body>) -> http::Request<tonic::body::Body> {
-    request
-}
-
 #[tonic::async_trait]
-impl proto::provisioner_server::Provisioner for SessionService {
-    type SessionStream = tokio_stream::Empty<Result<proto::Response, Status>>;
+impl Provisioner for SessionService {
+    type SessionStream = BoxStream<'static, Result<proto::Response, Status>>;
 
     async fn session(
         &self,
-        _: Request<Streaming<proto::Request>>,
+        request: Request<Streaming<proto::Request>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
-        Err(Status::unimplemented("not written yet"))
+        let trace_context: BTreeMap<_, _> = ["traceparent", "tracestate", "baggage"]
+            .into_iter()
+            .filter_map(|name| {
+                Some((
+                    name.to_owned(),
+                    request.metadata().get(name)?.to_str().ok()?.to_owned(),
+                ))
+            })
+            .collect();
+        let (requests, events) = self.0.open(&trace_context)?;
+        let broken = request.extensions().get().cloned().unwrap_or_default();
+        let unreadable = Arc::default();
+        let receiver = tokio::spawn(receive(
+            request.into_inner(),
+            broken,
+            requests,
+            Arc::clone(&unreadable),
+        ));
+        let call = Call {
+            events,
+            ready: VecDeque::new(),
+            unreadable,
+            _receiver: AbortOnDropHandle::new(receiver),
+        };
+        Ok(Response::new(Box::pin(stream::unfold(call, Call::next))))
+    }
+}
+
+async fn receive(
+    mut inbound: Streaming<proto::Request>,
+    broken: Broken,
+    mut requests: Requests,
+    unreadable: Arc<OnceLock<Status>>,
+) {
+    loop {
+        match inbound.message().await {
+            Ok(Some(request)) => requests.send(request.r#type),
+            Ok(None) if broken.0.load(Ordering::Relaxed) => return,
+            Ok(None) => return requests.close(),
+            Err(status) => {
+                unreadable.get_or_init(|| explain(status));
+                return;
+            }
+        }
+    }
+}
+
+fn explain(status: Status) -> Status {
+    match status.code() {
+        Code::OutOfRange => {
+            Status::resource_exhausted(format!("{}; see --max-message-size", status.message()))
+        }
+        _ => status,
+    }
+}
+
+/// The sending side of a call. Dropping it cancels the session.
+struct Call {
+    events: Events,
+    ready: VecDeque<response::Type>,
+    /// Why a request could not be read.
+    unreadable: Arc<OnceLock<Status>>,
+    _receiver: AbortOnDropHandle<()>,
+}
+
+impl Call {
+    async fn next(mut self) -> Option<(Result<proto::Response, Status>, Self)> {
+        if self.ready.is_empty() {
+            match self.events.next().await {
+                Some(Ok(response)) => self.prepare(response),
+                Some(Err(error)) => {
+                    return Some((
+                        Err(self
+                            .unreadable
+                            .get()
+                            .cloned()
+                            .unwrap_or_else(|| error.into())),
+                        self,
+                    ));
+                }
+                None => {
+                    if self.events.would_confirm() {
+                        tokio::time::sleep(RESET_LAG).await;
+                    }
+                    self.events.finish();
+                    return None;
+                }
+            }
+        }
+        Some((
+            Ok(proto::Response {
+                r#type: self.ready.pop_front(),
+            }),
+            self,
+        ))
+    }
+
+    fn prepare(&mut self, mut response: response::Type) {
+        let is_large =
+            matches!(response, response::Type::Plan(_)) && response.encoded_len() > INLINE_LIMIT;
+        if let response::Type::Plan(plan) = &mut response
+            && is_large
+            && !plan.module_files.is_empty()
+        {
+            let (upload, pieces) = resources::chunks(&std::mem::take(&mut plan.module_files));
+            plan.module_files_hash = upload.data_hash.clone();
+            self.ready.push_back(response::Type::DataUpload(upload));
+            self.ready
+                .extend(pieces.into_iter().map(response::Type::ChunkPiece));
+        }
+        self.ready.push_back(response);
+    }
+}
+
+impl From<Refused> for Status {
+    fn from(refused: Refused) -> Self {
+        match refused {
+            Refused::Busy => Self::resource_exhausted(refused.to_string()),
+            Refused::Draining => Self::unavailable(refused.to_string()),
+        }
+    }
+}
+
+impl From<SessionError> for Status {
+    fn from(error: SessionError) -> Self {
+        use SessionError::*;
+        let code = match &error {
+            ConfigNeeded | SecondConfig | EmptyRequest => Code::InvalidArgument,
+            Archive(error) if error.is_io() => Code::Internal,
+            Archive(_) => Code::InvalidArgument,
+            PlanNeeded | Unlock(_) => Code::FailedPrecondition,
+            TooFarAhead(_) | QueueTooLarge => Code::ResourceExhausted,
+            Idle(_) => Code::DeadlineExceeded,
+            CancelledInQueue | CancelledByOperator | Disconnected => Code::Cancelled,
+            ShuttingDown => Code::Unavailable,
+            Panicked => Code::Internal,
+        };
+        Self::new(code, error.to_string())
     }
 }

@@ -1,41 +1,145 @@
-//! Sessions.
+//! Sessions: admission, the order of their steps, whose state they use, and recovery.
+//!
+//! Each session is a task that this module owns. A front end holds only [`Requests`] and
+//! [`Events`]; dropping them asks the session to stop, and aborts nothing.
 
-use std::{io, path::PathBuf};
+mod actor;
+mod admission;
+mod backlog;
+mod error;
+mod handle;
+mod healing;
+mod inspect;
+mod janitor;
+mod lineage;
+mod outbox;
+mod recovery;
 
-use crate::telemetry::Metrics;
+use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
+
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+pub use admission::{Load, Refused};
+pub use error::SessionError;
+pub use handle::{Events, Requests};
+pub use healing::Healing;
+pub use recovery::RecordError;
+
+use self::{actor::Actor, admission::Admission};
+use crate::{
+    engine::{self, Runner, blocking},
+    process,
+    telemetry::{Metrics, trace},
+    workdir::{Arrival, DataDir, Records},
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub data_dir: PathBuf,
     pub max_sessions: usize,
+    pub max_queued: usize,
+    /// For the messages of all queued sessions together.
+    pub max_queued_bytes: u64,
+    pub idle_timeout: Duration,
+    pub lock_timeout: Duration,
+    pub heartbeat_interval: Duration,
+    pub healing: Healing,
+    /// How long a result is kept that was sent but never confirmed.
+    pub unconfirmed_ttl: Duration,
+    pub cache_max_bytes: u64,
+    pub cache_max_age: Duration,
+    pub engine: engine::Settings,
 }
 
-/// How many sessions there are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Load {
-    pub running: usize,
-    pub queued: usize,
-}
-
+/// Every session of this process.
 #[derive(Clone)]
-pub struct Sessions {}
+pub struct Sessions {
+    shared: Arc<Shared>,
+    _chores: Arc<[AbortOnDropHandle<()>; 2]>,
+}
+
+struct Shared {
+    settings: Settings,
+    runner: Arc<Runner>,
+    records: Records,
+    admission: Admission,
+}
 
 impl Sessions {
     /// Opens the data directory and settles what earlier runs left in it.
-    pub async fn start(_: Settings, _: Metrics) -> io::Result<Self> {
-        Ok(Self {})
+    ///
+    /// From now on this process reaps all its children, so nothing else in it may wait for one.
+    pub async fn start(settings: Settings, metrics: Metrics) -> io::Result<Self> {
+        let reaper = process::adopt_orphans()?;
+        let data = DataDir::open(&settings.data_dir)?;
+        let shared = Arc::new(Shared {
+            admission: Admission::new(&settings, metrics.clone()),
+            records: Records::new(data.clone()),
+            runner: Arc::new(Runner::new(settings.engine.clone(), data, metrics)?),
+            settings,
+        });
+        blocking(|| janitor::sweep(&shared));
+        let chores = [
+            tokio::spawn(reaper),
+            tokio::spawn(janitor::run(Arc::clone(&shared))),
+        ];
+        Ok(Self {
+            shared,
+            _chores: Arc::new(chores.map(AbortOnDropHandle::new)),
+        })
     }
 
-    /// Refuses new sessions from now on.
-    pub fn close(&self) {}
+    /// Starts a session. `trace_context` holds the caller's `traceparent` and the like, if any.
+    pub fn open(
+        &self,
+        trace_context: &BTreeMap<String, String>,
+    ) -> Result<(Requests, Events), Refused> {
+        let (session, requests, events, inbox) = handle::create(&self.shared);
+        let ticket = self.shared.admission.admit(&session)?;
+        // On a full disk there is no arrival, and no session either: making its directory fails.
+        *lock(&session.arrival) =
+            Arrival::register(&self.shared.runner.data, &session.id, session.opened).ok();
+        let span = tracing::info_span!(
+            parent: None,
+            "session",
+            session = session.id,
+            workspace_id = tracing::field::Empty,
+            build_id = tracing::field::Empty,
+        );
+        trace::continue_from(&span, trace_context);
+        tokio::spawn(Actor::run(self.clone(), session, inbox, ticket).instrument(span));
+        Ok((requests, events))
+    }
+
+    /// Refuses new sessions from now on, and sends the queued ones away.
+    pub fn close(&self) {
+        self.shared.admission.close();
+    }
 
     /// Interrupts every session and ends it once its running request has been answered.
-    pub fn cancel_all(&self) {}
+    pub fn cancel_all(&self) {
+        for session in self.shared.admission.sessions() {
+            session.end(SessionError::ShuttingDown);
+        }
+    }
 
     /// Waits until the daemon is closed and every session has ended.
-    pub async fn drained(&self) {}
+    pub async fn drained(&self) {
+        self.shared.admission.drained().await;
+    }
 
     pub fn load(&self) -> Load {
-        Load::default()
+        self.shared.admission.load()
     }
+
+    pub fn records(&self) -> &Records {
+        &self.shared.records
+    }
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

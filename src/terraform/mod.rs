@@ -1,9 +1,17 @@
 //! Terraform's formats and command lines. Everything here is pure.
 
 pub mod address;
+pub mod busy;
+pub mod cli;
+pub mod diagnostic;
 pub mod environment;
 pub mod graph;
+pub mod layout;
 pub mod lock_file;
+pub mod output;
 pub mod plan;
+pub mod state;
+pub mod state_lock;
+pub mod timings;
 pub mod values;
 pub mod version;

@@ -1,9 +1,13 @@
 //! The product as its users meet it: the real binary, real engines, real providers.
 
+#[path = "../support/mod.rs"]
+mod support;
+
 mod access;
 mod archives;
 mod cli;
 mod engines;
 mod operate;
 mod parse;
+mod protocol;
 mod results;

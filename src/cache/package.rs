@@ -1,0 +1,117 @@
+//! Hashes, measures and copies directory trees.
+
+use std::{
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use sha2::{Digest, Sha256};
+
+use crate::fs;
+
+/// Everything in a tree but its directories, relative to it, in byte order.
+fn files(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut unvisited) = (Vec::new(), vec![PathBuf::new()]);
+    while let Some(directory) = unvisited.pop() {
+        for entry in fs_err::read_dir(root.join(&directory))? {
+            let entry = entry?;
+            let list = if entry.file_type()?.is_dir() {
+                &mut unvisited
+            } else {
+                &mut files
+            };
+            list.push(directory.join(entry.file_name()));
+        }
+    }
+    files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(files)
+}
+
+/// The `h1:` hash by which a lock file knows an unpacked provider.
+pub fn h1(root: &Path) -> io::Result<String> {
+    let mut listing = Sha256::new();
+    for file in files(root)? {
+        let mut content = Sha256::new();
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 18, fs_err::File::open(root.join(&file))?),
+            &mut content,
+        )?;
+        listing.update(format!("{:x}  {}\n", content.finalize(), file.display()));
+    }
+    Ok(format!("h1:{}", BASE64_STANDARD.encode(listing.finalize())))
+}
+
+/// A digest that changes when any file does, and costs no reading. No program can set a file's
+/// change time back. It also changes with each boot, since a power cut can lose what was written.
+pub fn fingerprint(root: &Path) -> io::Result<String> {
+    let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
+    let mut digest = Sha256::new_with_prefix(boot);
+    for file in files(root)? {
+        let stat = fs_err::metadata(root.join(&file))?;
+        digest.update(file.as_os_str().as_bytes());
+        digest.update(format!(
+            "\0{} {} {}.{}\n",
+            stat.ino(),
+            stat.len(),
+            stat.ctime(),
+            stat.ctime_nsec()
+        ));
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
+/// A digest of names, link targets and contents.
+pub fn digest(root: &Path) -> io::Result<String> {
+    let mut digest = Sha256::new();
+    for file in files(root)? {
+        let path = root.join(&file);
+        let content = match fs_err::read_link(&path) {
+            Ok(target) => target.into_os_string().into_encoded_bytes(),
+            Err(_) => fs_err::read(&path)?,
+        };
+        digest.update(file.as_os_str().as_bytes());
+        digest.update(Sha256::digest(content));
+    }
+    Ok(hex::encode(digest.finalize()))
+}
+
+pub fn size(root: &Path) -> io::Result<u64> {
+    files(root)?
+        .iter()
+        .map(|file| Ok(fs_err::symlink_metadata(root.join(file))?.len()))
+        .sum()
+}
+
+/// Copies a tree with its modes, and its links as links.
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    let source = fs_err::symlink_metadata(from)?;
+    if source.is_symlink() {
+        return fs_err::os::unix::fs::symlink(fs_err::read_link(from)?, to);
+    }
+    if !source.is_dir() {
+        return fs_err::copy(from, to).map(drop);
+    }
+    fs::create_private_dir(to)?;
+    for child in fs_err::read_dir(from)? {
+        let name = child?.file_name();
+        copy(&from.join(&name), &to.join(name))?;
+    }
+    fs_err::set_permissions(to, source.permissions())
+}
+
+/// Copies the contents of a tree's files, read-only.
+pub fn import(from: &Path, to: &Path) -> io::Result<()> {
+    for file in files(from)? {
+        let copy = to.join(&file);
+        fs::create_private_dir(copy.parent().unwrap_or(to))?;
+        fs_err::copy(from.join(&file), &copy)?;
+        let mode = fs_err::metadata(&copy)?.mode() & 0o555;
+        fs_err::set_permissions(&copy, PermissionsExt::from_mode(mode))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,175 @@
+//! The provider store: each package once, checked against the hash that a lock file gives it.
+//!
+//! The engine never writes here. It downloads into a directory of the session's own, and the
+//! package is copied from there.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Cache, package, read_json};
+use crate::{fs, terraform::lock_file::LockedProvider, workdir::Lock};
+
+pub(super) const BUCKET: &str = "providers-v1";
+const MANIFEST: &str = "manifest.json";
+const PACKAGE: &str = "package";
+
+/// A stored package, which cannot be evicted while this value lives.
+#[derive(Debug)]
+pub struct Provider {
+    pub address: String,
+    pub version: String,
+    pub hash: String,
+    pub lock: Lock,
+    entry: PathBuf,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    address: String,
+    version: String,
+    /// As the engine names it, such as `linux_amd64`.
+    platform: String,
+    hash: String,
+    /// What the files looked like when they last matched the hash.
+    fingerprint: String,
+}
+
+impl Cache {
+    /// Every intact package for this platform.
+    pub fn providers(&self) -> io::Result<Vec<Provider>> {
+        let entries = fs::children(&self.0.join(BUCKET))?;
+        Ok(entries
+            .into_iter()
+            .filter_map(|entry| self.open_provider(entry))
+            .collect())
+    }
+
+    /// The package that a lock file asks for, if it is here and intact.
+    pub fn provider(&self, locked: &LockedProvider) -> Option<Provider> {
+        locked
+            .hashes
+            .iter()
+            .find_map(|hash| self.open_provider(self.entry_for(locked, hash)))
+    }
+
+    /// Stores a copy of the package in `from`, which must match the lock file.
+    pub fn add_provider(&self, locked: &LockedProvider, from: &Path) -> io::Result<Provider> {
+        let staged = self.stage()?;
+        let files = staged.entry().join(PACKAGE);
+        package::import(from, &files)?;
+        let hash = package::h1(&files)?;
+        if !locked.hashes.contains(&hash) {
+            return Err(io::Error::other(format!(
+                "{} does not match the lock file",
+                locked.address
+            )));
+        }
+        let manifest = Manifest {
+            address: locked.address.clone(),
+            version: locked.version.clone(),
+            platform: platform(),
+            fingerprint: package::fingerprint(&files)?,
+            hash,
+        };
+        let entry = self.entry_for(locked, &manifest.hash);
+        fs::write_private(
+            &staged.entry().join(MANIFEST),
+            &serde_json::to_vec(&manifest)?,
+        )?;
+        staged.publish(format!("{} {}", locked.address, locked.version), &entry)?;
+        self.open_provider(entry)
+            .ok_or_else(|| io::Error::other("it was evicted as soon as it was stored"))
+    }
+
+    fn entry_for(&self, locked: &LockedProvider, hash: &str) -> PathBuf {
+        let identity = Sha256::digest(format!("{} {} {hash}", locked.address, locked.version));
+        self.0.join(BUCKET).join(hex::encode(&identity[..16]))
+    }
+
+    fn open_provider(&self, entry: PathBuf) -> Option<Provider> {
+        let lock = Lock::shared(&entry).ok()??;
+        match intact_manifest(&entry) {
+            Some(Manifest {
+                address,
+                version,
+                hash,
+                platform: theirs,
+                ..
+            }) => (theirs == platform()).then_some(Provider {
+                address,
+                version,
+                hash,
+                lock,
+                entry,
+            }),
+            None => {
+                tracing::warn!(entry = %entry.display(), "a stored provider was altered, and is discarded");
+                let _ = self.discard(&entry);
+                None
+            }
+        }
+    }
+}
+
+impl Provider {
+    /// Whether the files still are what the hash says.
+    pub fn is_intact(&self) -> bool {
+        intact_manifest(&self.entry).is_some()
+    }
+
+    pub fn executable(&self) -> Option<PathBuf> {
+        let prefix = format!("terraform-provider-{}", self.address.rsplit('/').next()?);
+        fs::children(&self.entry.join(PACKAGE))
+            .ok()?
+            .into_iter()
+            .find(|path| {
+                let rest = path
+                    .file_name()
+                    .and_then(|name| name.to_str()?.strip_prefix(&prefix));
+                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
+            })
+    }
+
+    /// Makes the package appear in a plugin cache or in `.terraform/providers`.
+    pub fn link_into(&self, root: &Path) -> io::Result<()> {
+        let link = Self::place(root, &self.address, &self.version);
+        fs::remove_all(&link)?;
+        fs::create_private_dir(link.parent().unwrap_or(root))?;
+        fs_err::os::unix::fs::symlink(self.entry.join(PACKAGE), link)
+    }
+
+    /// Where the engine keeps an unpacked package under such a root.
+    pub fn place(root: &Path, address: &str, version: &str) -> PathBuf {
+        root.join(address).join(version).join(platform())
+    }
+}
+
+/// Hashes the files only if they have been touched since they were last hashed.
+fn intact_manifest(entry: &Path) -> Option<Manifest> {
+    let mut manifest: Manifest = read_json(&entry.join(MANIFEST))?;
+    let fingerprint = package::fingerprint(&entry.join(PACKAGE)).ok()?;
+    if fingerprint != manifest.fingerprint {
+        package::h1(&entry.join(PACKAGE))
+            .ok()
+            .filter(|hash| *hash == manifest.hash)?;
+        manifest.fingerprint = fingerprint;
+        let _ = fs::write_durably(&entry.join(MANIFEST), &serde_json::to_vec(&manifest).ok()?);
+    }
+    Some(manifest)
+}
+
+/// This machine, as Go names it.
+fn platform() -> String {
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("linux_{architecture}")
+}

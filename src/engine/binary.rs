@@ -1,0 +1,163 @@
+//! Chooses the engine for a template, and learns each binary's version once.
+
+use std::{
+    collections::HashMap,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use serde::Deserialize;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    failure::Failure,
+    site::{Invocation, Site},
+};
+use crate::{
+    template::Dialect,
+    terraform::{cli::Cli, version::Constraints},
+};
+
+const PROBE_DEADLINE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Engine {
+    pub program: PathBuf,
+    pub cli: Cli,
+    /// Changes when the file is replaced.
+    pub fingerprint: String,
+}
+
+impl Engine {
+    pub fn dialect(&self) -> Dialect {
+        if self.cli.is_tofu {
+            Dialect::OpenTofu
+        } else {
+            Dialect::Terraform
+        }
+    }
+}
+
+/// The lock is held during a probe, so that sessions which arrive together share one.
+#[derive(Default)]
+pub struct Versions(Mutex<HashMap<PathBuf, Engine>>);
+
+/// The first engine at hand that the template allows, or else one that is fetched for it.
+pub async fn choose(
+    site: &Site,
+    required: &[String],
+    cancel: &CancellationToken,
+) -> Result<Engine, Failure> {
+    let required: Vec<Constraints> = required
+        .iter()
+        .filter_map(|text| text.parse().ok())
+        .collect();
+    let mut first = None;
+    for program in site.runner.engines.candidates() {
+        let engine = identify(site, program, cancel).await?;
+        if required
+            .iter()
+            .all(|constraints| constraints.allows(&engine.cli.version))
+        {
+            return supported(engine);
+        }
+        first.get_or_insert(engine);
+    }
+    let progress = |text: String| site.reporter.info(text);
+    let fetch = site.runner.engines.fetch_for(&required, &progress);
+    match (
+        cancel
+            .run_until_cancelled(fetch)
+            .await
+            .ok_or(Failure::Cancelled)?,
+        first,
+    ) {
+        (Ok(program), _) => supported(identify(site, program, cancel).await?),
+        // Our reading of the template never vetoes a plan. The engine has the last word.
+        (Err(error), Some(first)) => {
+            site.reporter.warn(format!(
+                "No engine at hand meets the template's required_version: {error}"
+            ));
+            supported(first)
+        }
+        (Err(error), None) => Err(error.into()),
+    }
+}
+
+fn supported(engine: Engine) -> Result<Engine, Failure> {
+    if engine.cli.version < Cli::OLDEST {
+        return Err(Failure::TooOld(engine.cli.version));
+    }
+    Ok(engine)
+}
+
+async fn identify(
+    site: &Site,
+    program: PathBuf,
+    cancel: &CancellationToken,
+) -> Result<Engine, Failure> {
+    let file = fs_err::metadata(&program)?;
+    let fingerprint = format!(
+        "{} {} {}.{}",
+        file.ino(),
+        file.len(),
+        file.ctime(),
+        file.ctime_nsec()
+    );
+    let known = cancel
+        .run_until_cancelled(site.runner.versions.0.lock())
+        .await;
+    let mut known = known.ok_or(Failure::Cancelled)?;
+    if let Some(engine) = known
+        .get(&program)
+        .filter(|engine| engine.fingerprint == fingerprint)
+    {
+        return Ok(engine.clone());
+    }
+    let engine = Engine {
+        cli: probe(site, &program, cancel).await?,
+        program: program.clone(),
+        fingerprint,
+    };
+    tracing::info!(program = %program.display(), version = %engine.cli.version, opentofu = engine.cli.is_tofu, "found an engine");
+    known.insert(program, engine.clone());
+    Ok(engine)
+}
+
+async fn probe(site: &Site, program: &Path, cancel: &CancellationToken) -> Result<Cli, Failure> {
+    #[derive(Deserialize)]
+    struct Report {
+        terraform_version: String,
+        /// Only Terraform says this.
+        terraform_outdated: Option<bool>,
+    }
+
+    let ask = async |args: &[&str]| {
+        let args = args.iter().map(|arg| (*arg).to_owned()).collect();
+        let ran = site
+            .run(
+                Invocation::new("version", program, args, PROBE_DEADLINE),
+                cancel,
+            )
+            .await?;
+        site.verdict(&ran, "").map(|()| ran.output.captured)
+    };
+    let report: Report = serde_json::from_slice(&ask(&["version", "-json"]).await?)
+        .map_err(|error| Failure::unreadable("version", error))?;
+    let named_tofu = program
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().contains("tofu"));
+    Ok(Cli {
+        version: report
+            .terraform_version
+            .parse()
+            .map_err(|error| Failure::unreadable("version", error))?,
+        is_tofu: report.terraform_outdated.is_none()
+            && (named_tofu
+                || ask(&["version"])
+                    .await
+                    .is_ok_and(|text| text.starts_with(b"OpenTofu"))),
+    })
+}

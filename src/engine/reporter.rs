@@ -1,0 +1,177 @@
+//! What a session tells its client and its operator while it works, with secrets masked.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime},
+};
+
+use crate::{
+    proto::{Log, LogLevel},
+    secret::Masker,
+};
+
+/// A longer text is split, so that no client's message limit can break a build.
+const MAX_LOG: usize = 64 << 10;
+const MAX_LAST_OUTPUT: usize = 200;
+
+pub struct Reporter {
+    sink: Box<dyn Fn(Log) + Send + Sync>,
+    secrets: Mutex<(Vec<String>, Masker)>,
+    status: Mutex<Status>,
+}
+
+/// What a session is doing.
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub phase: &'static str,
+    pub phase_since: SystemTime,
+    /// Completes "waiting for", where there is more to say than the phase.
+    pub waiting_for: Option<String>,
+    /// The resources that the engine is working on.
+    pub in_flight: BTreeSet<String>,
+    pub last_output: String,
+    pub last_output_at: Option<SystemTime>,
+    /// The pids of the running monitors.
+    pub monitors: BTreeSet<i32>,
+}
+
+impl Status {
+    /// What the session is waiting for, unless that is its client.
+    pub fn describe(&self) -> Option<String> {
+        const NAMED: usize = 5;
+        let mut what = self
+            .waiting_for
+            .clone()
+            .unwrap_or_else(|| format!("{} to finish", self.phase));
+        if !self.in_flight.is_empty() {
+            let named: Vec<_> = self
+                .in_flight
+                .iter()
+                .take(NAMED)
+                .map(String::as_str)
+                .collect();
+            let more = if self.in_flight.len() > NAMED {
+                " and more"
+            } else {
+                ""
+            };
+            what = format!("{what}, which is working on {}{more}", named.join(", "));
+        }
+        let time = Duration::from_secs(self.phase_since.elapsed().unwrap_or_default().as_secs());
+        (self.phase != "idle").then(|| {
+            format!(
+                "Still waiting for {what} ({})",
+                humantime::format_duration(time)
+            )
+        })
+    }
+}
+
+impl Reporter {
+    pub fn new(sink: impl Fn(Log) + Send + Sync + 'static) -> Self {
+        let status = Status {
+            phase: "idle",
+            phase_since: SystemTime::now(),
+            waiting_for: None,
+            in_flight: BTreeSet::new(),
+            last_output: String::new(),
+            last_output_at: None,
+            monitors: BTreeSet::new(),
+        };
+        Self {
+            sink: Box::new(sink),
+            secrets: Mutex::default(),
+            status: Mutex::new(status),
+        }
+    }
+
+    pub fn info(&self, text: impl Into<String>) {
+        self.log(Log::new(LogLevel::Info, text));
+    }
+
+    pub fn warn(&self, text: impl Into<String>) {
+        self.log(Log::new(LogLevel::Warn, text));
+    }
+
+    pub fn log(&self, mut log: Log) {
+        if let Cow::Owned(masked) = self.mask(&log.output) {
+            log.output = masked;
+        }
+        if let Some(progress) = &mut log.progress {
+            progress.address = self.mask(&progress.address).into_owned();
+        }
+        // Databases refuse a NUL in text.
+        if log.output.contains('\0') {
+            log.output = log.output.replace('\0', "\u{fffd}");
+        }
+        self.note_output(&log.output);
+        if log.output.len() <= MAX_LOG {
+            return (self.sink)(log);
+        }
+        let text = std::mem::take(&mut log.output);
+        let mut rest = text.as_str();
+        while !rest.is_empty() {
+            let (piece, later) = rest.split_at(rest.floor_char_boundary(MAX_LOG));
+            (self.sink)(Log {
+                output: piece.into(),
+                ..log.clone()
+            });
+            rest = later;
+        }
+    }
+
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        lock(&self.secrets).1.mask(text)
+    }
+
+    /// Masks these for the rest of the session.
+    pub fn add_secrets(&self, more: impl IntoIterator<Item = String>) {
+        let (secrets, masker) = &mut *lock(&self.secrets);
+        let known = secrets.len();
+        for secret in more {
+            if !secrets.contains(&secret) {
+                secrets.push(secret);
+            }
+        }
+        if secrets.len() > known {
+            *masker = Masker::new(secrets);
+        }
+    }
+
+    pub fn secrets(&self) -> Vec<String> {
+        lock(&self.secrets).0.clone()
+    }
+
+    pub fn enter(&self, phase: &'static str) {
+        let mut status = self.status();
+        (status.phase, status.phase_since, status.waiting_for) = (phase, SystemTime::now(), None);
+        status.in_flight.clear();
+    }
+
+    /// Tells the client what the session waits for, for as long as `wait` takes.
+    pub async fn waiting_for<T>(&self, what: String, wait: impl Future<Output = T>) -> T {
+        self.info(format!("Waiting for {what}"));
+        self.status().waiting_for = Some(what);
+        let outcome = wait.await;
+        self.status().waiting_for = None;
+        outcome
+    }
+
+    pub fn status(&self) -> MutexGuard<'_, Status> {
+        lock(&self.status)
+    }
+
+    fn note_output(&self, text: &str) {
+        if !text.is_empty() {
+            let mut status = self.status();
+            text[..text.floor_char_boundary(MAX_LAST_OUTPUT)].clone_into(&mut status.last_output);
+            status.last_output_at = Some(SystemTime::now());
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,324 @@
+//! The task of one session: it takes requests in their legal order, one at a time.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use tokio::sync::mpsc;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::Instrument;
+
+use super::{
+    SessionError, Sessions, Shared,
+    admission::Ticket,
+    handle::{Queued, Session, Work},
+    lineage::Lineage,
+    lock,
+    outbox::Outgoing,
+};
+use crate::{
+    engine::{Build, Failure, blocking},
+    proto::{
+        ApplyComplete, ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete,
+        PlanRequest, request, response,
+    },
+    template::UnpackError,
+};
+
+pub struct Actor {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    inbox: mpsc::Receiver<Queued>,
+    ticket: Ticket,
+    lineage: Lineage,
+    /// Until it has been unpacked.
+    config: Option<Queued>,
+    build: Option<Build>,
+}
+
+impl Actor {
+    pub async fn run(
+        sessions: Sessions,
+        session: Arc<Session>,
+        inbox: mpsc::Receiver<Queued>,
+        ticket: Ticket,
+    ) {
+        let shared = Arc::clone(&sessions.shared);
+        let heartbeat = heartbeat(Arc::clone(&session), shared.settings.heartbeat_interval);
+        let heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat));
+        let mut actor = Self {
+            shared,
+            session: Arc::clone(&session),
+            inbox,
+            ticket,
+            lineage: Lineage::default(),
+            config: None,
+            build: None,
+        };
+        // A task of its own, so that even a panic ends the call rather than leaving it open.
+        let served = async move {
+            let outcome = actor.serve().await;
+            if let Err(error) = blocking(|| actor.build.take().map_or(Ok(()), Build::close)) {
+                tracing::warn!(%error, "cannot remove the session's directory; trying again later");
+            }
+            outcome
+        };
+        let outcome = tokio::spawn(served.in_current_span())
+            .await
+            .unwrap_or(Err(SessionError::Panicked));
+        drop((heartbeat, lock(&session.arrival).take()));
+        match &outcome {
+            Ok(()) => tracing::debug!("session closed"),
+            Err(error) => {
+                tracing::info!(cause = %session.reporter.mask(&error.to_string()), "session ended")
+            }
+        }
+        session.outbox.push(Outgoing::End(outcome));
+    }
+
+    async fn serve(&mut self) -> Result<(), SessionError> {
+        self.configure().await?;
+        // The token of the request that a Cancel hit. Those queued behind it are dropped.
+        let mut answered: Option<CancellationToken> = None;
+        while let Some(Queued { work, cancel, .. }) = self.next().await? {
+            if answered.as_ref() == Some(&cancel) {
+                continue;
+            }
+            let (reply, records) = match work {
+                Work::Request(Some(request::Type::Parse(_))) => {
+                    (self.parse(&cancel).await?, Vec::new())
+                }
+                Work::Request(Some(request::Type::Plan(request))) => {
+                    (self.plan(&request, &cancel).await?, Vec::new())
+                }
+                Work::Request(Some(request::Type::Apply(request))) => {
+                    self.apply(request, &cancel).await?
+                }
+                Work::Request(Some(_)) => return Err(SessionError::SecondConfig),
+                Work::Request(None) => return Err(SessionError::EmptyRequest),
+                Work::Unlock { id, variables } => {
+                    let build = self
+                        .unpacked(&cancel)
+                        .await?
+                        .ok_or(SessionError::Disconnected)?;
+                    return build
+                        .unlock(&id, &variables, &cancel)
+                        .await
+                        .map_err(|failure| SessionError::Unlock(failure.into()));
+                }
+            };
+            answered = cancel.is_cancelled().then_some(cancel);
+            self.session
+                .outbox
+                .push(Outgoing::Response(Box::new(reply), records));
+        }
+        Ok(())
+    }
+
+    async fn configure(&mut self) -> Result<(), SessionError> {
+        let mut first = self.next().await?.ok_or(SessionError::ConfigNeeded)?;
+        let config = config_of(&first).ok_or(SessionError::ConfigNeeded)?;
+        let level = LogLevel::from_str_name(&config.provisioner_log_level.to_ascii_uppercase());
+        self.session
+            .outbox
+            .set_threshold(level.unwrap_or(LogLevel::Trace));
+        self.lineage = Lineage::new(config.state.clone());
+        if let Some(slot) = first.slot.take() {
+            self.ticket.occupy(slot);
+        }
+        let cancel = first.cancel.clone();
+        self.config = Some(first);
+        if self.unpacked(&cancel).await?.is_none()
+            && !self.ticket.is_running()
+            && self.inbox.is_empty()
+            && !self.session.ending.is_cancelled()
+        {
+            return Err(SessionError::CancelledInQueue);
+        }
+        Ok(())
+    }
+
+    /// The next request, or `None` when the client has sent its last.
+    async fn next(&mut self) -> Result<Option<Queued>, SessionError> {
+        self.session.reporter.enter("idle");
+        let (session, patience) = (&self.session, self.shared.settings.idle_timeout);
+        let next = async {
+            session.outbox.room().await;
+            self.inbox.recv().await
+        };
+        tokio::select! {
+            biased;
+            () = session.ending.cancelled() => Err(session.cause_of_end()),
+            next = tokio::time::timeout(patience, next) => next.map_err(|_| SessionError::Idle(patience)),
+        }
+    }
+
+    /// Waits for a slot and unpacks the template, unless that is done. `None` if it is cancelled.
+    async fn unpacked(
+        &mut self,
+        cancel: &CancellationToken,
+    ) -> Result<Option<&mut Build>, SessionError> {
+        let Self {
+            shared,
+            session,
+            ticket,
+            ..
+        } = self;
+        if let Some(config) = self.config.as_ref().and_then(config_of) {
+            if !ticket.is_running() {
+                session.reporter.enter("queued");
+                let what = format!(
+                    "a free slot: this session is queued behind {} running",
+                    shared.settings.max_sessions
+                );
+                let turn = session
+                    .reporter
+                    .waiting_for(what, cancel.run_until_cancelled(ticket.wait_for_slot()));
+                if turn.await.transpose()?.is_none() {
+                    return Ok(None);
+                }
+                session.has_slot.store(true, Ordering::Relaxed);
+            }
+            session.reporter.enter("unpacking");
+            let (runner, reporter) = (Arc::clone(&shared.runner), Arc::clone(&session.reporter));
+            match blocking(|| Build::unpack(runner, reporter, &session.id, config, cancel)) {
+                Err(UnpackError::Cancelled) => return Ok(None),
+                build => (self.build, self.config) = (Some(build?), None),
+            }
+        }
+        Ok(self.build.as_mut())
+    }
+
+    async fn parse(&mut self, cancel: &CancellationToken) -> Result<response::Type, SessionError> {
+        let reporter = Arc::clone(&self.session.reporter);
+        let complete = match self.unpacked(cancel).await? {
+            Some(build) => {
+                reporter.enter("parse");
+                build.parse()
+            }
+            None => ParseComplete {
+                error: Failure::Cancelled.to_string(),
+                ..ParseComplete::default()
+            },
+        };
+        self.conclude("parse", &complete.error, cancel);
+        Ok(response::Type::Parse(complete))
+    }
+
+    async fn plan(
+        &mut self,
+        request: &PlanRequest,
+        cancel: &CancellationToken,
+    ) -> Result<response::Type, SessionError> {
+        self.unpacked(cancel).await?;
+        let metadata = request.metadata.clone().unwrap_or_default();
+        tracing::Span::current()
+            .record("workspace_id", &metadata.workspace_id)
+            .record("build_id", &metadata.workspace_build_id);
+        let planned = async {
+            let refusal = |error: &dyn ToString| (error.to_string(), None);
+            let build = self
+                .build
+                .as_mut()
+                .ok_or_else(|| refusal(&Failure::Cancelled))?;
+            build.expect_plan(request);
+            let claimed = self
+                .lineage
+                .claim(&self.shared, &self.session, build, &metadata, cancel)
+                .await;
+            claimed.map_err(|error| refusal(&error))?;
+            let planned = build.plan(request, self.lineage.state(), cancel).await;
+            planned.map_err(|failure| (failure.to_string(), failure.state_lock()))
+        };
+        let complete = planned
+            .await
+            .unwrap_or_else(|(error, state_lock)| PlanComplete {
+                error: self.session.reporter.mask(&error).into_owned(),
+                state_lock,
+                ..PlanComplete::default()
+            });
+        self.conclude("plan", &complete.error, cancel);
+        Ok(response::Type::Plan(complete))
+    }
+
+    /// Returns the reply and the ids of the records whose content it carries.
+    async fn apply(
+        &mut self,
+        request: ApplyRequest,
+        cancel: &CancellationToken,
+    ) -> Result<(response::Type, Vec<String>), SessionError> {
+        let build = self
+            .build
+            .as_mut()
+            .filter(|build| build.has_plan())
+            .ok_or(SessionError::PlanNeeded)?;
+        let origin = blocking(|| self.lineage.depart(&self.shared));
+        let applied = build
+            .apply(&request.metadata.unwrap_or_default(), &origin, cancel)
+            .await;
+        let records = blocking(|| self.lineage.advance(&self.shared, &applied));
+
+        let mut error = applied
+            .failure
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        if let Some(warning) =
+            super::healing::possibly_existing(&applied.complete.possibly_existing)
+        {
+            self.session.reporter.warn(&warning);
+            error = format!("{error}. {warning}");
+        }
+        let complete = ApplyComplete {
+            error: self.session.reporter.mask(&error).into_owned(),
+            state_lock: applied.failure.and_then(|failure| failure.state_lock()),
+            recovery_id: self.lineage.holder().unwrap_or_default(),
+            ..applied.complete
+        };
+        self.conclude("apply", &complete.error, cancel);
+        Ok((response::Type::Apply(complete), records))
+    }
+
+    fn conclude(&self, request: &'static str, error: &str, cancel: &CancellationToken) {
+        let outcome = match (error.is_empty(), cancel.is_cancelled()) {
+            (true, _) => "succeeded",
+            (false, true) => "canceled",
+            (false, false) => "failed",
+        };
+        self.shared
+            .runner
+            .metrics
+            .request_finished(request, outcome);
+        tracing::info!(
+            error = (!error.is_empty()).then_some(error),
+            "{request} {outcome}"
+        );
+    }
+}
+
+fn config_of(queued: &Queued) -> Option<&Config> {
+    match &queued.work {
+        Work::Request(Some(request::Type::Config(config))) => Some(config),
+        _ => None,
+    }
+}
+
+/// Breaks every long silence, whatever the log level, so that no control plane takes it for a hang.
+async fn heartbeat(session: Arc<Session>, interval: Duration) {
+    loop {
+        let (threshold, last) = session.outbox.threshold_and_last();
+        if let Some(left) = interval.checked_sub(last.elapsed()) {
+            tokio::time::sleep(left).await;
+            continue;
+        }
+        let activity = session.reporter.status().describe();
+        match activity {
+            Some(text) => session.outbox.log(&Log::new(
+                threshold.max(LogLevel::Info),
+                session.reporter.mask(&text),
+            )),
+            None => tokio::time::sleep(interval / 2).await,
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! The two ends by which a front end holds a session, and what they share with its task.
+
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::SystemTime,
+};
+
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    SessionError, Shared,
+    admission::Slot,
+    lock,
+    outbox::{Outbox, Outgoing},
+};
+use crate::{
+    engine::{Reporter, blocking},
+    proto::{self, VariableValue, request, response},
+    workdir::{Arrival, Mark, Workspace},
+};
+
+const MAX_AHEAD: usize = 64;
+
+/// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
+const SURELY_ACCEPTED: usize = 4 << 20;
+
+pub struct Session {
+    pub id: String,
+    pub opened: SystemTime,
+    pub outbox: Arc<Outbox>,
+    pub reporter: Arc<Reporter>,
+    /// Of the first Plan that has any.
+    pub metadata: Mutex<Option<proto::Metadata>>,
+    /// Until the session has had its turn at a workspace.
+    pub arrival: Mutex<Option<Arrival>>,
+    pub has_slot: AtomicBool,
+    /// Every request's token is a child of this one.
+    pub ending: CancellationToken,
+    cause: Mutex<Option<SessionError>>,
+    delivery: Mutex<Delivery>,
+}
+
+/// The recovery records that the client's next move can confirm.
+#[derive(Default)]
+struct Delivery {
+    needs_acknowledge: bool,
+    sent: Vec<String>,
+    surely_accepted: bool,
+    confirmed_by_close: Vec<String>,
+}
+
+// Nearly all are requests, so boxing those would save nothing.
+#[allow(clippy::large_enum_variant)]
+pub enum Work {
+    Request(Option<request::Type>),
+    Unlock {
+        id: String,
+        variables: Vec<VariableValue>,
+    },
+}
+
+pub struct Queued {
+    pub work: Work,
+    pub cancel: CancellationToken,
+    /// With the first request, if one was free.
+    pub slot: Option<Slot>,
+    pub _room: Option<OwnedSemaphorePermit>,
+}
+
+/// Dropping this without [`Self::close`] cancels the session.
+pub struct Requests {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    queue: Option<mpsc::Sender<Queued>>,
+    /// Shared by the requests that the next Cancel applies to.
+    cancel: CancellationToken,
+    begun: bool,
+}
+
+/// Dropping this cancels the session.
+pub struct Events {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    ended: bool,
+}
+
+pub(super) fn create(
+    shared: &Arc<Shared>,
+) -> (Arc<Session>, Requests, Events, mpsc::Receiver<Queued>) {
+    let outbox = Arc::new(Outbox::new(
+        shared.settings.data_dir.clone(),
+        shared.runner.metrics.clone(),
+    ));
+    let sink = Arc::clone(&outbox);
+    let session = Arc::new(Session {
+        id: uuid::Uuid::new_v4().to_string(),
+        opened: SystemTime::now(),
+        reporter: Arc::new(Reporter::new(move |log| sink.log(&log))),
+        outbox,
+        metadata: Mutex::default(),
+        arrival: Mutex::default(),
+        has_slot: AtomicBool::new(false),
+        ending: CancellationToken::new(),
+        cause: Mutex::default(),
+        delivery: Mutex::default(),
+    });
+    let (queue, inbox) = mpsc::channel(MAX_AHEAD);
+    let requests = Requests {
+        shared: Arc::clone(shared),
+        session: Arc::clone(&session),
+        queue: Some(queue),
+        cancel: session.ending.child_token(),
+        begun: false,
+    };
+    let events = Events {
+        shared: Arc::clone(shared),
+        session: Arc::clone(&session),
+        ended: false,
+    };
+    (session, requests, events, inbox)
+}
+
+impl Session {
+    /// Interrupts the running request, and ends the session once that has been answered.
+    pub fn end(&self, cause: SessionError) {
+        lock(&self.cause).get_or_insert(cause);
+        self.ending.cancel();
+    }
+
+    pub fn cause_of_end(&self) -> SessionError {
+        lock(&self.cause)
+            .take()
+            .unwrap_or(SessionError::Disconnected)
+    }
+}
+
+impl Requests {
+    /// Queues a request. Cancel and Acknowledge act at once.
+    pub fn send(&mut self, request: impl Into<Option<request::Type>>) {
+        let request = request.into();
+        match &request {
+            Some(request::Type::Cancel(_)) if self.begun => {
+                return std::mem::replace(&mut self.cancel, self.session.ending.child_token())
+                    .cancel();
+            }
+            Some(request::Type::Acknowledge(_)) if self.begun => {
+                let sent = std::mem::take(&mut lock(&self.session.delivery).sent);
+                return confirm(&self.shared, &sent);
+            }
+            Some(request::Type::Config(config)) => {
+                lock(&self.session.delivery).needs_acknowledge |= config.explicit_acknowledge
+            }
+            Some(request::Type::Plan(plan)) => self.note_plan(plan),
+            _ => {}
+        }
+        let bytes = request.as_ref().map_or(0, request::Type::encoded_len);
+        self.enqueue(Work::Request(request), bytes);
+    }
+
+    /// Asks to release a backend's state lock. A failure ends the session.
+    pub fn unlock(&mut self, id: String, variables: Vec<VariableValue>) {
+        let bytes = variables.iter().map(Message::encoded_len).sum();
+        self.enqueue(Work::Unlock { id, variables }, bytes);
+    }
+
+    /// Says that no more requests follow. Those already sent still run.
+    pub fn close(mut self) {
+        let mut delivery = lock(&self.session.delivery);
+        if delivery.surely_accepted && !delivery.needs_acknowledge {
+            delivery.confirmed_by_close = std::mem::take(&mut delivery.sent);
+        }
+        self.queue = None;
+    }
+
+    fn note_plan(&self, plan: &proto::PlanRequest) {
+        let Some(metadata) = &plan.metadata else {
+            return;
+        };
+        lock(&self.session.metadata).get_or_insert_with(|| proto::Metadata {
+            workspace_id: metadata.workspace_id.clone(),
+            workspace_name: metadata.workspace_name.clone(),
+            workspace_build_id: metadata.workspace_build_id.clone(),
+            ..proto::Metadata::default()
+        });
+        if let Some(arrival) = &*lock(&self.session.arrival) {
+            arrival.waits_for(&workspace_of(metadata).unwrap_or_default());
+        }
+    }
+
+    fn enqueue(&mut self, work: Work, bytes: usize) {
+        let admission = &self.shared.admission;
+        let slot = (!std::mem::replace(&mut self.begun, true))
+            .then(|| admission.free_slot())
+            .flatten();
+        let has_slot = self
+            .session
+            .has_slot
+            .fetch_or(slot.is_some(), Ordering::Relaxed)
+            || slot.is_some();
+        let room = match (!has_slot).then(|| admission.queue_room(bytes)).transpose() {
+            Ok(room) => room,
+            Err(full) => return self.session.end(full),
+        };
+        let queued = Queued {
+            work,
+            cancel: self.cancel.clone(),
+            slot,
+            _room: room,
+        };
+        if let Some(queue) = &self.queue
+            && let Err(mpsc::error::TrySendError::Full(_)) = queue.try_send(queued)
+        {
+            self.session.end(SessionError::TooFarAhead(MAX_AHEAD));
+        }
+    }
+}
+
+impl Drop for Requests {
+    fn drop(&mut self) {
+        if self.queue.is_some() {
+            self.session.end(SessionError::Disconnected);
+        }
+    }
+}
+
+impl Events {
+    /// The next response. An error is the last item.
+    pub async fn next(&mut self) -> Option<Result<response::Type, SessionError>> {
+        if self.ended {
+            return None;
+        }
+        match self.session.outbox.next().await {
+            Outgoing::Response(response, records) => {
+                if !records.is_empty() {
+                    self.note_sent(records, response.encoded_len());
+                }
+                Some(Ok(*response))
+            }
+            Outgoing::End(outcome) => {
+                self.ended = true;
+                outcome.err().map(Err)
+            }
+        }
+    }
+
+    /// Whether [`Self::finish`] would confirm a result.
+    pub fn would_confirm(&self) -> bool {
+        !lock(&self.session.delivery).confirmed_by_close.is_empty()
+    }
+
+    /// Says that the session ended cleanly at both ends, which confirms the result that the client
+    /// had been sent when it closed.
+    pub fn finish(self) {
+        let confirmed = std::mem::take(&mut lock(&self.session.delivery).confirmed_by_close);
+        confirm(&self.shared, &confirmed);
+    }
+
+    fn note_sent(&self, records: Vec<String>, bytes: usize) {
+        for record in records
+            .iter()
+            .filter_map(|id| self.shared.records.get(id).ok()?)
+        {
+            // Without the mark the record never expires, which is the safe side.
+            let _ = record.mark(Mark::Sent, "");
+        }
+        let mut delivery = lock(&self.session.delivery);
+        (delivery.sent, delivery.surely_accepted) = (records, bytes <= SURELY_ACCEPTED);
+    }
+}
+
+impl Drop for Events {
+    fn drop(&mut self) {
+        self.session.end(SessionError::Disconnected);
+    }
+}
+
+pub(super) fn workspace_of(metadata: &proto::Metadata) -> Option<Workspace> {
+    let workspace = Workspace {
+        id: metadata.workspace_id.clone(),
+        template_id: metadata.template_id.clone(),
+    };
+    (!workspace.id.is_empty()).then_some(workspace)
+}
+
+fn confirm(shared: &Shared, records: &[String]) {
+    for id in records {
+        if let Err(error) = blocking(|| shared.records.confirm(id)) {
+            tracing::warn!(record = id, %error, "cannot remove a delivered recovery record");
+        }
+    }
+}

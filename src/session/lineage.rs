@@ -1,0 +1,326 @@
+//! A session's state: how it gets its turn at a workspace, and how each apply carries it forward.
+
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Shared,
+    handle::{Session, workspace_of},
+    healing::{self, Decision, Outcome},
+    lock, recovery,
+};
+use crate::{
+    engine::{Applied, Build, Failure, Origin, blocking},
+    proto::Metadata,
+    terraform::state::{self, Header},
+    workdir::{Mark, NamedLock, Record, Settlement, StateId, Workspace},
+};
+
+/// A wait for the workspace that is shorter than this is not worth a word.
+const BRIEF: Duration = Duration::from_millis(100);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClaimError {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error("this session is for workspace {0}, and cannot plan for another")]
+    OtherWorkspace(String),
+    #[error("timed out after {} waiting for the workspace lock, held by {holder}", humantime::format_duration(*.waited))]
+    Busy { waited: Duration, holder: String },
+    #[error(
+        "the state of this session is outdated: {0} changed the workspace while it waited; start the build again with the current state"
+    )]
+    Outdated(String),
+    #[error(
+        "the result of an earlier apply never reached its client, and this daemon refuses to build over it; \
+         fetch it with `provisionerd recover get {0}` and build from that state, or discard it with `provisionerd recover drop {0}`"
+    )]
+    Undelivered(String),
+}
+
+#[derive(Default)]
+pub struct Lineage {
+    /// `supersedes` lists the records whose content the next result carries.
+    origin: Origin,
+    /// The record that holds exactly `origin.state`.
+    holder: Option<String>,
+    locked: Option<Workspace>,
+}
+
+impl Lineage {
+    pub fn new(state: Bytes) -> Self {
+        Self {
+            origin: Origin {
+                state,
+                ..Origin::default()
+            },
+            ..Self::default()
+        }
+    }
+
+    pub fn state(&self) -> &Bytes {
+        &self.origin.state
+    }
+
+    pub fn holder(&self) -> Option<String> {
+        self.holder.clone()
+    }
+
+    /// Before a Plan: waits for the workspace, and then settles which state the session continues.
+    pub async fn claim(
+        &mut self,
+        shared: &Shared,
+        session: &Session,
+        build: &Build,
+        metadata: &Metadata,
+        cancel: &CancellationToken,
+    ) -> Result<(), ClaimError> {
+        let Some(workspace) = workspace_of(metadata) else {
+            return Ok(());
+        };
+        if let Some(other) = self.locked.as_ref().filter(|locked| **locked != workspace) {
+            return Err(ClaimError::OtherWorkspace(other.id.clone()));
+        }
+        if self.origin.workspace.is_some() {
+            return Ok(());
+        }
+        session.reporter.enter("waiting");
+        let turn = async {
+            if self.locked.is_none() {
+                build.hold(take_turn(shared, session, &workspace, metadata).await?);
+                self.locked = Some(workspace.clone());
+            }
+            Ok::<_, ClaimError>(recovery::settled_records(shared, &workspace).await?)
+        };
+        let mut records = cancel
+            .run_until_cancelled(turn)
+            .await
+            .ok_or(Failure::Cancelled)??;
+        // Only what was kept without a backend can heal, and only a template without one.
+        records
+            .retain(|(record, _)| record.intent.state_file.is_some() != build.has_remote_backend());
+        if !records.is_empty() {
+            blocking(|| self.reconcile(shared, session, &records))?;
+        }
+        *lock(&session.arrival) = None;
+        self.origin.workspace = Some(workspace);
+        Ok(())
+    }
+
+    /// Before an apply: marks the records that it goes past, and says where it begins.
+    pub fn depart(&self, shared: &Shared) -> Origin {
+        let records = self
+            .origin
+            .workspace
+            .iter()
+            .flat_map(|workspace| shared.records.of(workspace).unwrap_or_default());
+        for record in records.filter(|record| !self.origin.supersedes.contains(&record.id())) {
+            let _ = record.mark(Mark::Bypassed, "");
+        }
+        self.origin.clone()
+    }
+
+    /// After an apply. Returns the ids of the records whose content the result carries.
+    pub fn advance(&mut self, shared: &Shared, applied: &Applied) -> Vec<String> {
+        match &applied.record {
+            Some(record) if applied.advanced => {
+                if let Err(error) = shared.records.remove_superseded(record) {
+                    tracing::warn!(%error, "cannot remove a superseded recovery record");
+                }
+                self.continue_from(record, applied.complete.state.clone());
+            }
+            // It has only a list of resources, which the result repeats.
+            Some(record)
+                if record
+                    .settlement()
+                    .is_ok_and(|it| it.is_some_and(|it| it.state.is_none())) =>
+            {
+                self.origin.supersedes.push(record.id());
+            }
+            _ => {}
+        }
+        self.origin.supersedes.clone()
+    }
+
+    fn continue_from(&mut self, record: &Record, state: Bytes) {
+        self.origin.state = state;
+        self.origin.ancestors = bases(record);
+        self.origin.supersedes.push(record.id());
+        self.holder = Some(record.id());
+    }
+
+    fn reconcile(
+        &mut self,
+        shared: &Shared,
+        session: &Session,
+        records: &[(Record, Settlement)],
+    ) -> Result<(), ClaimError> {
+        let Header {
+            lineage, serial, ..
+        } = Header::parse(self.state()).unwrap_or_default();
+        let presented = StateId {
+            digest: state::digest(self.state()),
+            lineage,
+            serial,
+        };
+        let changed = records
+            .iter()
+            .filter(|(record, _)| record.intent.state_file.is_some());
+        let (changed, outcomes): (Vec<_>, Vec<_>) = changed
+            .filter_map(|(record, settlement)| Some((record, outcome(record, settlement)?)))
+            .unzip();
+
+        let adopted = match healing::decide(
+            &presented,
+            session.opened,
+            &outcomes,
+            shared.settings.healing,
+        ) {
+            Decision::Own => None,
+            Decision::Refuse(index) => return Err(ClaimError::Undelivered(changed[index].id())),
+            Decision::Outdated(index) => {
+                return Err(ClaimError::Outdated(describe(changed[index])));
+            }
+            Decision::Follow(index) => {
+                Some((changed[index], "which finished while this session waited"))
+            }
+            Decision::Heal(index) => Some((
+                changed[index],
+                "whose result no client is known to have received",
+            )),
+        };
+        if let Some((record, why)) = adopted {
+            self.continue_from(record, fs_err::read(record.state_path())?.into());
+            tracing::warn!(record = record.id(), "continuing from a recovered state");
+            session.reporter.warn(format!(
+                "Continuing from the recovered state of {}, {why}",
+                describe(record)
+            ));
+        }
+        for (record, outcome) in changed
+            .iter()
+            .zip(&outcomes)
+            .filter(|(record, _)| self.holder != Some(record.id()))
+        {
+            if outcome.is_contained_in(&presented) {
+                shared.records.confirm(&record.id())?;
+            } else if outcome.delivered.is_none() {
+                session.reporter.warn(format!("The undelivered result of {} is not used; `provisionerd recover get {}` fetches it", describe(record), record.id()));
+            }
+        }
+        self.repeat_warnings(session, records, &presented.digest);
+        Ok(())
+    }
+
+    /// Passes on what the applies that this session continues could tell nobody.
+    fn repeat_warnings(
+        &mut self,
+        session: &Session,
+        records: &[(Record, Settlement)],
+        presented: &str,
+    ) {
+        for (record, settlement) in records {
+            let only_a_list =
+                settlement.state.is_none() && bases(record).iter().any(|base| base == presented);
+            if only_a_list {
+                self.origin.supersedes.push(record.id());
+            }
+            if record.intent.state_file.is_none() && settlement.state.is_some() {
+                session.reporter.warn(format!("The backend never took the state of {}; `provisionerd recover get {}` fetches it", describe(record), record.id()));
+            }
+            if (only_a_list || self.holder == Some(record.id()))
+                && record.marked(Mark::Delivered).is_none()
+            {
+                let warnings = settlement
+                    .warnings
+                    .iter()
+                    .cloned()
+                    .chain(healing::possibly_existing(&settlement.possibly_existing));
+                warnings.for_each(|warning| session.reporter.warn(warning));
+            }
+        }
+    }
+}
+
+async fn take_turn(
+    shared: &Shared,
+    session: &Session,
+    workspace: &Workspace,
+    metadata: &Metadata,
+) -> Result<NamedLock, ClaimError> {
+    let (path, patience) = (
+        shared.runner.data.lock_of(workspace),
+        shared.settings.lock_timeout,
+    );
+    let holder = || NamedLock::note(&path).unwrap_or_else(|| "another session".into());
+    let acquired = match timeout(BRIEF.min(patience), NamedLock::acquire(&path)).await {
+        Ok(lock) => lock,
+        Err(_) => {
+            let wait = timeout(patience.saturating_sub(BRIEF), NamedLock::acquire(&path));
+            let waited = session
+                .reporter
+                .waiting_for(format!("the workspace lock, held by {}", holder()), wait)
+                .await;
+            waited.map_err(|_| ClaimError::Busy {
+                waited: patience,
+                holder: holder(),
+            })?
+        }
+    };
+    let (lock, since) = (
+        acquired?,
+        humantime::format_rfc3339_seconds(SystemTime::now()),
+    );
+    let who = name(&metadata.workspace_build_id, &session.id);
+    // The note is a courtesy to waiters.
+    let _ = lock.sign(&format!(
+        "{who} of the daemon with pid {} since {since}",
+        std::process::id()
+    ));
+    Ok(lock)
+}
+
+fn outcome(record: &Record, settlement: &Settlement) -> Option<Outcome> {
+    Some(Outcome {
+        result: settlement.state.clone()?,
+        bases: bases(record),
+        finished: settlement.finished,
+        released: record
+            .marked(Mark::Sent)
+            .or(record.marked(Mark::Fetched))
+            .is_some(),
+        bypassed: record.marked(Mark::Bypassed).is_some(),
+        delivered: record.marked(Mark::Delivered),
+    })
+}
+
+fn bases(record: &Record) -> Vec<String> {
+    [&record.intent.base]
+        .into_iter()
+        .chain(&record.intent.ancestors)
+        .cloned()
+        .collect()
+}
+
+fn describe(record: &Record) -> String {
+    name(&record.intent.build_id, &record.intent.session_id)
+}
+
+fn name(build_id: &str, session_id: &str) -> String {
+    match build_id {
+        "" => format!("session {session_id}"),
+        _ => format!("build {build_id} (session {session_id})"),
+    }
+}
+
+impl From<io::Error> for ClaimError {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}

@@ -1,0 +1,126 @@
+//! Lays a `-json` diagnostic out as the engine would print it, without colour or wrapping.
+
+use serde::Deserialize;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Diagnostic {
+    pub severity: String,
+    pub summary: String,
+    detail: String,
+    range: Option<Range>,
+    snippet: Option<Snippet>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Range {
+    filename: String,
+    start: Position,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Position {
+    line: u64,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Snippet {
+    context: Option<String>,
+    code: String,
+    start_line: u64,
+    values: Option<Vec<Value>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Value {
+    traversal: String,
+    statement: String,
+}
+
+impl Diagnostic {
+    /// Drops the quoted source if it is from a file of this name.
+    pub fn hide_source_of(&mut self, name: &str) {
+        if self
+            .range
+            .as_ref()
+            .is_some_and(|range| range.filename.ends_with(name))
+        {
+            self.snippet = None;
+        }
+    }
+
+    /// Everything below the summary.
+    pub fn lines(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if let Some(Range { filename, start }) = &self.range {
+            let context = self
+                .snippet
+                .as_ref()
+                .and_then(|snippet| snippet.context.as_ref());
+            let context = context
+                .map(|context| format!(", in {context}"))
+                .unwrap_or_default();
+            lines.push(format!("on {filename} line {}{context}:", start.line));
+            match &self.snippet {
+                Some(snippet) => lines.extend(snippet.lines()),
+                None => lines.push("  (source code not available)".into()),
+            }
+            lines.push(String::new());
+        }
+        lines.extend(self.detail.split('\n').map(str::to_owned));
+        lines
+    }
+}
+
+impl Snippet {
+    fn lines(&self) -> Vec<String> {
+        let numbered = |(text, offset): (&str, u64)| {
+            format!(
+                "  {}: {}",
+                self.start_line.saturating_add(offset),
+                text.trim_end_matches('\r')
+            )
+        };
+        let mut lines: Vec<_> = self.code.split('\n').zip(0..).map(numbered).collect();
+        let mut values: Vec<_> = self.values.iter().flatten().collect();
+        values.sort_by_key(|value| &value.traversal);
+        if !values.is_empty() {
+            lines.push(format!("    ├{}", "─".repeat(16)));
+        }
+        lines.extend(
+            values
+                .iter()
+                .map(|value| format!("    │ {} {}", value.traversal, value.statement)),
+        );
+        lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shows_source_values_and_detail() {
+        let json = r#"{"detail": "One.\nTwo.", "range": {"filename": "main.tf", "start": {"line": 9}},
+            "snippet": {"context": "locals", "code": "a = [\nb]", "start_line": 9, "values": [
+                {"traversal": "var.z", "statement": "is 1"}, {"traversal": "var.a", "statement": "is 2"}]}}"#;
+        let lines = serde_json::from_str::<Diagnostic>(json).unwrap().lines();
+        let expected = [
+            "on main.tf line 9, in locals:",
+            "  9: a = [",
+            "  10: b]",
+            "    ├────────────────",
+            "    │ var.a is 2",
+            "    │ var.z is 1",
+            "",
+            "One.",
+            "Two.",
+        ];
+        assert_eq!(lines, expected);
+    }
+}

@@ -1,0 +1,125 @@
+//! The files that an engine keeps in its working directory.
+
+use std::path::{Component, PathBuf};
+
+use serde::Deserialize;
+
+pub const LOCK_FILE: &str = ".terraform.lock.hcl";
+pub const MODULES: &str = ".terraform/modules";
+pub const PROVIDERS: &str = ".terraform/providers";
+/// Despite its name, it holds the backend's settings and no state.
+pub const BACKEND: &str = ".terraform/terraform.tfstate";
+/// Providers that a template brings along.
+pub const BUNDLED_PROVIDERS: &str = "terraform.d";
+/// The states of the engine's own workspaces, other than the default one.
+pub const WORKSPACES: &str = "terraform.tfstate.d";
+pub const STATE: &str = "terraform.tfstate";
+/// Where state goes that its backend refused.
+pub const ERRORED_STATE: &str = "errored.tfstate";
+pub const PLAN: &str = "terraform.tfplan";
+
+/// Who keeps the state.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StateHome {
+    /// A file at this path inside the working directory, which goes when the session does.
+    File(PathBuf),
+    /// A backend of this kind, which outlives the session.
+    Backend(String),
+}
+
+#[derive(Default, Deserialize)]
+struct Settings {
+    backend: Option<Backend>,
+    state_store: Option<Backend>,
+}
+
+#[derive(Deserialize)]
+struct Backend {
+    #[serde(rename = "type")]
+    kind: String,
+    #[serde(default)]
+    config: serde_json::Value,
+}
+
+impl StateHome {
+    /// From the content of [`BACKEND`] after init, and the value of `TF_WORKSPACE`.
+    pub fn new(
+        settings: Option<&[u8]>,
+        workspace: Option<&str>,
+    ) -> Result<Self, serde_json::Error> {
+        let settings: Settings = settings
+            .map(serde_json::from_slice)
+            .transpose()?
+            .unwrap_or_default();
+        let config = match settings.backend.or(settings.state_store) {
+            Some(backend) if backend.kind != "local" => return Ok(Self::Backend(backend.kind)),
+            local => local.map(|local| local.config).unwrap_or_default(),
+        };
+        let path = |key: &str, default| PathBuf::from(config[key].as_str().unwrap_or(default));
+        let file = match workspace {
+            None | Some("default") => path("path", STATE),
+            Some(name) => path("workspace_dir", WORKSPACES).join(name).join(STATE),
+        };
+        let inside = file
+            .components()
+            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        Ok(if inside {
+            Self::File(file)
+        } else {
+            Self::Backend("local".into())
+        })
+    }
+
+    /// The kind of backend.
+    pub fn backend(&self) -> &str {
+        match self {
+            Self::File(_) => "local",
+            Self::Backend(kind) => kind,
+        }
+    }
+
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Self::File(path) => Some(path),
+            Self::Backend(_) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn home(backend: &str, workspace: Option<&str>) -> StateHome {
+        StateHome::new(
+            Some(format!(r#"{{"backend": {backend}}}"#).as_bytes()),
+            workspace,
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn state_inside_the_directory_is_ours() {
+        assert_eq!(
+            StateHome::new(None, None).unwrap(),
+            StateHome::File(STATE.into())
+        );
+        let custom =
+            r#"{"type": "local", "config": {"path": "a/b.tfstate", "workspace_dir": null}}"#;
+        assert_eq!(home(custom, None), StateHome::File("a/b.tfstate".into()));
+        assert_eq!(
+            home(custom, Some("x")),
+            StateHome::File("terraform.tfstate.d/x/terraform.tfstate".into())
+        );
+    }
+
+    #[test]
+    fn state_elsewhere_is_the_templates() {
+        assert_eq!(
+            home(r#"{"type": "s3"}"#, None),
+            StateHome::Backend("s3".into())
+        );
+        let outside = r#"{"type": "local", "config": {"path": "/var/a.tfstate"}}"#;
+        assert_eq!(home(outside, None), StateHome::Backend("local".into()));
+    }
+}

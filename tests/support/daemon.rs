@@ -1,0 +1,319 @@
+//! A real `provisionerd serve`, with its own directory, that leaves nothing behind.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::{self, File},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Output, Stdio},
+    sync::Arc,
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{processes::TAG, *};
+
+/// The binary under test, offline, with none of the developer's settings.
+pub fn provisionerd() -> Command {
+    isolated(env!("CARGO_BIN_EXE_provisionerd"))
+}
+
+fn isolated(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command
+        .env_clear()
+        .env("PATH", env::var_os("PATH").unwrap_or_default())
+        .env("HOME", "/nonexistent")
+        .env("CHECKPOINT_DISABLE", "1")
+        .env("PROVISIONERD_OFFLINE", "true")
+        .env("TF_CLI_CONFIG_FILE", tool("terraformrc"))
+        .stdin(Stdio::null());
+    command
+}
+
+/// How to start a daemon. Clones share the directory, so they make restarts and second daemons.
+#[derive(Clone)]
+pub struct Setup {
+    dir: Arc<TempDir>,
+    pub data_dir: PathBuf,
+    engine: PathBuf,
+    args: Vec<OsString>,
+    env: Vec<(OsString, OsString)>,
+    wrapper: Vec<OsString>,
+}
+
+pub struct Daemon {
+    pub setup: Setup,
+    /// The first one that it listens on, as `--server` takes it.
+    pub address: String,
+    child: Child,
+    log: PathBuf,
+    tag: String,
+}
+
+impl Setup {
+    pub fn new() -> Self {
+        let dir = tempfile::Builder::new().prefix("pd-").tempdir().unwrap();
+        Self {
+            data_dir: dir.path().join("data"),
+            dir: Arc::new(dir),
+            engine: Engine::Terraform.path(),
+            args: Vec::new(),
+            env: Vec::new(),
+            wrapper: Vec::new(),
+        }
+    }
+
+    /// A place for the test's own files.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn engine(self, engine: Engine) -> Self {
+        self.engine_at(engine.path())
+    }
+
+    pub fn engine_at(mut self, program: PathBuf) -> Self {
+        self.engine = program;
+        self
+    }
+
+    /// See [`fake_engine`].
+    pub fn fake(self, cases: &str) -> Self {
+        let program = fake_engine(self.dir(), cases);
+        self.engine_at(program)
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.env.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Runs the daemon through a command such as `unshare`.
+    pub fn under(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.wrapper = wrapper
+            .into_iter()
+            .map(|arg| arg.as_ref().to_owned())
+            .collect();
+        self
+    }
+
+    /// Returns once it listens: on a socket of its own, unless there is a `--listen`.
+    pub fn start(&self) -> Daemon {
+        let tag = uuid::Uuid::new_v4().simple().to_string();
+        let log = self.dir().join(format!("{}.log", &tag[..6]));
+        let mut words = self
+            .wrapper
+            .iter()
+            .map(OsString::as_os_str)
+            .chain([env!("CARGO_BIN_EXE_provisionerd").as_ref()]);
+        let mut command = isolated(words.next().unwrap());
+        command.args(words).arg("serve").args(&self.args);
+        if !self
+            .args
+            .iter()
+            .any(|arg| arg.to_string_lossy().starts_with("--listen"))
+        {
+            command.arg(format!(
+                "--listen=unix:{}",
+                log.with_extension("sock").display()
+            ));
+        }
+        let child = command
+            .env("PROVISIONERD_DATA_DIR", &self.data_dir)
+            .env("PROVISIONERD_ENGINE", &self.engine)
+            .env("PROVISIONERD_LOG_FORMAT", "json")
+            .env(TAG, &tag)
+            .envs(self.env.iter().cloned())
+            .process_group(0)
+            .stderr(File::create(&log).unwrap())
+            .spawn()
+            .unwrap();
+        let mut daemon = Daemon {
+            setup: self.clone(),
+            address: String::new(),
+            child,
+            log,
+            tag,
+        };
+        let record = wait_for("the daemon to listen", || {
+            assert!(
+                daemon.child.try_wait().unwrap().is_none(),
+                "the daemon exited"
+            );
+            daemon
+                .records("listening")
+                .into_iter()
+                .find(|record| record["admin"] != true)
+        });
+        daemon.address = record["address"].as_str().unwrap().into();
+        daemon
+    }
+}
+
+impl Daemon {
+    /// With the newest Terraform and default settings.
+    pub fn start() -> Self {
+        Setup::new().start()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.setup.dir()
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.child.id().cast_signed()
+    }
+
+    /// A call on a connection of its own, with nothing sent yet.
+    pub fn session(&self) -> Session {
+        Session::open(&self.address).unwrap()
+    }
+
+    /// A call that has sent its Config.
+    pub fn configured(&self, archive: &[u8], state: &[u8]) -> Session {
+        let session = self.session();
+        session.send(Request::Config(config(archive, state)));
+        session
+    }
+
+    /// A call whose Plan has succeeded and whose Apply has been sent.
+    #[track_caller]
+    pub fn applying(&self, archive: &[u8], state: &[u8], request: PlanRequest) -> Session {
+        let mut session = self.configured(archive, state);
+        session.begin_apply(request);
+        session
+    }
+
+    /// Config, Plan, Apply and a clean close, all of which must succeed.
+    #[track_caller]
+    pub fn build(&self, archive: &[u8], state: &[u8], request: PlanRequest) -> Built {
+        self.configured(archive, state).build(request)
+    }
+
+    /// Runs a client subcommand against this daemon.
+    pub fn cli(&self, args: &[&str]) -> Output {
+        let mut command = provisionerd();
+        command
+            .env("PROVISIONERD_SERVER", &self.address)
+            .env("PROVISIONERD_DATA_DIR", &self.setup.data_dir);
+        command.args(args).output().unwrap()
+    }
+
+    /// The `--json` output of a client subcommand that must succeed.
+    #[track_caller]
+    pub fn cli_json(&self, args: &[&str]) -> Value {
+        let output = self.cli(&[args, &["--json"]].concat());
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// What `recover list` shows.
+    pub fn undelivered(&self) -> Vec<Value> {
+        self.cli_json(&["recover", "list"])["records"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
+    }
+
+    /// The log's records with this message.
+    pub fn records(&self, message: &str) -> Vec<Value> {
+        let log = self.log();
+        let all = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        all.filter(|record| record["message"] == message).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_record(&self, message: &str) -> Value {
+        wait_for(format!("the log record {message:?}"), || {
+            self.records(message).pop()
+        })
+    }
+
+    /// Everything that it has started and that is still there, orphans and zombies included.
+    pub fn descendants(&self) -> Vec<Process> {
+        let mut processes = tagged(&self.tag, &[self.pid()]);
+        processes.retain(|process| process.pid != self.pid());
+        processes
+    }
+
+    /// Waits for a descendant whose command line has this part.
+    #[track_caller]
+    pub fn process(&self, part: &str) -> Process {
+        wait_for(part, || {
+            self.descendants()
+                .into_iter()
+                .find(|process| process.command.contains(part))
+        })
+    }
+
+    /// Nothing may still run but a monitor on its way out, and soon there is not even a zombie.
+    #[track_caller]
+    pub fn assert_no_descendants(&self) {
+        let left = self.descendants();
+        assert!(
+            left.iter()
+                .all(|it| it.state == 'Z' || it.command.is_empty() || it.is_monitor()),
+            "left running: {left:#?}"
+        );
+        wait_until("the zombies to be reaped", || self.descendants().is_empty());
+    }
+
+    /// The session directories that exist.
+    pub fn work_dirs(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.setup.data_dir.join("work")).unwrap();
+        entries
+            .map(|entry| entry.unwrap().path())
+            .filter(|path| !path.ends_with(".coder"))
+            .collect()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        assert!(kill(self.pid(), signal));
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the daemon to exit", || self.child.try_wait().unwrap())
+    }
+
+    /// Kills the daemon alone. Keep the value, as dropping it kills what the daemon started.
+    pub fn crash(&mut self) {
+        self.signal(Signal::KILL);
+        self.wait();
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let running = matches!(self.child.try_wait(), Ok(None));
+        for process in tagged(&self.tag, &[self.pid()][..usize::from(running)]) {
+            kill(process.pid, Signal::KILL);
+        }
+        let _ = self.child.wait();
+        if thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "the daemon's log ends:\n{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]
+            );
+        }
+    }
+}
