@@ -3,10 +3,7 @@
 //! The graph is a chain of diamonds, so the number of paths through it doubles with every four
 //! resources. Run `cargo bench --bench convert`.
 
-use std::{
-    hint::black_box,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use provisionerd::internals::{
     proto::Resource,
@@ -15,53 +12,75 @@ use provisionerd::internals::{
 };
 use serde_json::{Value, json};
 
-const RUNS: usize = 21;
+const SIZES: [usize; 2] = [1_000, 10_000];
+const RUNS: usize = 31;
 
 fn main() {
-    println!("resources   input      plan     state   (median of {RUNS})");
-    let [small, large] = [1_000, 10_000].map(|size| {
-        let workspace = Workspace::of(size);
-        let (dot, plan, state) = (workspace.dot(), workspace.plan(), workspace.state());
-        let of_plan = median(size, || {
-            let (plan, graph) = (Plan::parse(&plan).unwrap(), Graph::parse(&dot).unwrap());
-            resources::from_plan(&plan, &graph).unwrap().resources
-        });
-        let of_state = median(size, || {
-            let state = Instances::from_state(&state).unwrap();
-            let graph = Graph::parse(&dot).unwrap();
-            resources::from_state(&state, &graph).unwrap().resources
-        });
-        let megabytes = (dot.len() + plan.len()) as f64 / 1e6;
-        println!("{size:>9} {megabytes:>4.1} MB {of_plan:>9.1?} {of_state:>9.1?}");
-        [of_plan, of_state]
+    let outputs = SIZES.map(Output::of);
+    // The sizes take turns, so that both meet the same load, and neither finds its input still in
+    // the processor's caches: a build converts each input once.
+    let rounds = [(); RUNS].map(|()| {
+        let each = |convert| outputs.each_ref().map(|output| output.time(convert));
+        [
+            each(Output::convert_plan as Convert),
+            each(Output::convert_state),
+        ]
     });
-    let [plan, state] = [0, 1].map(|at| large[at].div_duration_f64(small[at]));
-    println!("{:>17} {plan:>8.1}x {state:>8.1}x", "growth");
+    println!("median of {RUNS} {:>9} {:>9}    growth", SIZES[0], SIZES[1]);
+    for (kind, name) in ["plan", "state"].into_iter().enumerate() {
+        let [small, large] = [0, 1].map(|size| median(rounds.map(|round| round[kind][size])));
+        let growth = large.div_duration_f64(small);
+        println!("{name:<12} {small:>9.1?} {large:>9.1?} {growth:>8.1}x");
+    }
 }
 
-fn median(size: usize, convert: impl Fn() -> Vec<Resource>) -> Duration {
-    let resources = convert();
-    let agents = resources.iter().flat_map(|resource| &resource.agents);
-    assert_eq!(resources.len(), size);
-    assert_eq!(
-        agents.map(|agent| agent.apps.len()).sum::<usize>(),
-        size / 4
-    );
-    assert_eq!(
-        resources
-            .iter()
-            .map(|it| it.daily_cost as usize)
-            .sum::<usize>(),
-        size / 4
-    );
-
-    let mut times = [(); RUNS].map(|()| {
-        let start = Instant::now();
-        black_box(convert());
-        start.elapsed()
-    });
+fn median(mut times: [Duration; RUNS]) -> Duration {
     times.sort();
     times[RUNS / 2]
+}
+
+/// What an engine would print for a workspace.
+struct Output {
+    size: usize,
+    dot: String,
+    plan: Vec<u8>,
+    state: Vec<u8>,
+}
+
+type Convert = fn(&Output, &Graph) -> Vec<Resource>;
+
+impl Output {
+    fn of(size: usize) -> Self {
+        let workspace = Workspace::of(size);
+        Self {
+            size,
+            dot: workspace.dot(),
+            plan: workspace.plan(),
+            state: workspace.state(),
+        }
+    }
+
+    fn convert_plan(&self, graph: &Graph) -> Vec<Resource> {
+        let plan = Plan::parse(&self.plan).unwrap();
+        resources::from_plan(&plan, graph).unwrap().resources
+    }
+
+    fn convert_state(&self, graph: &Graph) -> Vec<Resource> {
+        let state = Instances::from_state(&self.state).unwrap();
+        resources::from_state(&state, graph).unwrap().resources
+    }
+
+    fn time(&self, convert: Convert) -> Duration {
+        let start = Instant::now();
+        let resources = convert(self, &Graph::parse(&self.dot).unwrap());
+        let elapsed = start.elapsed();
+
+        let agents = resources.iter().flat_map(|resource| &resource.agents);
+        let apps = agents.flat_map(|agent| &agent.apps).count();
+        let described = resources.iter().filter(|it| it.daily_cost == 1).count();
+        assert_eq!([resources.len(), apps * 4, described * 4], [self.size; 3]);
+        elapsed
+    }
 }
 
 /// Diamonds of four resources, each with an agent, an app and metadata on top of that.

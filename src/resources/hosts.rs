@@ -1,6 +1,9 @@
 //! Finds the resources on which an agent runs, or which a `coder_metadata` describes.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, HashSet},
+};
 
 use super::inventory::Object;
 use crate::terraform::graph::{Graph, Nearest, Toward};
@@ -16,32 +19,54 @@ pub struct Host<'a> {
     pub beyond_coder: bool,
 }
 
-/// The resources that can be hosts, by label and scope.
+/// The resources that can be hosts.
+pub struct Candidates<'a> {
+    /// Positions among the resources, by label and scope.
+    members: HashMap<(&'a str, &'a str), Vec<usize>>,
+    labels: Vec<&'a str>,
+    labels_outside_repeated_modules: Vec<&'a str>,
+}
+
+impl<'a> Candidates<'a> {
+    pub fn among(resources: &[&'a Object<'a>]) -> Self {
+        let mut candidates = Self {
+            members: HashMap::with_capacity(resources.len()),
+            labels: Vec::new(),
+            labels_outside_repeated_modules: Vec::new(),
+        };
+        for (position, object) in resources.iter().enumerate().filter(|(_, it)| can_host(it)) {
+            let label = object.label.as_str();
+            for scope in object.scopes() {
+                let members = candidates.members.entry((label, scope));
+                members.or_default().push(position);
+            }
+            candidates.labels.push(label);
+            if !object.in_repeated_module() {
+                candidates.labels_outside_repeated_modules.push(label);
+            }
+        }
+        candidates
+    }
+}
+
+/// The nearest candidates in one direction.
 pub struct Hosts<'a> {
+    candidates: &'a Candidates<'a>,
     graph: &'a Graph,
     toward: Toward,
-    members: HashMap<(&'a str, &'a str), Vec<usize>>,
     outside_repeated_modules: Nearest<'a>,
-    anywhere: Nearest<'a>,
+    anywhere: OnceCell<Nearest<'a>>,
 }
 
 impl<'a> Hosts<'a> {
-    pub fn new(resources: &[&'a Object<'a>], graph: &'a Graph, toward: Toward) -> Self {
-        let mut members: HashMap<_, Vec<usize>> = HashMap::new();
-        for (position, object) in resources.iter().enumerate() {
-            for scope in object.scopes().filter(|_| can_host(object)) {
-                let group = members.entry((object.label.as_str(), scope));
-                group.or_default().push(position);
-            }
-        }
-        let eligible = resources.iter().filter(|object| can_host(object));
-        let plain = eligible.clone().filter(|it| !it.in_repeated_module());
+    pub fn new(candidates: &'a Candidates<'a>, graph: &'a Graph, toward: Toward) -> Self {
+        let labels = candidates.labels_outside_repeated_modules.iter().copied();
         Self {
+            candidates,
             graph,
             toward,
-            members,
-            outside_repeated_modules: graph.nearest(plain.map(|it| it.label.as_str()), toward),
-            anywhere: graph.nearest(eligible.map(|it| it.label.as_str()), toward),
+            outside_repeated_modules: graph.nearest(labels, toward),
+            anywhere: OnceCell::new(),
         }
     }
 
@@ -53,8 +78,11 @@ impl<'a> Hosts<'a> {
         {
             return self.host(guest, label, false);
         }
-        let nearest = self.anywhere.to(&guest.label)?;
-        self.host(guest, nearest, true)
+        let labels = self.candidates.labels.iter().copied();
+        let anywhere = self
+            .anywhere
+            .get_or_init(|| self.graph.nearest(labels, self.toward));
+        self.host(guest, anywhere.to(&guest.label)?, true)
             .or_else(|| self.search_from(guest))
     }
 
@@ -87,7 +115,7 @@ impl<'a> Hosts<'a> {
         Some(Host {
             label,
             scope,
-            members: self.members.get(&(label, scope))?,
+            members: self.candidates.members.get(&(label, scope))?,
             beyond_coder,
         })
     }

@@ -1,6 +1,6 @@
 //! The instances of a plan or state, with their addresses parsed and in the orders that results use.
 
-use std::iter;
+use std::{collections::HashMap, iter};
 
 use super::{ConvertError, attributes::Attributes};
 use crate::terraform::{
@@ -71,6 +71,8 @@ impl<'a> Object<'a> {
 pub struct Inventory<'a> {
     objects: Vec<Object<'a>>,
     by_address: Vec<usize>,
+    /// Positions in address order.
+    by_type: HashMap<&'a str, Vec<usize>>,
 }
 
 impl<'a> Inventory<'a> {
@@ -78,9 +80,17 @@ impl<'a> Inventory<'a> {
         let instances = instances.as_slice();
         let mut by_address: Vec<usize> = (0..instances.len()).collect();
         by_address.sort_by_key(|&at| &instances[at].address);
+        let mut by_type: HashMap<&str, Vec<usize>> = HashMap::new();
+        for &at in &by_address {
+            by_type
+                .entry(&instances[at].type_name)
+                .or_default()
+                .push(at);
+        }
         Self {
             objects: instances.iter().map(Object::new).collect(),
             by_address,
+            by_type,
         }
     }
 
@@ -91,8 +101,9 @@ impl<'a> Inventory<'a> {
 
     /// The instances of a type, sorted by address.
     pub fn of_type(&self, type_name: &str) -> impl Iterator<Item = &Object<'a>> {
-        self.sorted()
-            .filter(move |object| object.instance.type_name == type_name)
+        self.positions(type_name)
+            .iter()
+            .map(|&at| &self.objects[at])
     }
 
     /// Converts the instances of a type, sorted by address.
@@ -108,8 +119,12 @@ impl<'a> Inventory<'a> {
 
     /// The instances of a type as the engine lists them, those of child modules first.
     pub fn as_listed(&self, type_name: &str) -> impl Iterator<Item = &Object<'a>> {
-        self.objects
-            .iter()
-            .filter(move |object| object.instance.type_name == type_name)
+        let mut positions = self.positions(type_name).to_vec();
+        positions.sort_unstable();
+        positions.into_iter().map(|at| &self.objects[at])
+    }
+
+    fn positions(&self, type_name: &str) -> &[usize] {
+        self.by_type.get(type_name).map_or(&[], Vec::as_slice)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     ConvertError, agent,
-    hosts::Hosts,
+    hosts::{Candidates, Hosts},
     inventory::{Inventory, Object},
     metadata,
 };
@@ -33,7 +33,8 @@ pub fn all(
     let converted = objects.iter().map(|object| convert(object));
     let (mut resources, instance_ids): (Vec<_>, Vec<_>) = converted.collect::<Result<_, _>>()?;
 
-    let hosts = Hosts::new(&objects, graph, Toward::Dependents);
+    let candidates = Candidates::among(&objects);
+    let hosts = Hosts::new(&candidates, graph, Toward::Dependents);
     for (object, mut agent) in agent::all(inventory, graph, references)? {
         let members = hosts.of(object).map_or(&[][..], |host| host.members);
         if let Some(Auth::InstanceId(id)) = &mut agent.auth
@@ -47,7 +48,7 @@ pub fn all(
         }
     }
 
-    let hosts = Hosts::new(&objects, graph, Toward::Dependencies);
+    let hosts = Hosts::new(&candidates, graph, Toward::Dependencies);
     metadata::attach(inventory, &hosts, &mut resources)?;
     Ok(resources)
 }

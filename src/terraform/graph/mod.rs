@@ -34,7 +34,10 @@ struct Vertex {
 impl Graph {
     pub fn parse(dot: &str) -> Result<Self, GraphError> {
         let outline = dot::read(dot)?;
-        let mut graph = Self::default();
+        let mut graph = Self {
+            vertices: Vec::with_capacity(outline.nodes.len()),
+            blocks: HashMap::with_capacity(outline.nodes.len()),
+        };
         for name in outline.nodes {
             graph.add(name);
         }
@@ -93,7 +96,8 @@ impl Graph {
             Toward::Dependents => Toward::Dependencies,
         };
         let mut targets: Vec<&str> = targets.into_iter().collect();
-        targets.sort_unstable();
+        // They mostly come in order, which this sort notices.
+        targets.sort();
         targets.dedup();
         // One search spreads from all targets. Each level of its queue stays in the order of the
         // targets, so the first to arrive at a node is the one that wins the tie.
