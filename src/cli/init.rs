@@ -23,6 +23,7 @@ use signal_hook::{
 };
 
 use super::{connect, failure::Failure};
+use crate::process::monitor;
 
 /// Keeps a daemon that crashes as it starts from spinning.
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
@@ -154,7 +155,7 @@ fn monitors() -> Vec<Pid> {
         .filter(|process| process.stat().is_ok_and(|stat| stat.ppid == this))
         .filter(|process| {
             let arguments = process.cmdline().unwrap_or_default();
-            arguments.get(1).is_some_and(|it| it == "__monitor")
+            arguments.get(1).is_some_and(|it| it == monitor::ARGUMENT)
         })
         .filter_map(|process| Pid::from_raw(process.pid))
         .collect()

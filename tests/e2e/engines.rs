@@ -6,8 +6,7 @@ use std::{
     collections::BTreeMap,
     io::{BufRead, BufReader, Write},
     net::TcpListener,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Output},
     sync::{Arc, Mutex},
     thread,
@@ -17,17 +16,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use crate::support::{Daemon, Engine, Setup, provisionerd, resources_in, script, start, template};
+
 const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/engines");
 const KEY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/engines/key.asc");
 const ARCHIVE: &str = "terraform/1.5.7/terraform_1.5.7_linux_amd64.zip";
 const CHECKSUMS: &str = "terraform/1.5.7/terraform_1.5.7_SHA256SUMS";
-
-fn tool(name: &str) -> PathBuf {
-    std::env::home_dir()
-        .unwrap()
-        .join(".cache/provisionerd-tools/bin")
-        .join(name)
-}
 
 fn released(file: &str) -> Vec<u8> {
     fs_err::read(Path::new(RELEASES).join(file)).unwrap()
@@ -91,14 +85,15 @@ impl Machine {
     }
 
     fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_provisionerd"));
+        let mut command = provisionerd();
         command
             .args(arguments)
             .current_dir(&self.home)
-            .env_clear()
+            .env_remove("PATH")
+            .env_remove("PROVISIONERD_OFFLINE")
             .env("PROVISIONERD_DATA_DIR", "data")
             .env("PROVISIONERD_ENGINE_MIRROR", &self.mirror.url)
-            .env("TEST_ENGINE", tool("terraform-1.5"));
+            .env("TEST_ENGINE", Engine::OldTerraform.path());
         command
     }
 
@@ -231,17 +226,76 @@ fn offline_makes_no_request() {
     assert_eq!(machine.mirror.requests(), [""; 0]);
 }
 
+/// The version of the engine that builds a template with this `required_version`.
+#[track_caller]
+fn builder(daemon: &Daemon, required: &str) -> (Value, String) {
+    let built = daemon.build(&requiring(required), b"", start(""));
+    assert_eq!(resources_in(&built.apply.state), ["terraform_data.it"]);
+    let state: Value = serde_json::from_slice(&built.apply.state).unwrap();
+    (state["terraform_version"].clone(), built.text())
+}
+
+fn requiring(version: &str) -> Vec<u8> {
+    template(&format!(
+        r#"terraform {{ required_version = "{version}" }}
+        resource "terraform_data" "it" {{}}"#
+    ))
+}
+
+#[test]
+fn required_version_chooses_among_engines() {
+    let engines = Engine::ALL.map(|engine| format!("--engine={}", engine.path().display()));
+    let daemon = Setup::new().args(engines).start();
+    for (required, expected) in [
+        (">= 1.5", "1.15.5"),
+        ("< 1.12", "1.5.7"),
+        ("~> 1.11.0", "1.11.5"),
+    ] {
+        assert_eq!(builder(&daemon, required).0, expected);
+    }
+    let mut session = daemon.configured(&requiring("~> 1.7.0"), b"");
+    assert_ne!(session.plan(start("")).error, "");
+    session.wait_for_log("Terraform ~> 1.7.0 is not installed, and --offline");
+}
+
+#[test]
+fn builds_share_one_download_of_a_missing_engine() {
+    let mirror = Mirror::start();
+    let daemon = Setup::new()
+        .args([
+            "--engine-mirror",
+            &mirror.url,
+            "--engine-key",
+            KEY,
+            "--max-sessions=2",
+        ])
+        .env("PROVISIONERD_OFFLINE", "false")
+        .env("TEST_ENGINE", Engine::OldTerraform.path())
+        .start();
+    let [first, second] = thread::scope(|scope| {
+        let builds = [(); 2].map(|()| scope.spawn(|| builder(&daemon, "~> 1.5.0")));
+        builds.map(|build| build.join().unwrap())
+    });
+    assert_eq!([first.0, second.0], ["1.5.7"; 2]);
+    let told = first.1 + &second.1;
+    assert_eq!(
+        told.matches("Downloading Terraform 1.5.7").count(),
+        1,
+        "{told}"
+    );
+    assert!(!told.contains("hunter2") && !daemon.log().contains("hunter2"));
+}
+
 #[test]
 fn doctor_names_each_fault_with_a_hint() {
     let machine = Machine::new(Mirror::start());
-    let engine = tool("tofu");
+    let engine = Engine::Tofu.path();
     let healthy = stdout(machine.run(&["doctor", "--engine", engine.to_str().unwrap()]));
     assert!(healthy.contains("OpenTofu 1.11.5 at /"), "{healthy}");
     assert_eq!(fs_err::read_dir(machine.home.path()).unwrap().count(), 0);
 
     let file = machine.home.path().join("data");
-    fs_err::write(&file, "#!/bin/sh\necho Terraform v0.12.31\n").unwrap();
-    fs_err::set_permissions(&file, PermissionsExt::from_mode(0o755)).unwrap();
+    script(&file, "#!/bin/sh\necho Terraform v0.12.31\n");
     let listen = format!("unix:/{}", "s".repeat(107));
     let output = machine.run(&[
         "doctor", "--json", "--engine", "./data", "--listen", &listen,

@@ -7,6 +7,7 @@ mod access;
 mod archives;
 mod cli;
 mod engines;
+mod init;
 mod operate;
 mod parse;
 mod protocol;

@@ -2,7 +2,6 @@
 
 use std::{
     fmt::Display,
-    io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -85,8 +84,12 @@ pub async fn engines(flags: &EngineFlags, data_dir: &Path) -> Vec<Finding> {
     findings
 }
 
-pub fn data_directory(path: &Path) -> Vec<Finding> {
+pub fn data_directory(checked: Result<PathBuf, String>) -> Vec<Finding> {
     const HINT: &str = "give --data-dir a directory that this user owns, on a local file system";
+    let path = match &checked {
+        Ok(path) => path,
+        Err(problem) => return vec![failed("data-dir", problem, HINT)],
+    };
     // The daemon creates what is missing, so the nearest thing that exists decides.
     let existing = path.ancestors().find(|it| it.exists()).unwrap_or(path);
     let shown = path.display();
@@ -215,7 +218,7 @@ fn plugin_cache() -> Option<Finding> {
 }
 
 fn cli_configuration() -> Option<Finding> {
-    let error: io::Error = fs_err::read(environment::setting("TF_CLI_CONFIG_FILE")?).err()?;
+    let error = fs_err::read(environment::setting("TF_CLI_CONFIG_FILE")?).err()?;
     let hint = "correct TF_CLI_CONFIG_FILE, or the engine ignores its mirrors and credentials";
     Some(warning("cli-config", error, hint))
 }

@@ -53,9 +53,11 @@ enum Status {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let data_dir = args.data.path().map_err(Failure::usage)?;
+    // A data directory that cannot be used should not hide the other faults.
+    let checked = args.data.path();
+    let data_dir = (checked.clone().ok().or(args.data.data_dir)).unwrap_or_default();
     let mut findings = block_on(async { Ok(checks::engines(&args.engines, &data_dir).await) })?;
-    findings.extend(checks::data_directory(&data_dir));
+    findings.extend(checks::data_directory(checked));
     findings.extend(checks::sockets(&args.listen, &data_dir));
     findings.extend(checks::machine());
 
