@@ -46,6 +46,6 @@ pub mod internals {
         )*};
     }
     expose!(
-        address, client, coder, proto, resources, template, terraform
+        address, client, coder, fs, proto, resources, template, terraform
     );
 }

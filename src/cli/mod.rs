@@ -72,7 +72,7 @@ pub fn main() -> ExitCode {
     {
         return crate::engine::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let outcome = match Command::parse_from(args) {
+    let outcome = match Command::parse_from(connect::translate(args)) {
         Command::Serve(args) => serve::run(args),
         Command::Connect(args) => connect::run(args),
         Command::Parse(args) => parse::run(args),

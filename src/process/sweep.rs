@@ -57,6 +57,14 @@ pub fn marked(prefix: &str) -> Vec<Process> {
     found
 }
 
+/// Asks the monitors of another daemon's commands to stop them gracefully. Returns whether any runs.
+pub fn interrupt(prefix: &str) -> bool {
+    let monitors = marked(prefix).into_iter().filter(is_monitor);
+    let handles: Vec<_> = monitors.filter_map(|monitor| Handle::open(monitor.id)).collect();
+    handles.iter().for_each(|monitor| monitor.signal(Signal::TERM));
+    !handles.is_empty()
+}
+
 /// The unmarked orphans that fell to this process because a monitor died, with their descendants.
 pub(super) fn strays(born_after: u64) -> Vec<Process> {
     let Some(me) = Process::read(tree::own_pid()).filter(|me| me.id.pid != 1) else {

@@ -23,13 +23,12 @@ impl Sessions {
         })
     }
 
-    /// Returns whether there is such a session.
+    /// Returns whether there is such a session. The id may also be that of the recovery record of
+    /// an apply which has outlived its daemon.
     pub fn cancel(&self, id: &str) -> bool {
-        self.shared
-            .admission
-            .session(id)
-            .inspect(|session| session.end(SessionError::CancelledByOperator))
-            .is_some()
+        let session = self.shared.admission.session(id);
+        let ours = session.inspect(|session| session.end(SessionError::CancelledByOperator));
+        ours.is_some() || self.interrupt_where(|record| record.id() == id || record.intent.session_id == id)
     }
 
     /// Adds the stacks that can be had without a signal, which would kill a Go program.

@@ -137,6 +137,18 @@ impl Sessions {
         })
     }
 
+    /// Interrupts a build's apply that an earlier run left running. Returns whether there is one.
+    pub fn interrupt_build(&self, build_id: &str) -> bool {
+        self.interrupt_where(|record| record.intent.build_id == build_id)
+    }
+
+    pub(super) fn interrupt_where(&self, is_meant: impl Fn(&Record) -> bool) -> bool {
+        let running = |record: &Record| matches!(record.settlement(), Ok(None));
+        let records = self.shared.records.all().unwrap_or_default();
+        let record = records.iter().find(|record| is_meant(record) && running(record));
+        record.is_some_and(|record| blocking(|| sweep::interrupt(&format!("{}/", record.intent.session_id))))
+    }
+
     /// What no client is known to have received, but for the applies of this daemon's own sessions
     /// that are still running.
     pub fn list_records(&self) -> io::Result<Vec<admin::Record>> {
