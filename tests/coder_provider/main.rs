@@ -1,1 +1,8 @@
-//! Not written yet.
+//! Coder templates through the real daemon, with the real `coder/coder` provider.
+
+mod bootstrap;
+mod environment;
+mod lifecycle;
+mod pprof;
+#[path = "../support/mod.rs"]
+mod support;
