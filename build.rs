@@ -9,8 +9,11 @@ const SERVED: [&str; 2] = [
     "provisionerd/admin/v1/admin.proto",
 ];
 
+/// What `connect` calls. It is not gRPC, so it gets no service code and stays out of reflection.
+const DIALLED: [&str; 1] = ["provisionerd/coderd.proto"];
+
 /// Messages that carry secrets or state. `src/proto.rs` gives them a `Debug` that shows neither.
-const CONFIDENTIAL: [&str; 9] = [
+const CONFIDENTIAL: [&str; 14] = [
     ".provisioner.Config",
     ".provisioner.Metadata",
     ".provisioner.VariableValue",
@@ -20,6 +23,12 @@ const CONFIDENTIAL: [&str; 9] = [
     ".provisioner.PlanComplete",
     ".provisioner.ApplyComplete",
     ".provisionerd.admin.v1.GetRecordResponse",
+    // This covers the messages nested in it, too.
+    ".provisionerd.AcquiredJob",
+    ".provisionerd.CompletedJob.TemplateImport",
+    ".provisionerd.CompletedJob.WorkspaceBuild",
+    ".provisionerd.FailedJob.WorkspaceBuild",
+    ".provisionerd.UpdateJobRequest",
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -28,10 +37,22 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let served = protox::compile(SERVED, ["proto"])?;
     fs::write(out.join("descriptors.bin"), served.encode_to_vec())?;
+    generator().compile_fds(served)?;
+
+    let dialled = protox::compile(DIALLED, ["proto"])?;
+    // The Go server of tests/coderd decodes messages by these descriptors.
+    fs::write(out.join("coderd.bin"), dialled.encode_to_vec())?;
+    generator()
+        .build_client(false)
+        .build_server(false)
+        .extern_path(".provisioner", "crate::proto")
+        .compile_fds(dialled)?;
+    Ok(())
+}
+
+fn generator() -> tonic_prost_build::Builder {
     tonic_prost_build::configure()
         .btree_map(".")
         .bytes(".")
         .skip_debug(CONFIDENTIAL)
-        .compile_fds(served)?;
-    Ok(())
 }

@@ -14,6 +14,12 @@ pub mod admin {
     tonic::include_proto!("provisionerd.admin.v1");
 }
 
+/// The package `provisionerd`: the calls to a Coder server.
+#[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
+pub mod coderd {
+    tonic::include_proto!("provisionerd");
+}
+
 /// What gRPC reflection serves.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
@@ -40,6 +46,11 @@ debug_only! {
     PlanComplete { error }
     ApplyComplete { error, possibly_existing, recovery_id }
     admin::GetRecordResponse { record }
+    coderd::AcquiredJob { job_id, provisioner }
+    coderd::UpdateJobRequest { job_id, logs }
+    coderd::completed_job::TemplateImport { start_modules }
+    coderd::completed_job::WorkspaceBuild { modules }
+    coderd::failed_job::WorkspaceBuild { timings }
 }
 
 impl Log {
