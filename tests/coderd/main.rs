@@ -1,1 +1,12 @@
-//! Not written yet.
+//! `connect` against a stand-in for a Coder server, which is in `server/` and needs Go.
+
+mod harness;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod delivery;
+mod dialling;
+mod jobs;
+mod settings;
+mod signals;
+mod transport;

@@ -1,0 +1,166 @@
+//! A job's log lines that the server has not yet stored.
+
+use std::{
+    collections::VecDeque,
+    time::{Instant, SystemTime, UNIX_EPOCH},
+};
+
+use crate::proto::{
+    LogLevel,
+    coderd::{Log, LogSource},
+};
+
+/// The most lines in one call.
+pub const BATCH: usize = 100;
+
+/// The server cuts longer output without a sign, so a long line is spread over several entries.
+const ENTRY_CHARS: usize = 1024;
+
+/// One huge line must not use up the 1 MiB that the server keeps of a job's log.
+const ENTRIES_PER_LINE: usize = 8;
+
+/// The engine runs on through an outage. What it writes beyond this many bytes is dropped.
+const CAPACITY: usize = 4 << 20;
+
+/// What an entry costs besides its text.
+const OVERHEAD: usize = 128;
+
+#[derive(Default)]
+pub struct Backlog {
+    entries: VecDeque<(Instant, Log)>,
+    bytes: usize,
+    dropped: u64,
+    /// Set while someone waits for the backlog to empty.
+    pub urgent: bool,
+}
+
+impl Backlog {
+    /// Adds the entry that opens a stage. There is always room for it.
+    pub fn mark(&mut self, stage: &str) {
+        self.own_up();
+        self.append(LogSource::ProvisionerDaemon, LogLevel::Info, stage, "");
+    }
+
+    pub fn push(&mut self, source: LogSource, level: LogLevel, stage: &str, mut line: &str) {
+        if self.bytes >= CAPACITY {
+            self.dropped += 1;
+            return;
+        }
+        self.own_up();
+        for _ in 0..ENTRIES_PER_LINE {
+            let end = line.char_indices().nth(ENTRY_CHARS);
+            let (entry, rest) = line.split_at(end.map_or(line.len(), |(at, _)| at));
+            self.append(source, level, stage, entry);
+            if rest.is_empty() {
+                return;
+            }
+            line = rest;
+        }
+        let note = format!("[{} more bytes of this line are left out]", line.len());
+        self.append(source, level, stage, &note);
+    }
+
+    pub fn oldest(&self) -> Option<Instant> {
+        self.entries.front().map(|(queued, _)| *queued)
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.urgent || self.entries.len() >= BATCH
+    }
+
+    /// The oldest entries. They stay until `remove` says that the server has answered.
+    pub fn batch(&self) -> Vec<Log> {
+        let oldest = self.entries.iter().take(BATCH);
+        oldest.map(|(_, log)| log.clone()).collect()
+    }
+
+    pub fn remove(&mut self, count: usize) {
+        for (_, log) in self.entries.drain(..count) {
+            self.bytes -= OVERHEAD + log.output.len();
+        }
+    }
+
+    fn own_up(&mut self) {
+        if self.dropped > 0 {
+            let count = std::mem::take(&mut self.dropped);
+            let stage = self.entries.back().map(|(_, log)| log.stage.clone());
+            let note = format!("[{count} lines were dropped while Coder took no logs]");
+            let source = LogSource::ProvisionerDaemon;
+            self.append(source, LogLevel::Warn, &stage.unwrap_or_default(), &note);
+        }
+    }
+
+    fn append(&mut self, source: LogSource, level: LogLevel, stage: &str, output: &str) {
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+        let log = Log {
+            source: source.into(),
+            level: level.into(),
+            created_at: since_epoch.unwrap_or_default().as_millis() as i64,
+            stage: stage.to_owned(),
+            output: storable(output),
+        };
+        self.bytes += OVERHEAD + log.output.len();
+        self.entries.push_back((Instant::now(), log));
+    }
+}
+
+/// The text without NUL, for which the server's database would refuse the whole call.
+pub fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn push(backlog: &mut Backlog, line: &str) {
+        backlog.push(LogSource::Provisioner, LogLevel::Info, "stage", line);
+    }
+
+    fn drain(backlog: &mut Backlog) -> Vec<String> {
+        let mut outputs = Vec::new();
+        while backlog.oldest().is_some() {
+            let batch = backlog.batch();
+            assert!(batch.len() <= BATCH);
+            backlog.remove(batch.len());
+            outputs.extend(batch.into_iter().map(|log| log.output));
+        }
+        outputs
+    }
+
+    #[test]
+    fn lines_are_made_fit_to_store() {
+        let mut backlog = Backlog::default();
+        for line in ["", "a\0b", &"é".repeat(1025)] {
+            push(&mut backlog, line);
+        }
+        let expected = ["", "a\u{fffd}b", &"é".repeat(1024), "é"];
+        assert_eq!(drain(&mut backlog), expected);
+
+        push(&mut backlog, &"x".repeat(9000));
+        let note = "[808 more bytes of this line are left out]";
+        assert_eq!(drain(&mut backlog)[ENTRIES_PER_LINE..], [note]);
+    }
+
+    #[test]
+    fn a_full_batch_is_due_at_once() {
+        let mut backlog = Backlog::default();
+        for _ in 0..BATCH {
+            assert!(!backlog.is_due());
+            push(&mut backlog, "line");
+        }
+        assert!(backlog.is_due());
+    }
+
+    #[test]
+    fn an_overflow_is_counted_and_spares_markers() {
+        let mut backlog = Backlog::default();
+        for _ in 0..4096 + 7 {
+            push(&mut backlog, &"x".repeat(1024 - OVERHEAD));
+        }
+        backlog.mark("last");
+        let note = "[7 lines were dropped while Coder took no logs]";
+        assert_eq!(drain(&mut backlog)[4096..], [note, ""]);
+        assert_eq!(backlog.bytes, 0);
+    }
+}

@@ -1,0 +1,81 @@
+//! The final call of a job, and what to do when the server will not take it.
+
+use std::path::Path;
+
+use super::{
+    journal::Progress,
+    outcome::{self, Failure, Kind},
+    reporter::Reporter,
+    transport::{CallError, Connection},
+};
+use crate::proto::coderd::{CompletedJob, FailedJob};
+
+/// A late `CompleteJob` would be accepted, and would take the agents from any newer build.
+const LAPSED: &str = "the provisioner was out of touch with Coder for 5 minutes or more, after which \
+                      Coder may have given up on this build";
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Delivery {
+    Completed,
+    /// The server has the failure and its state.
+    Failed,
+    /// The server may lack the state, for this reason.
+    Undelivered(String),
+}
+
+/// Reports a success or, if that is not possible, a failure with the same state.
+pub async fn complete(
+    reporter: &Reporter<'_>,
+    job: CompletedJob,
+    state_file: Option<&Path>,
+) -> Delivery {
+    let Err(error) = try_to_complete(reporter, job.clone()).await else {
+        return Delivery::Completed;
+    };
+    tracing::warn!(%error, "cannot report the job as a success");
+    let kind = reporter.entry.record().kind;
+    let error = format!("the job ran to its end, but cannot be reported as a success: {error}");
+    let failed = Failure::instead_of(&job, error).into_message(&job.job_id, kind);
+    // A restart must not send the success after all, which would clear the error.
+    record(reporter, Progress::Failed(failed.clone())).await;
+    fail(reporter, failed, state_file).await
+}
+
+pub async fn fail(
+    reporter: &Reporter<'_>,
+    mut job: FailedJob,
+    state_file: Option<&Path>,
+) -> Delivery {
+    let has_state = outcome::shrink(&mut job, state_file);
+    match reporter.link.retry(|server| server.fail_job(&job)).await {
+        Ok(_) if has_state => Delivery::Failed,
+        Ok(_) => Delivery::Undelivered("the state is too large for Coder".into()),
+        // Also after `job already completed`: an earlier attempt, or the reaper, may have closed the
+        // job without storing the state.
+        Err(error) => Delivery::Undelivered(format!("Coder answered: {error}")),
+    }
+}
+
+/// Writes a result to the journal. If the disk fails, the server is the best place for it anyway.
+pub async fn record(reporter: &Reporter<'_>, result: Progress) {
+    if let Err(error) = reporter.entry.advance(result).await {
+        tracing::error!(%error, "cannot record the job's result; it would not survive a restart");
+    }
+}
+
+async fn try_to_complete(reporter: &Reporter<'_>, mut job: CompletedJob) -> Result<(), CallError> {
+    if let Some(upload) = outcome::detach_modules(&mut job) {
+        let attempt = |server: Connection| server.upload_modules(&upload);
+        reporter.link.retry(attempt).await?;
+    }
+    let is_build = reporter.entry.record().kind == Kind::WorkspaceBuild;
+    let job = &job;
+    let attempt = |server: Connection| async move {
+        // Asked before each attempt, since the wait for a connection counts too.
+        if is_build && reporter.has_lapsed() {
+            return Err(CallError::Refused(LAPSED.into()));
+        }
+        server.complete_job(job).await
+    };
+    reporter.link.retry(attempt).await.map(drop)
+}

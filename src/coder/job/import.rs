@@ -1,0 +1,88 @@
+//! A template import: what a new template version declares, and what it would create.
+
+use super::{
+    Outcome,
+    steps::{PERSISTENT, Steps, Template},
+};
+use crate::{
+    coder::{backlog::storable, outcome::Failure, reporter::Reporter},
+    proto::{
+        Config, Metadata, PlanComplete, PlanRequest, VariableValue, WorkspaceTransition,
+        coderd::{UpdateJobRequest, acquired_job::TemplateImport, completed_job},
+    },
+};
+
+const EPHEMERAL: &str = "Detecting ephemeral resources";
+
+pub async fn run(reporter: &Reporter<'_>, template: Template<'_>, job: TemplateImport) -> Outcome {
+    let mut steps = Steps::open(reporter, &template, Config::default())?;
+    let outcome = import(reporter, &mut steps, job).await;
+    steps.close().await;
+    outcome
+}
+
+async fn import(reporter: &Reporter<'_>, steps: &mut Steps<'_>, job: TemplateImport) -> Outcome {
+    let variable_values = declare(reporter, steps, job.user_variable_values).await?;
+    let given = job.metadata.unwrap_or_default();
+    let plan = |transition: WorkspaceTransition| PlanRequest {
+        metadata: Some(Metadata {
+            workspace_transition: transition.into(),
+            coder_url: given.coder_url.clone(),
+            workspace_owner_groups: given.workspace_owner_groups.clone(),
+            ..Metadata::default()
+        }),
+        variable_values: variable_values.clone(),
+        omit_module_files: transition == WorkspaceTransition::Stop,
+        ..PlanRequest::default()
+    };
+    reporter.mark(PERSISTENT);
+    let start = plan(WorkspaceTransition::Start);
+    let start = steps.plan(start, PERSISTENT).await?;
+    reporter.mark(EPHEMERAL);
+    let stop = plan(WorkspaceTransition::Stop);
+    let stop = steps.plan(stop, EPHEMERAL).await?;
+    Ok(completed_job::Type::TemplateImport(result(start, stop)))
+}
+
+/// Tells the server the template's variables, and learns their values.
+async fn declare(
+    reporter: &Reporter<'_>,
+    steps: &mut Steps<'_>,
+    user_variable_values: Vec<VariableValue>,
+) -> Result<Vec<VariableValue>, Failure> {
+    reporter.mark("Parsing template parameters");
+    let parsed = steps.parse("Parse parameters").await?;
+    let update = reporter.update(UpdateJobRequest {
+        template_variables: parsed.template_variables,
+        user_variable_values,
+        readme: storable(&String::from_utf8_lossy(&parsed.readme)).into(),
+        workspace_tags: parsed.workspace_tags,
+        ..UpdateJobRequest::default()
+    });
+    // The server stores these only once, so a repeat after a lost reply fails the import.
+    match reporter.cancel.run_until_cancelled(update).await {
+        Some(Ok(reply)) => Ok(reply.variable_values),
+        Some(Err(error)) => Err(Failure::new(format!(
+            "cannot store the template's variables: {error}"
+        ))),
+        None => Err(Failure::canceled()),
+    }
+}
+
+fn result(start: PlanComplete, stop: PlanComplete) -> completed_job::TemplateImport {
+    let providers = start.external_auth_providers;
+    completed_job::TemplateImport {
+        start_resources: start.resources,
+        stop_resources: stop.resources,
+        rich_parameters: start.parameters,
+        external_auth_providers_names: providers.iter().map(|it| it.id.clone()).collect(),
+        external_auth_providers: providers,
+        start_modules: start.modules,
+        presets: start.presets,
+        plan: start.plan,
+        module_files: start.module_files,
+        module_files_hash: Default::default(),
+        has_ai_tasks: start.has_ai_tasks,
+        has_external_agents: start.has_external_agents,
+    }
+}

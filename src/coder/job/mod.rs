@@ -1,0 +1,196 @@
+//! A job from its arrival to its report, also across a restart.
+
+mod build;
+mod dry_run;
+mod import;
+mod steps;
+
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use self::steps::Template;
+use super::{
+    delivery::{self, Delivery},
+    journal::{Entry, Journal, Owner, Progress, Record},
+    metrics::JobMetrics,
+    outcome::{Failure, Kind},
+    reporter::Reporter,
+    transport::Link,
+};
+use crate::{
+    proto::coderd::{AcquiredJob, CompletedJob, acquired_job, completed_job},
+    session::Sessions,
+    telemetry::trace,
+};
+
+/// What all jobs share.
+pub struct Context {
+    pub owner: Owner,
+    pub link: Link,
+    pub sessions: Sessions,
+    pub journal: Journal,
+    pub metrics: JobMetrics,
+    /// Cancels every job.
+    pub interrupt: CancellationToken,
+}
+
+type Outcome = Result<completed_job::Type, Failure>;
+
+pub async fn run(context: Arc<Context>, job: AcquiredJob) {
+    let began = Instant::now();
+    let build = match &job.r#type {
+        Some(acquired_job::Type::WorkspaceBuild(build)) => build.metadata.clone(),
+        _ => None,
+    };
+    let build_id = build.as_ref().map(|it| it.workspace_build_id.clone());
+    let record = Record::new(
+        context.owner.clone(),
+        job.job_id.clone(),
+        Kind::of(job.r#type.as_ref()),
+        build_id.unwrap_or_default(),
+    );
+    let span = span(&record);
+    trace::continue_from(&span, &job.trace_metadata);
+    let entry = context.journal.entry(record);
+    let reporter = Reporter::new(&context.link, &entry, context.interrupt.child_token());
+    let work = async {
+        tracing::info!("acquired a job");
+        reporter.mark("Setting up");
+        conclude(&reporter, perform(&context, &reporter, job).await).await;
+        deliver(&context, &reporter).await
+    };
+    let delivery = reporter.during(work).instrument(span.clone()).await;
+    let succeeded = delivery == Delivery::Completed;
+    context.metrics.finished(began, succeeded, build.as_ref());
+    settle(&context, entry, delivery).instrument(span).await;
+}
+
+/// Reports a job that an earlier run left behind, after its apply if that is still running.
+pub async fn resume(context: Arc<Context>, entry: Entry) {
+    let record = entry.record().clone();
+    let span = span(&record);
+    if record.owner != context.owner {
+        return disown(&context, entry).instrument(span).await;
+    }
+    let reporter = Reporter::new(&context.link, &entry, context.interrupt.child_token());
+    let work = async {
+        tracing::info!("resuming a job of an earlier run");
+        let cause = "the provisioner was restarted during the job";
+        match record.progress {
+            Progress::Started => conclude(&reporter, Err(Failure::new(cause))).await,
+            Progress::Applying(planned) => {
+                let outcome = build::recover(&context.sessions, &reporter, planned, cause).await;
+                conclude(&reporter, outcome).await;
+            }
+            Progress::Completed(_) | Progress::Failed(_) => {}
+        }
+        deliver(&context, &reporter).await
+    };
+    let delivery = reporter.during(work).instrument(span.clone()).await;
+    settle(&context, entry, delivery).instrument(span).await;
+}
+
+/// Leaves another daemon's job for it to come back to, unless that is too late to help.
+async fn disown(context: &Context, entry: Entry) {
+    let Record { owner, contact, .. } = entry.record().clone();
+    let cause = format!("the job belongs to {} at {}", owner.daemon, owner.server);
+    if contact.has_lapsed(SystemTime::now()) {
+        settle(context, entry, Delivery::Undelivered(cause)).await;
+    } else {
+        tracing::warn!(cause, "leaving an unreported job alone");
+    }
+}
+
+fn span(record: &Record) -> tracing::Span {
+    tracing::info_span!("job", job_id = record.job_id, kind = ?record.kind)
+}
+
+async fn perform(context: &Context, reporter: &Reporter<'_>, job: AcquiredJob) -> Outcome {
+    reporter.entry.save().await.map_err(Failure::unrecorded)?;
+    let template = Template {
+        sessions: &context.sessions,
+        archive: job.template_source_archive,
+        trace_context: job.trace_metadata,
+    };
+    match job.r#type {
+        Some(acquired_job::Type::WorkspaceBuild(build)) => {
+            build::run(reporter, template, build).await
+        }
+        Some(acquired_job::Type::TemplateImport(import)) => {
+            import::run(reporter, template, import).await
+        }
+        Some(acquired_job::Type::TemplateDryRun(dry_run)) => {
+            dry_run::run(reporter, template, dry_run, job.user_name).await
+        }
+        None => Err(Failure::new(
+            "this provisionerd does not know the job's type; a newer one may",
+        )),
+    }
+}
+
+/// Puts the result on disk before anything is said about it.
+async fn conclude(reporter: &Reporter<'_>, outcome: Outcome) {
+    let kind = reporter.entry.record().kind;
+    let result = match outcome {
+        Ok(result) => Progress::Completed(CompletedJob {
+            job_id: reporter.job_id.clone(),
+            r#type: Some(result),
+        }),
+        Err(failure) => Progress::Failed(failure.into_message(&reporter.job_id, kind)),
+    };
+    delivery::record(reporter, result).await;
+    reporter.mark("Cleaning Up");
+}
+
+async fn deliver(context: &Context, reporter: &Reporter<'_>) -> Delivery {
+    if !context.link.is_connected() {
+        tracing::info!("the job's result is on disk, and waits for a connection");
+    }
+    reporter.flush().await;
+    let record = reporter.entry.record().clone();
+    let state_file = context.sessions.records().state_path(&record.recovery_id);
+    match record.progress {
+        Progress::Completed(job) => delivery::complete(reporter, job, state_file.as_deref()).await,
+        Progress::Failed(job) => {
+            tracing::warn!(error = job.error, "the job failed");
+            delivery::fail(reporter, job, state_file.as_deref()).await
+        }
+        Progress::Started | Progress::Applying(_) => unreachable!("the job was concluded"),
+    }
+}
+
+/// Forgets the job. State that the server may lack stays in the recovery store.
+async fn settle(context: &Context, entry: Entry, delivery: Delivery) {
+    let recovery_id = entry.record().recovery_id.clone();
+    let records = context.sessions.records();
+    let stored = match &delivery {
+        Delivery::Undelivered(cause) => {
+            match records.state_path(&recovery_id) {
+                Some(file) => tracing::error!(
+                    cause,
+                    recovery_id,
+                    state_file = %file.display(),
+                    "Coder may lack this build's state; it is kept for the workspace's next build"
+                ),
+                None => tracing::warn!(cause, "the job's result was not delivered"),
+            }
+            records.keep(&recovery_id, cause)
+        }
+        Delivery::Completed | Delivery::Failed => {
+            let succeeded = delivery == Delivery::Completed;
+            tracing::info!(succeeded, "reported the job");
+            records.confirm(&recovery_id)
+        }
+    };
+    if let Err(error) = stored {
+        tracing::error!(%error, recovery_id, "cannot update the recovery record");
+    }
+    if let Err(error) = entry.remove().await {
+        tracing::error!(%error, "cannot remove the record of a finished job");
+    }
+}

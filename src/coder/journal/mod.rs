@@ -1,0 +1,199 @@
+//! The jobs that this daemon has taken and not yet reported, on disk.
+//!
+//! No call lists a daemon's jobs, so this is all that a restart has to go by. Each job has a
+//! directory with a `job.json`. Whoever works on the job holds a lock on the directory, which lets
+//! daemons share a data directory.
+
+mod record;
+
+use std::{
+    fs::TryLockError,
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use fs_err::File;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+pub use record::{Owner, Progress, Record};
+
+use crate::fs;
+
+const FILE: &str = "job.json";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+
+/// A directory without a record is another daemon's newest job, or at this age a crash's leftover.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+pub struct Journal {
+    dir: PathBuf,
+}
+
+impl Journal {
+    pub fn open(data_dir: &Path) -> io::Result<Self> {
+        let dir = data_dir.join("coder");
+        fs::create_private_dir(&dir)?;
+        Ok(Self { dir })
+    }
+
+    /// An entry for a job that was just acquired. It reaches the disk with its first `save`.
+    pub fn entry(&self, record: Record) -> Entry {
+        let name = utf8_percent_encode(&record.job_id, ESCAPED).to_string();
+        Entry::new(self.dir.join(name), None, record)
+    }
+
+    /// Takes over the entries that no running daemon holds. Unreadable ones stay where they are.
+    pub fn unfinished(&self) -> io::Result<Vec<Entry>> {
+        let claim = |dir: PathBuf| {
+            claim(&dir).unwrap_or_else(|error| {
+                tracing::warn!(path = %dir.display(), %error, "cannot read the record of a job");
+                None
+            })
+        };
+        let dirs = fs::children(&self.dir)?;
+        Ok(dirs.into_iter().filter_map(claim).collect())
+    }
+}
+
+fn claim(dir: &Path) -> io::Result<Option<Entry>> {
+    if !dir.join(FILE).exists() {
+        let age = fs_err::metadata(dir)?.modified()?.elapsed();
+        if age.is_ok_and(|age| age > ABANDONED_AFTER) {
+            fs::remove_all(dir)?;
+        }
+        return Ok(None);
+    }
+    let Some(lock) = lock(dir)? else {
+        return Ok(None);
+    };
+    let record = Record::parse(&fs_err::read(dir.join(FILE))?).map_err(io::Error::other)?;
+    Ok(Some(Entry::new(dir.to_owned(), Some(lock), record)))
+}
+
+fn lock(dir: &Path) -> io::Result<Option<File>> {
+    let file = File::open(dir)?;
+    match file.file().try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+/// One job's record, in memory and on disk.
+pub struct Entry {
+    record: Mutex<Record>,
+    /// A write keeps this locked to its end, even if its caller stops waiting.
+    place: Arc<tokio::sync::Mutex<Place>>,
+}
+
+struct Place {
+    dir: PathBuf,
+    lock: Option<File>,
+}
+
+impl Entry {
+    fn new(dir: PathBuf, lock: Option<File>, record: Record) -> Self {
+        Self {
+            record: Mutex::new(record),
+            place: Arc::new(Place { dir, lock }.into()),
+        }
+    }
+
+    /// The record in memory. A change reaches the disk with the next `save`.
+    pub fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn advance(&self, progress: Progress) -> io::Result<()> {
+        self.record().progress = progress;
+        self.save().await
+    }
+
+    pub async fn save(&self) -> io::Result<()> {
+        let mut place = self.place.clone().lock_owned().await;
+        let record = self.record().clone();
+        tokio::task::spawn_blocking(move || place.write(&record)).await?
+    }
+
+    pub async fn remove(self) -> io::Result<()> {
+        let place = self.place.lock_owned().await;
+        tokio::task::spawn_blocking(move || place.remove()).await?
+    }
+}
+
+impl Place {
+    fn write(&mut self, record: &Record) -> io::Result<()> {
+        if self.lock.is_none() {
+            fs::create_private_dir(&self.dir)?;
+            let taken = || io::Error::other(format!("`{}` is in use", self.dir.display()));
+            self.lock = Some(lock(&self.dir)?.ok_or_else(taken)?);
+            self.sync_name()?;
+        }
+        fs::write_durably(&self.dir.join(FILE), &serde_json::to_vec(record)?)
+    }
+
+    /// The removal is durable too, or a power cut would have the result sent twice.
+    fn remove(&self) -> io::Result<()> {
+        if self.lock.is_some() {
+            fs::remove_all(&self.dir)?;
+            self.sync_name()?;
+        }
+        Ok(())
+    }
+
+    fn sync_name(&self) -> io::Result<()> {
+        self.dir.parent().map_or(Ok(()), fs::sync_dir)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+    use crate::coder::outcome::Kind;
+
+    fn record(job_id: &str) -> Record {
+        let owner = Owner {
+            server: "https://coder.example.com".into(),
+            daemon: "one".into(),
+        };
+        Record::new(owner, job_id.into(), Kind::WorkspaceBuild, "build".into())
+    }
+
+    #[tokio::test]
+    async fn an_entry_is_private_and_passes_on_only_when_its_holder_is_gone() {
+        let data = tempfile::tempdir().unwrap();
+        let journal = Journal::open(data.path()).unwrap();
+        let (record, file) = (record("../a b"), "coder/%2E%2E%2Fa%20b/job.json");
+        let entry = journal.entry(record.clone());
+        entry.save().await.unwrap();
+        let metadata = fs_err::metadata(data.path().join(file)).unwrap();
+        assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
+        assert!(journal.unfinished().unwrap().is_empty());
+
+        drop(entry);
+        // A child that another test forks at this moment holds the lock until it executes.
+        let mut attempts = (0..1000).filter_map(|pause| {
+            std::thread::sleep(Duration::from_micros(pause * 10));
+            journal.unfinished().unwrap().pop()
+        });
+        let entry = attempts.next().unwrap();
+        assert_eq!(*entry.record(), record);
+        entry.remove().await.unwrap();
+        assert!(fs::children(&journal.dir).unwrap().is_empty());
+    }
+
+    #[test]
+    fn an_unreadable_record_is_left_alone() {
+        let data = tempfile::tempdir().unwrap();
+        let journal = Journal::open(data.path()).unwrap();
+        let file = journal.dir.join("job").join(FILE);
+        fs::create_private_dir(&journal.dir.join("job")).unwrap();
+        fs_err::write(&file, r#"{"version":2}"#).unwrap();
+        assert!(journal.unfinished().unwrap().is_empty());
+        assert!(file.exists());
+    }
+}

@@ -1,0 +1,19 @@
+//! The way to a Coder server. From the outside in: HTTP upgrade, WebSocket, yamux, dRPC.
+
+mod backoff;
+mod call;
+mod connection;
+mod dial;
+mod frame;
+mod link;
+mod refusal;
+mod version;
+mod websocket;
+
+pub use backoff::Backoff;
+pub use call::{Call, CallError};
+pub use connection::Connection;
+pub use dial::{Credential, Deployment, Dialer};
+pub use frame::MAX_MESSAGE;
+pub use link::{Link, SILENCE_LIMIT};
+pub use refusal::DialError;
