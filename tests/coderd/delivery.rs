@@ -131,6 +131,18 @@ fn an_apply_outlives_kill_9_and_the_restarted_daemon_reports_it() {
 }
 
 #[test]
+fn a_cancel_reaches_an_apply_that_outlived_its_daemon() {
+    let (coderd, home, daemon, _gate, job) = applying();
+    daemon.kill();
+    coderd.tell(json!({"do": "cancel", "id": job.id()}));
+    let _daemon = home.connect(&coderd, &[]);
+    assert_eq!(
+        resources_in(&coderd.failed_build(&job).1),
+        ["first", "gate"]
+    );
+}
+
+#[test]
 fn a_job_that_was_killed_before_its_apply_fails_at_the_restart() {
     let (coderd, home, daemon) = start();
     let job = Job::import(r#"variable "a" { default = "b" }"#, vec![]);

@@ -208,6 +208,26 @@ fn a_build_over_its_quota_applies_nothing() {
 }
 
 #[test]
+fn a_build_may_have_one_ai_task() {
+    let (coderd, _home, _daemon) = start();
+    let app = "5ece4674-dd35-4f16-88c8-82e40e72e2fd";
+    let with_tasks = |names: &[&str]| {
+        let task =
+            |name| format!("resource \"coder_ai_task\" \"{name}\" {{ app_id = \"{app}\" }}\n");
+        let main = template().to_owned() + &names.iter().map(task).collect::<String>();
+        let mut job = workspace();
+        job.message.template_source_archive = archive(&[("main.tf", main.as_bytes())]).into();
+        job.as_build().metadata.as_mut().unwrap().task_id = app.into();
+        coderd.enqueue(&job);
+        job
+    };
+    assert_eq!(coderd.built(&with_tasks(&["a"])).ai_tasks[0].app_id, app);
+    let (error, state) = coderd.failed_build(&with_tasks(&["a", "b"]));
+    assert_contains(&error, "coder_ai_task");
+    assert!(state.is_empty());
+}
+
+#[test]
 fn a_failed_apply_reports_its_state_and_all_its_output() {
     let (coderd, home, _daemon) = start();
     let job = Job::build(

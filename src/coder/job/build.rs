@@ -1,6 +1,6 @@
 //! A workspace build: plan, quota, apply.
 
-use std::fmt::Display;
+use std::{fmt::Display, pin::pin};
 
 use bytes::Bytes;
 
@@ -68,7 +68,15 @@ pub async fn recover(
     if build_id.is_empty() {
         return Err(Failure::new(cause));
     }
-    match sessions.result_of_build(&build_id).await {
+    let mut ended = pin!(sessions.result_of_build(&build_id));
+    let result = match reporter.cancel.run_until_cancelled(&mut ended).await {
+        Some(result) => result,
+        None => {
+            sessions.interrupt_build(&build_id);
+            ended.await
+        }
+    };
+    match result {
         Ok(Some(applied)) => finish(reporter, planned, applied),
         Ok(None) => Err(Failure::new(cause)),
         Err(error) => Err(Failure::new(format!(
