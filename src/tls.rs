@@ -126,7 +126,7 @@ pub fn read_tokens(path: &Path) -> Result<Vec<SecretString>, TlsError> {
 pub fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     let certificates: Vec<_> = CertificateDer::pem_slice_iter(read_lines(path)?.as_bytes())
         .collect::<Result<_, _>>()
-        .map_err(|cause| bad(path, format!("is not valid PEM: {cause}")))?;
+        .map_err(|cause| bad(path, malformed(&cause)))?;
     if certificates.is_empty() {
         return Err(bad(path, "holds no PEM certificate"));
     }
@@ -142,9 +142,17 @@ pub fn read_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     }
     PrivateKeyDer::from_pem_slice(text.as_bytes()).map_err(|cause| match cause {
         pem::Error::NoItemsFound => bad(path, "holds no PEM private key"),
-        // The parser's own message may quote the key.
-        _ => bad(path, "is not valid PEM"),
+        _ => bad(path, malformed(&cause)),
     })
+}
+
+/// The parser's own message lists bytes of the file, which may be a key's.
+fn malformed(cause: &pem::Error) -> &'static str {
+    match cause {
+        pem::Error::MissingSectionEnd { .. } => "is cut short: a PEM section has no END line",
+        pem::Error::Base64Decode(_) => "has a PEM section that is not base64",
+        _ => "is not valid PEM",
+    }
 }
 
 /// The file's lines without padding, or the byte-order marks that joining files leaves among them.

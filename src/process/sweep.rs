@@ -60,8 +60,12 @@ pub fn marked(prefix: &str) -> Vec<Process> {
 /// Asks the monitors of another daemon's commands to stop them gracefully. Returns whether any runs.
 pub fn interrupt(prefix: &str) -> bool {
     let monitors = marked(prefix).into_iter().filter(is_monitor);
-    let handles: Vec<_> = monitors.filter_map(|monitor| Handle::open(monitor.id)).collect();
-    handles.iter().for_each(|monitor| monitor.signal(Signal::TERM));
+    let handles: Vec<_> = monitors
+        .filter_map(|monitor| Handle::open(monitor.id))
+        .collect();
+    handles
+        .iter()
+        .for_each(|monitor| monitor.signal(Signal::TERM));
     !handles.is_empty()
 }
 

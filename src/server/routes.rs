@@ -21,7 +21,7 @@ use crate::{
     session::Sessions,
 };
 
-/// Every request but a session's holds no more than a name.
+/// Requests about health and descriptions hold no more than a name.
 const SMALL_MESSAGE: usize = 4 << 10;
 
 /// Which services a listener has beside health and reflection.
@@ -87,8 +87,8 @@ impl Routes {
         let session = ProvisionerServer::new(SessionService::new(sessions.clone()))
             .max_decoding_message_size(max_message_size);
         let session = ServiceExt::<Request<Body>>::map_request(session, watch_reset);
-        let admin =
-            AdminServer::new(AdminService::new(sessions)).max_decoding_message_size(SMALL_MESSAGE);
+        let admin = AdminServer::new(AdminService::new(sessions))
+            .max_decoding_message_size(max_message_size);
         let (health, checks) = tonic_health::server::health_reporter();
         let checks = checks.max_decoding_message_size(SMALL_MESSAGE);
         report(&health, ServingStatus::Serving).await;

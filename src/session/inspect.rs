@@ -28,7 +28,8 @@ impl Sessions {
     pub fn cancel(&self, id: &str) -> bool {
         let session = self.shared.admission.session(id);
         let ours = session.inspect(|session| session.end(SessionError::CancelledByOperator));
-        ours.is_some() || self.interrupt_where(|record| record.id() == id || record.intent.session_id == id)
+        ours.is_some()
+            || self.interrupt_where(|record| record.id() == id || record.intent.session_id == id)
     }
 
     /// Adds the stacks that can be had without a signal, which would kill a Go program.

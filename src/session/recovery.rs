@@ -145,8 +145,12 @@ impl Sessions {
     pub(super) fn interrupt_where(&self, is_meant: impl Fn(&Record) -> bool) -> bool {
         let running = |record: &Record| matches!(record.settlement(), Ok(None));
         let records = self.shared.records.all().unwrap_or_default();
-        let record = records.iter().find(|record| is_meant(record) && running(record));
-        record.is_some_and(|record| blocking(|| sweep::interrupt(&format!("{}/", record.intent.session_id))))
+        let record = records
+            .iter()
+            .find(|record| is_meant(record) && running(record));
+        record.is_some_and(|record| {
+            blocking(|| sweep::interrupt(&format!("{}/", record.intent.session_id)))
+        })
     }
 
     /// What no client is known to have received, but for the applies of this daemon's own sessions

@@ -56,7 +56,7 @@ impl Default for Metrics {
         let queue_wait = Histogram::new(SECONDS);
         r.register(
             "queue_wait_seconds",
-            "Time until a session got a slot",
+            "Time that sessions spent queued",
             queue_wait.clone(),
         );
         let stages = Labelled::<2, Histogram>::new_with_constructor(|| Histogram::new(SECONDS));
@@ -126,7 +126,7 @@ impl Metrics {
     pub fn stage_finished(&self, stage: &'static str, ok: bool, took: Duration) {
         let labels = [
             ("stage", stage),
-            ("outcome", if ok { "ok" } else { "failed" }),
+            ("outcome", if ok { "succeeded" } else { "failed" }),
         ];
         self.0
             .stages
@@ -219,12 +219,12 @@ mod tests {
         let (metrics, builds) = (Metrics::default(), Counter::<u64>::default());
         metrics.register("coderd_workspace_builds", "Builds", builds.clone());
         builds.inc();
-        metrics.clone().request_finished("plan", "ok");
+        metrics.clone().request_finished("plan", "failed");
         let text = metrics.render();
         for line in [
             "# TYPE coderd_workspace_builds_total counter",
             "coderd_workspace_builds_total 1",
-            "provisionerd_requests_total{kind=\"plan\",outcome=\"ok\"} 1",
+            "provisionerd_requests_total{kind=\"plan\",outcome=\"failed\"} 1",
             "provisionerd_text_file_busy_total{cured=\"false\"} 0",
             "# TYPE process_resident_memory_bytes gauge",
         ] {

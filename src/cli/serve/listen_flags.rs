@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use super::Problems;
 use crate::{
     address::Address,
+    cli::session_flags,
     daemon::{self, systemd},
     server::{Endpoint, KeepAlive, Offer, Transport},
 };
@@ -38,19 +39,23 @@ pub struct ListenFlags {
     metrics_listen: Option<Address>,
 
     /// The mode of unix sockets, in octal; 0660 lets the daemon's group in
-    #[arg(long, env = "PROVISIONERD_SOCKET_MODE", value_name = "MODE", default_value = "0600", value_parser = mode)]
+    #[arg(long, env = "PROVISIONERD_SOCKET_MODE", value_name = "MODE")]
+    #[arg(default_value = "0600", value_parser = mode)]
     pub socket_mode: u32,
 
     /// The largest request to accept; results have no limit
-    #[arg(long, env = "PROVISIONERD_MAX_MESSAGE_SIZE", value_name = "SIZE", default_value = "256MiB", value_parser = message_size)]
+    #[arg(long, env = "PROVISIONERD_MAX_MESSAGE_SIZE", value_name = "SIZE")]
+    #[arg(default_value = "256MiB", value_parser = message_size)]
     max_message_size: usize,
 
     /// Ping a client that has been silent for this long
-    #[arg(long, env = "PROVISIONERD_KEEPALIVE_INTERVAL", value_name = "DURATION", default_value = "30s", value_parser = ping_time)]
+    #[arg(long, env = "PROVISIONERD_KEEPALIVE_INTERVAL", value_name = "TIME")]
+    #[arg(default_value = "30s", value_parser = ping_time)]
     keepalive_interval: Duration,
 
     /// Cancel the sessions of a client that leaves a ping unanswered for this long
-    #[arg(long, env = "PROVISIONERD_KEEPALIVE_TIMEOUT", value_name = "DURATION", default_value = "30s", value_parser = ping_time)]
+    #[arg(long, env = "PROVISIONERD_KEEPALIVE_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "30s", value_parser = ping_time)]
     keepalive_timeout: Duration,
 }
 
@@ -131,7 +136,7 @@ fn message_size(text: &str) -> Result<usize, String> {
 
 fn ping_time(text: &str) -> Result<Duration, String> {
     let sensible = Duration::from_millis(100)..=Duration::from_hours(24);
-    match humantime::parse_duration(text).map_err(|error| error.to_string())? {
+    match session_flags::time(text)? {
         time if sensible.contains(&time) => Ok(time),
         _ => Err("write a time from 100ms to 24h".into()),
     }

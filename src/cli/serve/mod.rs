@@ -7,7 +7,12 @@ mod listen_flags;
 use std::time::Duration;
 
 use self::{access_flags::AccessFlags, lenient::Lenient, listen_flags::ListenFlags};
-use super::{block_on, failure::Failure, log_flags::LogFlags, session_flags::SessionFlags};
+use super::{
+    block_on,
+    failure::Failure,
+    log_flags::LogFlags,
+    session_flags::{self, SessionFlags},
+};
 use crate::{
     daemon::{self, Exposure},
     server::Access,
@@ -19,7 +24,8 @@ pub type Args = Lenient<Box<Flags>>;
 #[derive(Debug, clap::Args)]
 pub struct Flags {
     /// How long running sessions may go on after SIGTERM before they are cancelled
-    #[arg(long, env = "PROVISIONERD_DRAIN_TIMEOUT", value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "PROVISIONERD_DRAIN_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "10m", value_parser = session_flags::time)]
     drain_timeout: Duration,
 
     #[command(flatten)]
