@@ -1,0 +1,124 @@
+//! Start-up: bad settings, default places, and sockets that are already there.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+#[track_caller]
+fn refusal(command: &mut Command, code: i32) -> String {
+    let output = command.output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{message}");
+    message
+}
+
+#[test]
+fn all_bad_settings_are_named_at_once_and_nothing_is_touched() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("empty"), "").unwrap();
+    let bad = [
+        ("--listen=nowhere", "--listen: `nowhere` is not an address"),
+        ("--listen=0.0.0.0:0", "0.0.0.0:0 is beyond loopback"),
+        ("--max-sessions=0", "--max-sessions: `0`"),
+        ("--cancel-grace=soon", "--cancel-grace: `soon`"),
+        ("--max-message-size=1TiB", "from 1KiB to 4GiB"),
+        ("--log-format=xml", "one of text, json, journald"),
+        (
+            "--otlp-endpoint=collector:4317",
+            "--otlp-endpoint: write a URL",
+        ),
+        ("--build-log-dir=empty/logs", "empty is not a directory"),
+        (
+            "--admin-token-file=empty",
+            "--admin-token-file: `empty` holds no token",
+        ),
+        (
+            "--tls-cert=empty",
+            "--tls-cert: `empty` holds no PEM certificate",
+        ),
+        (
+            "--tls-key=absent",
+            "--tls-key: failed to open file `absent`",
+        ),
+    ];
+    let mut command = serve(&root.path().join("data"));
+    command
+        .current_dir(&root)
+        .arg("--listen=unix:socket")
+        .args(bad.map(|(flag, _)| flag));
+    let message = refusal(command.env("PROVISIONERD_SOCKET_MODE", "rw"), 2);
+    assert_contains(&message, "12 settings are wrong");
+    assert_contains(&message, "PROVISIONERD_SOCKET_MODE (--socket-mode): `rw`");
+    for (_, problem) in bad {
+        assert_contains(&message, problem);
+    }
+    assert_eq!(fs::read_dir(&root).unwrap().count(), 1);
+}
+
+#[test]
+fn listening_beyond_loopback_takes_a_token_or_the_insecure_flag() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("token"), "open-sesame").unwrap();
+    for (flag, refused) in [
+        ("--admin-token-file=token", true),
+        ("--token-file=token", false),
+        ("--insecure-no-auth", false),
+    ] {
+        // The bad mode keeps the daemon from really listening there.
+        let mut command = serve(root.path());
+        command
+            .current_dir(&root)
+            .args(["--listen=[::]:0", "--socket-mode=9", flag]);
+        assert_eq!(
+            refusal(&mut command, 2).contains("beyond loopback"),
+            refused,
+            "{flag}"
+        );
+    }
+}
+
+#[test]
+fn the_default_socket_is_private_never_stolen_and_replaced_after_a_crash() {
+    let root = tempfile::tempdir().unwrap();
+    let data_dir = root.path().join("a long name ".repeat(16));
+    let start = || {
+        let daemon = Spawned::new(serve(&data_dir).arg("--log-level=off"));
+        let mut check = provisionerd();
+        check.arg("health").env("PROVISIONERD_DATA_DIR", &data_dir);
+        wait_until("the daemon to serve", || {
+            check.output().unwrap().status.success()
+        });
+        daemon
+    };
+    let first = start();
+    let socket = data_dir.join("provisionerd.sock");
+    assert_eq!(
+        fs::metadata(&socket).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert_contains(
+        &refusal(&mut serve(&data_dir), 1),
+        "another process listens there",
+    );
+
+    drop(first);
+    assert!(socket.exists());
+    assert!(start().stop().success());
+    assert!(!socket.exists());
+}
+
+#[test]
+fn a_go_client_may_send_the_sockets_path_as_its_authority() {
+    let daemon = Daemon::start();
+    let mut grpcurl = Command::new(tool("bin/grpcurl"));
+    grpcurl.args(["-plaintext", "-authority", "/run/provisionerd/a%2Fb.sock"]);
+    let target = daemon.address.replace("unix:", "unix://");
+    let output = grpcurl
+        .args([&target, "grpc.health.v1.Health/Check"])
+        .output()
+        .unwrap();
+    assert_contains(
+        &String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        "SERVING",
+    );
+}
