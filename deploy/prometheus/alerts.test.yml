@@ -9,7 +9,7 @@ tests:
       - { series: provisionerd_undelivered_states, values: 0x40 1x5 0x14 }
       - { series: 'provisionerd_text_file_busy_total{cured="true"}', values: 0+1x60 }
       - { series: provisionerd_sessions_refused_total, values: 0x44 9x15 }
-      - { series: 'provisionerd_stage_duration_seconds_count{stage="init",outcome="ok"}', values: 0+9x60 }
+      - { series: 'provisionerd_stage_duration_seconds_count{stage="init",outcome="succeeded"}', values: 0+9x60 }
       - { series: 'provisionerd_stage_duration_seconds_count{stage="init",outcome="failed"}', values: 0+1x60 }
     promql_expr_test:
       - expr: count_over_time(ALERTS{alertstate="firing"}[1h])

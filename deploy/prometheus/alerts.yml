@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
 
-      # A result counts as undelivered for a moment in every build; only one that stays matters.
+      # The workspace's next build usually collects the state; one that stays needs a person.
       - alert: ProvisionerdUndeliveredState
         expr: provisionerd_undelivered_states > 0
         for: 30m
@@ -51,7 +51,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "One session in ten waits over a minute for a slot on {{ $labels.instance }}."
+          summary: "One queued session in ten waits over a minute for a slot on {{ $labels.instance }}."
 
       - alert: ProvisionerdStageFailing
         expr: |
