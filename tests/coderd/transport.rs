@@ -8,11 +8,11 @@ use provisionerd::internals::{
     proto::coderd::UpdateJobRequest,
 };
 use serde_json::json;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::harness::{Coderd, Job, KEY, assert_contains};
-
-const PATIENT: Duration = Duration::from_secs(75);
+use crate::support::PATIENCE;
 
 /// A `Vec<u8>` is a message with one field, whose tag and length take five bytes at this size.
 const LARGEST_FIELD: usize = MAX_MESSAGE - 5;
@@ -50,7 +50,7 @@ async fn assert_works(server: &Connection) {
 #[tokio::test(flavor = "multi_thread")]
 async fn four_mebibytes_pass_each_way_and_one_byte_more_does_not() {
     let coderd = Coderd::start(&[]);
-    let link = link(&coderd, PATIENT);
+    let link = link(&coderd, PATIENCE);
     let server = link.connected().await;
     let mut largest: Vec<u8> = (0..LARGEST_FIELD).map(|at| (at % 251) as u8).collect();
     assert!(call(&server, "/test/Echo", &largest).await.unwrap() == largest);
@@ -67,7 +67,7 @@ async fn four_mebibytes_pass_each_way_and_one_byte_more_does_not() {
 #[tokio::test(flavor = "multi_thread")]
 async fn calls_run_side_by_side_and_leave_no_streams_behind() {
     let coderd = Coderd::start(&[]);
-    let link = link(&coderd, PATIENT);
+    let link = link(&coderd, PATIENCE);
     let mut callers = tokio::task::JoinSet::new();
     // Together they open more streams than a session may have at once.
     for caller in 0..50 {
@@ -87,7 +87,7 @@ async fn calls_run_side_by_side_and_leave_no_streams_behind() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_error_is_a_verdict_and_a_cut_is_not() {
     let coderd = Coderd::start(&[]);
-    let link = link(&coderd, PATIENT);
+    let link = link(&coderd, PATIENCE);
     let unknown = call(&link.connected().await, "/no/Such", &vec![]).await;
     assert!(matches!(unknown, Err(CallError::Refused(text)) if text.contains("unknown rpc")));
 
@@ -119,7 +119,7 @@ async fn an_idle_acquire_lasts_through_pings() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cancelled_acquire_still_gets_a_job_that_raced_it() {
     let coderd = Coderd::start(&[]);
-    let link = link(&coderd, PATIENT);
+    let link = link(&coderd, PATIENCE);
     for (round, racing) in [None, Some(Job::build(""))].into_iter().enumerate() {
         racing.iter().for_each(|job| coderd.offer("race", job));
         let (server, stop) = (link.connected().await, CancellationToken::new());
@@ -135,21 +135,24 @@ async fn a_cancelled_acquire_still_gets_a_job_that_raced_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_silent_server_is_redialled() {
-    let coderd = Coderd::start(&[]);
+    // Without pings the server never notices, so only the daemon can end the connection.
+    let coderd = Coderd::start(&["-ping", "1h"]);
     let link = link(&coderd, Duration::from_secs(4));
     let server = link.connected().await;
-    assert_works(&server).await;
+    coderd.nth("connected", 0);
     coderd.tell(json!({"do": "silence"}));
     // It is larger than a window, so the call is stuck in a write.
-    let stuck = call(&server, "/test/Echo", &vec![0; 1 << 20]).await;
-    assert!(matches!(stuck, Err(CallError::Lost(_))));
-    assert_works(&link.connected().await).await;
+    let large = &vec![0; 1 << 20];
+    let stuck = timeout(PATIENCE, call(&server, "/test/Echo", large)).await;
+    assert!(matches!(stuck, Ok(Err(CallError::Lost(_)))));
+    let again = link.retry(|server| async move { call(&server, "/test/Echo", large).await });
+    assert!(again.await.unwrap() == *large);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_close_is_followed_by_a_redial() {
     let coderd = Coderd::start(&[]);
-    let link = link(&coderd, PATIENT);
+    let link = link(&coderd, PATIENCE);
     for (round, code) in [1000, 1001, 1011].into_iter().enumerate() {
         coderd.nth("connected", round);
         coderd.tell(json!({"do": "close", "number": code}));
