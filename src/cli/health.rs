@@ -8,14 +8,14 @@ use super::{
     failure::{Exit, Failure},
     remote::ServerFlags,
     render::Output,
-    session_flags::DataDirFlag,
+    session_flags::{self, DataDirFlag},
 };
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How long to wait for an answer
-    #[arg(long, env = "PROVISIONERD_HEALTH_TIMEOUT", value_name = "DURATION")]
-    #[arg(default_value = "5s", value_parser = humantime::parse_duration)]
+    #[arg(long, env = "PROVISIONERD_HEALTH_TIMEOUT", value_name = "TIME")]
+    #[arg(default_value = "5s", value_parser = session_flags::time)]
     timeout: Duration,
 
     #[command(flatten)]

@@ -13,9 +13,18 @@ pub enum Dialect {
     OpenTofu,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Native,
+    Json,
+    /// JSON in which no member is a block, as in a variable file.
+    JsonValues,
+}
+
 #[derive(Debug)]
 pub struct Source {
     pub name: String,
+    syntax: Syntax,
     /// Without a byte-order mark, and with line feeds for line ends.
     pub text: String,
     /// What could be read before `problem`.
@@ -24,24 +33,30 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(name: String, content: &[u8], read_json: fn(&str) -> Result<Body, Problem>) -> Self {
+    pub fn new(name: String, content: &[u8], syntax: Syntax) -> Self {
         let text = String::from_utf8_lossy(fs::without_bom(content));
         let repaired = matches!(text, Cow::Owned(_));
         let text = text.replace("\r\n", "\n");
-        let (body, problem) = if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = content {
-            let detail = "The file is UTF-16; save it as UTF-8.";
-            let problem = Problem::new(0, "Invalid character encoding", detail);
-            (Body::default(), Some(problem))
-        } else if name.ends_with(".json") {
-            match read_json(&text) {
-                Ok(body) => (body, None),
-                Err(problem) => (Body::default(), Some(problem)),
+        let whole = |read: Result<Body, Problem>| match read {
+            Ok(body) => (body, None),
+            Err(problem) => (Body::default(), Some(problem)),
+        };
+        let badly_saved = |detail| whole(Err(Problem::new(0, "Invalid encoding", detail)));
+        let (body, problem) = match (content, syntax) {
+            ([0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => {
+                badly_saved("The file is UTF-16; save it as UTF-8.")
             }
-        } else {
-            hcl::read_native(&text, repaired)
+            (_, Syntax::Json) => whole(hcl::read_json(&text)),
+            (_, Syntax::JsonValues) => whole(hcl::read_json_values(&text)),
+            // One comment would swallow such a file whole.
+            _ if text.contains('\r') && !text.contains('\n') => {
+                badly_saved("The file's lines end in CR alone; save it with LF or CRLF.")
+            }
+            (_, Syntax::Native) => hcl::read_native(&text, repaired),
         };
         Self {
             name,
+            syntax,
             text,
             body,
             problem,
@@ -50,17 +65,22 @@ impl Source {
 
     fn load(path: &Path) -> Self {
         let name = file_name(path).into_owned();
+        let syntax = if name.ends_with(".json") {
+            Syntax::Json
+        } else {
+            Syntax::Native
+        };
         match std::fs::read(path) {
-            Ok(content) => Self::new(name, &content, hcl::read_json),
+            Ok(content) => Self::new(name, &content, syntax),
             Err(error) => Self {
                 problem: Some(Problem::new(0, "Unreadable file", format!("{error}."))),
-                ..Self::new(name, b"", hcl::read_json)
+                ..Self::new(name, b"", syntax)
             },
         }
     }
 
     pub fn is_json(&self) -> bool {
-        self.name.ends_with(".json")
+        self.syntax != Syntax::Native
     }
 
     pub fn is_override(&self) -> bool {

@@ -145,6 +145,12 @@ fn parse_errors_give_file_line_and_cause() {
 }
 
 #[test]
+fn a_comment_does_not_swallow_a_file_with_cr_line_ends() {
+    let parsed = parse(module(&[("a.tf", "# note\rvariable v {}\r")]).path());
+    assert!(parsed.error.contains("CR alone"), "{}", parsed.error);
+}
+
+#[test]
 fn both_syntaxes_give_the_same_outline() {
     let native = outline_of(
         r#"terraform {

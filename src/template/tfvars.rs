@@ -5,7 +5,7 @@ use std::{io, path::Path};
 use super::{
     hcl::{self, Expr, Kind, Problem},
     outline::{Notation, Outline},
-    source::Source,
+    source::{Source, Syntax},
     var_file::quoted,
 };
 
@@ -24,10 +24,14 @@ pub enum VarFileError {
     Invalid(String),
 }
 
-/// The file is JSON if its name ends in `.json`.
+/// The file is JSON if it begins with a brace, whatever its name: it may be a pipe.
 pub fn read_var_file(path: &Path, outline: &Outline) -> Result<VarFile, VarFileError> {
-    let name = path.display().to_string();
-    let source = Source::new(name, &fs_err::read(path)?, hcl::read_json_values);
+    let content = fs_err::read(path)?;
+    let syntax = match crate::fs::without_bom(&content).trim_ascii_start() {
+        [b'{', ..] => Syntax::JsonValues,
+        _ => Syntax::Native,
+    };
+    let source = Source::new(path.display().to_string(), &content, syntax);
     assignments(&source, outline).map_err(|mut problem| {
         // That detail quotes a word, and a password without its quotes is one.
         if problem.summary == hcl::NOT_CONSTANT {

@@ -1,7 +1,7 @@
 //! Shows a running build: a live line per resource on a terminal, plain lines elsewhere.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::{self, IsTerminal},
     time::Instant,
 };
@@ -50,6 +50,7 @@ struct Live {
     /// The stage, and its latest message.
     status: ProgressBar,
     running: HashMap<String, (Instant, Option<ProgressBar>)>,
+    notices: HashSet<String>,
 }
 
 impl Live {
@@ -63,6 +64,7 @@ impl Live {
             screen,
             status,
             running: HashMap::new(),
+            notices: HashSet::new(),
         }
     }
 
@@ -70,14 +72,22 @@ impl Live {
         if let Some(stage) = stage_name(log.stage()) {
             self.status.set_prefix(stage);
         }
-        // What apply says besides progress is what provisioners print, and that is worth keeping.
-        let lasting = matches!(log.stage(), Stage::Apply | Stage::Unspecified);
-        match &log.progress {
-            Some(progress) => self.resource(progress, lasting),
-            None if lasting || log.level() > LogLevel::Info => {
-                self.screen.suspend(|| super::log(log))
-            }
-            None => self.status.set_message(cell(&log.output)),
+        if let Some(progress) = &log.progress {
+            self.resource(progress, log.stage() == Stage::Apply);
+        } else if self.deserves_a_line(log) {
+            self.screen.suspend(|| super::log(log));
+        } else {
+            self.status.set_message(cell(&log.output));
+        }
+    }
+
+    fn deserves_a_line(&mut self, log: &Log) -> bool {
+        match log.stage() {
+            // Plan and apply begin with the same notices.
+            Stage::Unspecified => self.notices.insert(log.output.clone()),
+            _ if log.level() > LogLevel::Info => true,
+            // `ADDRESS: (local-exec): ...` is what a provisioner prints.
+            _ => log.output.contains("-exec): "),
         }
     }
 

@@ -89,7 +89,13 @@ impl<'a> Archive<'a> {
         });
         let entries = archive.entries().map_err(UnpackError::malformed)?;
         for (index, entry) in entries.enumerate() {
-            let mut entry = entry.map_err(UnpackError::malformed)?;
+            let mut entry = entry.map_err(|cause| match index {
+                0 => UnpackError::malformed(format!(
+                    "it has no valid first entry ({})",
+                    brief(&cause)
+                )),
+                _ => UnpackError::malformed(brief(&cause)),
+            })?;
             if let Some(kind) = tar_kind(&mut entry)? {
                 allowance.set(entry.size().saturating_add(LONGEST_HEADERS));
                 visit(Entry {
@@ -149,6 +155,12 @@ impl<'a> Archive<'a> {
         }
         Ok(())
     }
+}
+
+/// The reader's complaint, without the bytes that it quotes.
+fn brief(cause: &io::Error) -> String {
+    let text = cause.to_string();
+    text.split(':').next().unwrap_or_default().to_owned()
 }
 
 /// `None` for a header that describes the archive and no file.

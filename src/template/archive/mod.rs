@@ -74,10 +74,7 @@ impl UnpackError {
     }
 
     fn malformed(cause: impl ToString) -> Self {
-        // The readers quote the bytes that they could not understand.
-        let cause = cause.to_string();
-        let cause = cause.split(" when getting ").next().unwrap_or_default();
-        Self::Malformed(crate::secret::printable(&shown(cause.as_bytes())).into_owned())
+        Self::Malformed(crate::secret::printable(&cause.to_string()).into_owned())
     }
 
     fn refused(name: &[u8], reason: &'static str) -> Self {

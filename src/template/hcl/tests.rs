@@ -133,6 +133,13 @@ fn long_chains_are_not_nesting() {
 }
 
 #[test]
+fn the_size_of_a_tree_is_limited() {
+    let mut cursor = cursor::Cursor::new("", true);
+    assert!((0..2_000_000).all(|_| cursor.count().is_ok()));
+    assert_eq!(cursor.count().unwrap_err().summary, "File too large");
+}
+
+#[test]
 fn loops_cannot_multiply_without_end() {
     let text = "[for a in [0,1,2,3,4,5,6,7,8,9] : ".repeat(30) + "1" + &"]".repeat(30);
     assert_eq!(json_of(&text).unwrap_err().summary, "Value too large");
