@@ -290,6 +290,8 @@ fn notation(declared: &Expr) -> Notation {
 fn root_name(reference: &Expr) -> Option<&str> {
     match &reference.kind {
         Kind::Name(name) => Some(name),
+        // The null provider's name is also a keyword.
+        Kind::Literal(hcl::Value::Null) => Some("null"),
         Kind::Traversal(base, _) => root_name(base),
         Kind::JsonString(text) | Kind::Literal(hcl::Value::String(text)) => {
             let name = text.split(['.', '[']).next();

@@ -199,6 +199,13 @@ fn both_syntaxes_give_the_same_outline() {
 }
 
 #[test]
+fn null_is_also_a_provider() {
+    let outline = outline_of("resource a_thing r { provider = null.b }");
+    assert!(outline.complete);
+    assert_eq!(Vec::from_iter(outline.providers.keys()), ["null"]);
+}
+
+#[test]
 fn a_backend_is_found_in_a_broken_file() {
     let outline = outline_of("terraform {\n  a = ??\n  backend \"s3\" {\n");
     assert!(!outline.complete);
