@@ -26,6 +26,7 @@ pub struct Parent<'a> {
 pub struct Parents<'a> {
     graph: &'a Graph,
     references: &'a References,
+    keys: Vec<Option<&'a str>>,
     by_id: HashMap<String, usize>,
     /// Those with unknown ids, by label, scope and any key or name that can single them out.
     pending: HashMap<(&'a str, &'a str, Option<&'a str>), usize>,
@@ -36,13 +37,30 @@ pub struct Parents<'a> {
 /// Where the `agent_id` of one block leads.
 #[derive(Default)]
 struct Trail<'a> {
-    /// Labels of parents, the likeliest first. An expression can mention several.
-    leads: Vec<&'a str>,
+    /// Parents, the likeliest first. An expression can mention several.
+    leads: Vec<Stop<'a>>,
     /// Keys and attribute names met on the way, as in `local.agents["gpu"]`.
     hints: Vec<&'a str>,
 }
 
-/// What to do with one reference on a trail.
+/// One reference on a trail.
+#[derive(Clone, Copy, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+struct Stop<'a> {
+    label: &'a str,
+    key: Option<&'a str>,
+    attribute: Option<&'a str>,
+}
+
+impl<'a> Stop<'a> {
+    fn at(label: &'a str) -> Self {
+        Self {
+            label,
+            ..Self::default()
+        }
+    }
+}
+
+/// What to do at a stop.
 enum Turn {
     Arrive,
     Follow,
@@ -75,6 +93,7 @@ impl<'a> Parents<'a> {
         Self {
             graph,
             references,
+            keys: parents.iter().map(|parent| parent.object.key()).collect(),
             by_id,
             nearest: graph.nearest(labels, Toward::Dependencies),
             pending,
@@ -114,9 +133,11 @@ impl<'a> Parents<'a> {
         let written = trail.hints.iter().copied().take(MOST_HINTS);
         let hints = written.chain(child.key()).chain(child.module_keys());
         hints.map(Some).chain([None]).find_map(|hint| {
-            trail.leads.iter().find_map(|&label| {
-                let scope = child.scope_shared_with(label);
-                self.pending.get(&(label, scope, hint)).copied()
+            trail.leads.iter().find_map(|lead| {
+                let scope = child.scope_shared_with(lead.label);
+                let found = *self.pending.get(&(lead.label, scope, hint.or(lead.key)))?;
+                // No hint overrules a key that is written out.
+                (lead.key.is_none() || lead.key == self.keys[found]).then_some(found)
             })
         })
     }
@@ -124,29 +145,42 @@ impl<'a> Parents<'a> {
     /// Follows a block's `agent_id` through variables, locals and outputs.
     fn trace(&self, start: &'a str) -> Trail<'a> {
         let (mut trail, mut guesses) = (Trail::default(), Vec::new());
-        let mut queue = VecDeque::from([(start, Some("agent_id"))]);
+        let mut queue = VecDeque::from([Stop {
+            attribute: Some("agent_id"),
+            ..Stop::at(start)
+        }]);
         let mut seen = HashSet::new();
-        while let Some((label, attribute)) = queue.pop_front() {
-            match self.turn(label, attribute) {
-                Turn::Arrive => trail.leads.push(label),
+        while let Some(stop) = queue.pop_front() {
+            match self.turn(stop) {
+                Turn::Arrive => trail.leads.push(stop),
                 Turn::Follow if seen.len() < LONGEST_TRAIL => {
-                    let next = self.sources(label, &mut trail.hints).into_iter();
+                    trail
+                        .hints
+                        .extend(stop.key.into_iter().chain(stop.attribute));
+                    let next = self.sources(stop.label).into_iter();
                     queue.extend(next.filter(|&source| seen.insert(source)));
                 }
-                Turn::Follow | Turn::AskGraph => guesses.extend(self.nearest.to(label)),
+                Turn::Follow | Turn::AskGraph => guesses.extend(self.nearest.to(stop.label)),
                 Turn::Ignore => {}
             }
         }
         if trail.leads.is_empty() {
-            trail.leads = guesses;
+            trail.leads.extend(guesses.into_iter().map(Stop::at));
         }
         let nearest = self.nearest.to(start);
-        trail.leads.sort_by_key(|&it| (Some(it) != nearest, it));
+        trail
+            .leads
+            .sort_by_key(|&it| (Some(it.label) != nearest, it));
         trail.leads.dedup();
         trail
     }
 
-    fn turn(&self, label: &str, attribute: Option<&str>) -> Turn {
+    fn turn(
+        &self,
+        Stop {
+            label, attribute, ..
+        }: Stop,
+    ) -> Turn {
         let type_name = Address::parse(label).map_or("", |address| address.type_name);
         let is_pending = self.pending.contains_key(&(label, "", None));
         let is_described = self.references.of(label).is_some();
@@ -165,19 +199,19 @@ impl<'a> Parents<'a> {
         }
     }
 
-    /// The labels and attributes that a value is made from. For locals only the graph tells.
-    fn sources(&self, label: &str, hints: &mut Vec<&'a str>) -> Vec<(&'a str, Option<&'a str>)> {
+    /// What a value is made from. For locals only the graph tells.
+    fn sources(&self, label: &str) -> Vec<Stop<'a>> {
         let Some(references) = self.references.of(label) else {
             let graph = self.graph;
             let node = graph.find(label).into_iter();
             let sources = node.flat_map(|node| graph.neighbours(node, Toward::Dependencies));
-            return sources.map(|&node| (graph.label(node), None)).collect();
+            return sources.map(|&node| Stop::at(graph.label(node))).collect();
         };
-        let source = |reference: &'a Reference| {
-            let attribute = reference.attribute.as_deref();
-            hints.extend(reference.key.as_deref().into_iter().chain(attribute));
-            (reference.label.as_str(), attribute)
+        let stop = |reference: &'a Reference| Stop {
+            label: &reference.label,
+            key: reference.key.as_deref(),
+            attribute: reference.attribute.as_deref(),
         };
-        references.iter().map(source).collect()
+        references.iter().map(stop).collect()
     }
 }

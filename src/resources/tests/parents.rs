@@ -124,3 +124,20 @@ fn a_trail_of_any_length_ends_at_its_agent() {
         .configured(json!({"resources": [child("coder_app.p", "local.l0")]}));
     assert_eq!(sketch.family(), ["vm.x a", "vm.x a p", "vm.x b"]);
 }
+
+#[test]
+fn instances_of_a_module_pair_up_with_agents_of_their_name() {
+    let sketch = Sketch::new("vm.x coder_agent.a coder_agent.b[0]")
+        .with(r#"module.m["a"].coder_app.p"#, json!({"slug": "for-a"}))
+        .with(r#"module.m["b"].coder_app.p"#, json!({"slug": "for-b"}))
+        .chain("vm.x coder_agent.b coder_agent.a")
+        .configured(json!({"module_calls": {"m": {
+            "for_each_expression": refers("coder_agent.a.id coder_agent.b[0].id"),
+            "expressions": {"id": refers("each.value")},
+            "module": {"variables": {"id": {}}, "resources": [child("coder_app.p", "var.id")]},
+        }}}));
+    assert_eq!(
+        sketch.family(),
+        ["vm.x a", "vm.x a for-a", "vm.x b", "vm.x b for-b"]
+    );
+}
