@@ -1,0 +1,135 @@
+//! Counts the faults that hit, and says when there have been enough.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Mutex, MutexGuard},
+    time::Duration,
+};
+
+use crate::{
+    attempt::{Ending, Report},
+    fault::Kind,
+    say,
+    workspace::Workspace,
+};
+
+pub struct Tally {
+    wanted: u64,
+    max_violations: u64,
+    counts: Mutex<Counts>,
+}
+
+#[derive(Default)]
+struct Counts {
+    rows: BTreeMap<Kind, Row>,
+    hits: u64,
+    misses: u64,
+    unsupervised: u64,
+    strays: usize,
+    violations: u64,
+}
+
+#[derive(Default)]
+struct Row {
+    phases: BTreeMap<String, u64>,
+    /// Hits after which the build succeeded all the same.
+    survived: u64,
+    /// From a hit to the end of its call.
+    slowest: Duration,
+}
+
+impl Tally {
+    pub fn new(wanted: u64, max_violations: u64) -> Self {
+        Self {
+            wanted,
+            max_violations,
+            counts: Mutex::default(),
+        }
+    }
+
+    pub fn count(&self, round: &[Report], workspaces: &[Workspace]) {
+        // A disk that was full while nobody wrote to it has hit nothing.
+        let disk_mattered = round.iter().any(|report| report.shows(Kind::FillDisk));
+        let counts = &mut *self.counts();
+        for (report, workspace) in round.iter().zip(workspaces) {
+            let hit = report.hit.as_ref();
+            let Some(hit) = hit.filter(|hit| hit.kind != Kind::FillDisk || disk_mattered) else {
+                counts.misses += 1;
+                continue;
+            };
+            let row = counts.rows.entry(hit.kind).or_default();
+            *row.phases.entry(hit.phase.clone()).or_default() += 1;
+            row.survived += u64::from(report.ending == Ending::Succeeded);
+            row.slowest = row.slowest.max(report.ended - hit.at);
+            counts.unsupervised += u64::from(workspace.with_commands);
+            counts.hits += 1;
+            if counts.hits.is_multiple_of(25) {
+                say(format!("{} of {} faults", counts.hits, self.wanted));
+            }
+        }
+    }
+
+    pub fn count_strays(&self, strays: usize) {
+        self.counts().strays += strays;
+    }
+
+    /// Returns the number of faults so far.
+    pub fn violated(&self) -> u64 {
+        let mut counts = self.counts();
+        counts.violations += 1;
+        counts.hits
+    }
+
+    pub fn is_done(&self) -> bool {
+        let counts = self.counts();
+        counts.violations >= self.max_violations
+            || self.is_enough(&counts)
+            || self.is_futile(&counts)
+    }
+
+    pub fn is_clean(&self) -> bool {
+        let counts = self.counts();
+        counts.violations == 0 && self.is_enough(&counts)
+    }
+
+    fn is_enough(&self, counts: &Counts) -> bool {
+        counts.hits >= self.wanted && counts.rows.len() == Kind::ALL.len()
+    }
+
+    /// Whether some kind of fault seems never to find a victim.
+    fn is_futile(&self, counts: &Counts) -> bool {
+        counts.hits + counts.misses > 4 * self.wanted + 200
+    }
+
+    fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap()
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let counts = self.counts();
+        writeln!(f, "fault           hits  survived  slowest end  phases")?;
+        for (kind, row) in &counts.rows {
+            let (kind, hits) = (format!("{kind:?}"), row.phases.values().sum::<u64>());
+            let (survived, slowest) = (row.survived, row.slowest.as_secs_f32());
+            writeln!(
+                f,
+                "{kind:15} {hits:4} {survived:9} {slowest:10.1} s  {:?}",
+                row.phases
+            )?;
+        }
+        writeln!(
+            f,
+            "{} faults hit ({} of them a template with local-exec) and {} found no victim",
+            counts.hits, counts.unsupervised, counts.misses
+        )?;
+        writeln!(
+            f,
+            "{} machines were in no state, and reported as possibly existing",
+            counts.strays
+        )?;
+        write!(f, "{} violations", counts.violations)
+    }
+}
