@@ -138,10 +138,14 @@ impl Apply<'_> {
         let salvage = blocking(|| self.collect(&record, &ran))?;
         let has_state = blocking(|| self.take(record, salvage, applied))?;
         step.verdict(&ran, &ready.home)?;
+        let is_unchanged = |file| {
+            let left = fs_err::read(step.path(file)).unwrap_or_default();
+            !left.is_empty() && state::content(&left) == state::content(&self.origin.state)
+        };
         match ready.home.file() {
-            Some(file) if !has_state && !step.path(file).exists() => Err(Failure::unreadable(
+            Some(file) if !has_state && !is_unchanged(file) => Err(Failure::unreadable(
                 "state",
-                "apply succeeded but left no state file",
+                "apply succeeded but left no whole state file",
             )),
             _ => Ok(()),
         }

@@ -38,6 +38,7 @@ pub struct Collector<'a> {
     stderr: Stderr,
     timings: Timings,
     output: Output,
+    awaits_detail: bool,
 }
 
 impl<'a> Collector<'a> {
@@ -48,6 +49,7 @@ impl<'a> Collector<'a> {
             stderr: Stderr::default(),
             timings: Timings::new(step),
             output: Output::default(),
+            awaits_detail: false,
         }
     }
 
@@ -135,20 +137,34 @@ impl<'a> Collector<'a> {
         (message.logs(), progress)
     }
 
+    /// A headline is an error's summary and the first line of its detail.
+    fn note_headline(&mut self, line: &str) {
+        let line = line.strip_prefix("│ ").unwrap_or(line);
+        let line = &line[..line.floor_char_boundary(MAX_HEADLINE)];
+        let headlines = &mut self.output.headlines;
+        let quotes_source =
+            line.is_empty() || line.starts_with([' ', '│']) || line.starts_with("on ");
+        if let Some(summary) = line.strip_prefix("Error: ") {
+            self.awaits_detail = headlines.len() < MAX_HEADLINES
+                && !headlines.iter().any(|known| known.starts_with(summary));
+            headlines.extend(self.awaits_detail.then(|| summary.to_owned()));
+        } else if !quotes_source && std::mem::take(&mut self.awaits_detail) {
+            headlines
+                .last_mut()
+                .into_iter()
+                .for_each(|headline| headline.extend([": ", line]));
+        }
+    }
+
     fn keep(&mut self, level: LogLevel, text: &str) {
-        let output = &mut self.output;
-        output.has_overrides |=
+        self.output.has_overrides |=
             level != LogLevel::Debug && text.contains("development overrides are in effect");
         if level != LogLevel::Error && !(level == LogLevel::Info && text.contains(busy::PHRASE)) {
             return;
         }
         let text = self.reporter.mask(text);
-        if let Some(headline) = text.trim_start_matches(['│', ' ']).strip_prefix("Error: ") {
-            let headline = headline[..headline.floor_char_boundary(MAX_HEADLINE)].to_owned();
-            if output.headlines.len() < MAX_HEADLINES && !output.headlines.contains(&headline) {
-                output.headlines.push(headline);
-            }
-        }
+        self.note_headline(&text);
+        let output = &mut self.output;
         output.errors.extend([&*text, "\n"]);
         if output.errors.len() > 2 * MAX_ERRORS {
             output.errors.drain(

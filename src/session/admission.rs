@@ -82,6 +82,8 @@ impl Admission {
             return Err(Refused::Busy);
         }
         open.insert(session.id.clone(), Arc::clone(session));
+        drop(open);
+        self.publish_load();
         Ok(Ticket {
             admission: self.clone(),
             id: session.id.clone(),

@@ -121,13 +121,21 @@ impl Message {
 pub struct Stderr {
     /// The level of the previous line if that belongs to a log entry, which indented lines continue.
     entry: Option<LogLevel>,
+    /// The entry ended its first line with a colon, and what it introduces need not be indented.
+    introduces: bool,
 }
 
 impl Stderr {
     /// What to log for a line.
     pub fn logs(&mut self, line: &str) -> Vec<(LogLevel, String)> {
-        let continued = self.entry.filter(|_| line.starts_with([' ', '\t']));
-        self.entry = continued.or_else(|| level_prefix(line));
+        let alarming = ["Error", "╷", "!!!", "panic", "fatal", "SIG"]
+            .iter()
+            .any(|start| line.starts_with(start));
+        if let Some(level) = level_prefix(line) {
+            (self.entry, self.introduces) = (Some(level), line.ends_with(':'));
+        } else if !line.starts_with([' ', '\t']) && (alarming || !self.introduces) {
+            self.entry = None;
+        }
         // These are nearly all of a trace log, and not worth parsing.
         if self.entry == Some(LogLevel::Trace) || line.starts_with(r#"{"@level":"trace""#) {
             return Vec::new();
@@ -182,6 +190,7 @@ mod tests {
         let mut stderr = Stderr::default();
         let mut level = |line| stderr.logs(line).pop().map(|(level, _)| level);
         assert_eq!(level("2026-01-02T03:04:05.678+0100 [TRACE] graph:"), None);
+        assert_eq!(level("root"), None);
         assert_eq!(level("  continued"), None);
         assert_eq!(level("panic: oh [debug]"), Some(LogLevel::Error));
         assert_eq!(level("  main.go:1"), Some(LogLevel::Error));

@@ -5,10 +5,17 @@ mod support;
 
 mod access;
 mod archives;
+mod backends;
+mod busy;
+mod cache;
 mod cli;
 mod engines;
 mod init;
 mod operate;
+mod output;
 mod parse;
+mod processes;
 mod protocol;
 mod results;
+mod shortcuts;
+mod state;

@@ -1,6 +1,8 @@
 //! What the test suites and benchmarks share: the real binary, real engines, and a plain gRPC client.
 #![allow(dead_code, unused_imports)]
 
+pub mod http;
+
 mod daemon;
 mod processes;
 mod session;
@@ -167,4 +169,27 @@ pub fn in_directory(request: PlanRequest, directory: &Path) -> PlanRequest {
         variable_values: vec![variable("directory", directory.to_str().unwrap())],
         ..request
     }
+}
+
+/// A shell command that creates `NAME.reached` in `dir`, and then waits for [`open_gate`].
+pub fn gate(dir: &Path, name: &str) -> String {
+    let path = dir.join(name).display().to_string();
+    format!("touch {path}.reached; until [ -e {path}.open ]; do sleep 0.02; done")
+}
+
+#[track_caller]
+pub fn wait_at_gate(dir: &Path, name: &str) {
+    wait_for_file(&dir.join(format!("{name}.reached")));
+}
+
+pub fn open_gate(dir: &Path, name: &str) {
+    fs::write(dir.join(format!("{name}.open")), "").unwrap();
+}
+
+/// A resource whose creation runs a command. `extra` goes inside its block.
+pub fn executing(kind: &str, name: &str, command: &str, extra: &str) -> String {
+    let command = serde_json::Value::from(command);
+    format!(
+        "resource \"{kind}\" \"{name}\" {{\n {extra}\n provisioner \"local-exec\" {{ command = {command} }}\n}}\n"
+    )
 }

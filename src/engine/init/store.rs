@@ -24,7 +24,7 @@ use crate::{
 const TRUST_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
 
 /// How engines say that a registry or network mirror is down, as opposed to lacking a provider.
-const OUTAGE: [&str; 9] = [
+const OUTAGE: [&str; 10] = [
     "could not connect",
     "connection refused",
     "connection reset",
@@ -32,6 +32,7 @@ const OUTAGE: [&str; 9] = [
     "failed to request discovery",
     "giving up after",
     "no such host",
+    "request failed",
     "timeout",
     "unsuccessful status 5",
 ];

@@ -1,0 +1,208 @@
+//! Templates that keep their state in a backend, and the backend's lock.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use serde_json::json;
+
+use crate::support::{
+    http::{self, HttpReply, HttpRequest},
+    *,
+};
+
+/// An `http` backend on loopback.
+struct Backend {
+    store: Arc<Mutex<Store>>,
+    main: String,
+}
+
+#[derive(Default)]
+struct Store {
+    state: Vec<u8>,
+    lock: Option<Vec<u8>>,
+    /// The method that is answered with an error.
+    refuses: &'static str,
+}
+
+impl Store {
+    fn answer(&mut self, request: HttpRequest) -> HttpReply {
+        match (request.method.as_str(), &self.lock) {
+            (method, _) if method == self.refuses => return (403, Vec::new()),
+            ("GET", _) => {
+                return (
+                    if self.state.is_empty() { 404 } else { 200 },
+                    self.state.clone(),
+                );
+            }
+            ("LOCK", Some(held)) => return (423, held.clone()),
+            ("LOCK", None) => self.lock = Some(request.body),
+            ("UNLOCK", _) => self.lock = None,
+            _ => self.state = request.body,
+        }
+        (200, Vec::new())
+    }
+}
+
+impl Backend {
+    fn start() -> Self {
+        let store = Arc::<Mutex<Store>>::default();
+        let served = Arc::clone(&store);
+        let url = format!(
+            "http://127.0.0.1:{}/",
+            http::serve(None, move |request| served.lock().unwrap().answer(request))
+        );
+        let settings =
+            format!("address = \"{url}\"\n lock_address = \"{url}\"\n unlock_address = \"{url}\"");
+        let main = format!(
+            "terraform {{\n backend \"http\" {{\n {settings}\n }}\n}}\nresource \"terraform_data\" \"x\" {{ input = \"canary\" }}"
+        );
+        Self { store, main }
+    }
+
+    fn store(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().unwrap()
+    }
+
+    fn hold_lock(&self) {
+        let lock = json!({"ID": "held-1", "Who": "ci@runner", "Operation": "OperationTypeApply", "Created": "2020-01-01T00:00:00Z"});
+        self.store().lock = Some(lock.to_string().into_bytes());
+    }
+
+    fn unlock(&self, daemon: &Daemon, id: &str) -> Result<(), String> {
+        let path = daemon.dir().join("template.tar");
+        std::fs::write(&path, template(&self.main)).unwrap();
+        let output = daemon.cli(&["unlock", "--id", id, path.to_str().unwrap()]);
+        output
+            .status
+            .success()
+            .then_some(())
+            .ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+}
+
+#[test]
+fn the_backend_owns_its_state_and_the_sessions_is_left_alone() {
+    for engine in Engine::ALL {
+        let (backend, daemon) = (Backend::start(), Setup::new().engine(engine).start());
+        let carried = daemon
+            .build(
+                &template(r#"resource "terraform_data" "other" {}"#),
+                b"",
+                start(""),
+            )
+            .apply
+            .state;
+        let built = daemon.build(&template(&backend.main), &carried, start("w"));
+        assert_eq!(
+            (&built.apply.state, built.apply.resources[0].name.as_str()),
+            (&carried, "x")
+        );
+        assert_contains(&built.text(), "its own http backend");
+        assert_eq!(resources_in(&backend.store().state), ["terraform_data.x"]);
+
+        let destroyed = daemon.build(&template(&backend.main), b"", destroy("w"));
+        assert!(
+            destroyed.apply.state.is_empty() && resources_in(&backend.store().state).is_empty()
+        );
+        assert!(daemon.undelivered().is_empty());
+    }
+}
+
+#[test]
+fn a_held_lock_is_explained_and_released_only_by_its_id() {
+    for engine in Engine::ALL {
+        let (backend, daemon) = (
+            Backend::start(),
+            Setup::new()
+                .engine(engine)
+                .args(["--lock-timeout=1s"])
+                .start(),
+        );
+        backend.hold_lock();
+        let mut session = daemon.configured(&template(&backend.main), b"");
+        let failed = session.plan(start(""));
+        session.wait_for_log("Acquiring state lock");
+        assert_contains(&failed.error, "provisionerd unlock --id held-1");
+        let lock = failed.state_lock.unwrap();
+        assert_eq!(lock.id, "held-1");
+        if engine == Engine::OldTerraform {
+            assert!(lock.holder.is_empty() && failed.error.contains("describe the asker"));
+        } else {
+            assert_eq!(
+                (lock.holder.as_str(), lock.created.unwrap().seconds),
+                ("ci@runner", 1_577_836_800)
+            );
+            assert_contains(&failed.error, "by ci@runner for OperationTypeApply, since ");
+        }
+
+        assert_contains(
+            &backend.unlock(&daemon, "wrong").unwrap_err(),
+            "no lock has the id wrong",
+        );
+        assert!(backend.store().lock.is_some());
+        backend.unlock(&daemon, "held-1").unwrap();
+        assert_contains(
+            &backend.unlock(&daemon, "held-1").unwrap_err(),
+            "not locked",
+        );
+        assert!(backend.store().state.is_empty());
+        assert_eq!(session.plan(start("")).error, "");
+    }
+}
+
+#[test]
+fn locking_can_be_turned_off() {
+    let (backend, daemon) = (
+        Backend::start(),
+        Setup::new().args(["--no-state-lock"]).start(),
+    );
+    backend.hold_lock();
+    daemon.build(&template(&backend.main), b"", start(""));
+    assert!(backend.store().lock.is_some());
+}
+
+#[test]
+fn a_failed_unlock_says_what_to_do() {
+    let (backend, daemon) = (Backend::start(), Daemon::start());
+    let mut session = daemon.configured(&template(&backend.main), b"{}");
+    assert_eq!(session.plan(start("")).error, "");
+    backend.store().refuses = "UNLOCK";
+    session.send(Request::Apply(ApplyRequest::default()));
+    let applied = session.applied();
+    assert!(
+        applied.error.contains("Error releasing the state lock")
+            && applied.error.contains("provisionerd unlock"),
+        "{}",
+        applied.error
+    );
+    assert!(applied.state == b"{}"[..] && applied.possibly_existing.is_empty());
+    assert_eq!(resources_in(&backend.store().state), ["terraform_data.x"]);
+}
+
+#[test]
+fn state_that_the_backend_refuses_is_kept_and_heals_nothing() {
+    for engine in Engine::BOTH {
+        let (backend, daemon) = (Backend::start(), Setup::new().engine(engine).start());
+        backend.store().refuses = "POST";
+        let mut session = daemon.applying(&template(&backend.main), b"", start("w"));
+        let applied = session.applied();
+        session.close().unwrap();
+        assert!(
+            applied.state.is_empty()
+                && applied.recovery_id.is_empty()
+                && !session.text().contains("canary")
+        );
+        let id = daemon.undelivered()[0]["id"].as_str().unwrap().to_owned();
+        assert_contains(&session.text(), &format!("provisionerd recover get {id}"));
+        assert_eq!(
+            resources_in(&daemon.cli(&["recover", "get", &id]).stdout),
+            ["terraform_data.x"]
+        );
+
+        backend.store().refuses = "";
+        let text = daemon
+            .build(&template(&backend.main), b"", start("w"))
+            .text();
+        assert!(text.contains("1 added") && text.contains(&id));
+        assert_eq!(daemon.undelivered().len(), 1);
+    }
+}
