@@ -1,1 +1,72 @@
-//! Not written yet.
+//! The real provider's socket gives its goroutine stacks.
+
+use crate::support::*;
+
+/// Only a dump that came through the socket shows the handler that wrote it.
+const HANDLER: &str = "net/http/pprof";
+
+fn agent(command: &str) -> Vec<u8> {
+    let providers =
+        "terraform {\n required_providers {\n coder = { source = \"coder/coder\" }\n }\n}\n";
+    template(&format!(
+        "{providers}{}",
+        executing(
+            "coder_agent",
+            "main",
+            command,
+            "os = \"linux\"\n arch = \"amd64\""
+        )
+    ))
+}
+
+/// A build whose provider is alive, and has taken the socket.
+fn holding(daemon: &Daemon) -> Session {
+    let session = daemon.applying(&agent(&gate(daemon.dir(), "g")), b"", start("holder"));
+    wait_at_gate(daemon.dir(), "g");
+    wait_until("the provider's socket", || {
+        let id = daemon.cli_json(&["sessions", "list"])["sessions"][0]["id"].take();
+        daemon
+            .cli_json(&["sessions", "dump", id.as_str().unwrap()])
+            .to_string()
+            .contains(HANDLER)
+    });
+    session
+}
+
+#[test]
+fn text_file_busy_logs_the_real_stacks_as_critical() {
+    let setup = Setup::new();
+    let cache = setup.dir().join("plugins");
+    std::fs::create_dir(&cache).unwrap();
+    let daemon = setup.env("TF_PLUGIN_CACHE_DIR", cache).start();
+    let mut holder = holding(&daemon);
+
+    daemon.build(&agent("true"), b"", start("second"));
+    let record = daemon.wait_for_record("init: text file busy");
+    let stacks = record["provider_coder_stacktrace"].as_str().unwrap();
+    assert_eq!(record["severity"], "critical");
+    assert!(
+        stacks.contains(HANDLER) && stacks.contains("terraform-provider-coder"),
+        "{stacks}"
+    );
+    println!("{}", stacks.lines().take(12).collect::<Vec<_>>().join("\n"));
+
+    open_gate(daemon.dir(), "g");
+    assert_eq!(holder.applied().error, "");
+    daemon.assert_no_descendants();
+}
+
+#[test]
+fn a_frozen_provider_is_dumped_through_its_own_socket() {
+    let daemon = Setup::new().args(["--liveness-timeout=3s"]).start();
+    let mut session = holding(&daemon);
+    kill(daemon.process("terraform-provider-coder").pid, Signal::STOP);
+    assert_contains(&session.applied().error, "was frozen");
+    assert_contains(
+        daemon.wait_for_record("apply: a provider is frozen")["stacks"]
+            .as_str()
+            .unwrap(),
+        HANDLER,
+    );
+    daemon.assert_no_descendants();
+}
