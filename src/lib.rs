@@ -2,7 +2,6 @@
 //!
 //! The stable interfaces are the gRPC services and the command line. `docs/architecture.md` maps
 //! the modules; each imports only from the groups below its own.
-#![allow(dead_code, unused_imports)]
 
 mod cli;
 
@@ -46,6 +45,6 @@ pub mod internals {
         )*};
     }
     expose!(
-        address, client, coder, fs, proto, resources, template, terraform
+        address, cli, client, coder, fs, proto, resources, template, terraform
     );
 }

@@ -63,6 +63,12 @@ enum Command {
     Completions(completions::Args),
 }
 
+/// The whole command line, from which `docs/reference.md` is generated.
+#[cfg(feature = "internals")]
+pub fn definition() -> clap::Command {
+    <Command as clap::CommandFactory>::command()
+}
+
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
     let args: Vec<_> = std::env::args_os().collect();

@@ -111,6 +111,9 @@ impl Apply<'_> {
         let Self { step, ready, .. } = *self;
         let mut env = coder_env::for_apply(self.metadata)?;
         env.extend(log_setting);
+        if step.engine.cli.applies_with_variables() {
+            env.extend(self.changes.tools.extra_args("apply"));
+        }
         let (record, lock) = blocking(|| self.begin_record())?;
         applied.record = Some(record.clone());
 

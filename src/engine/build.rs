@@ -43,11 +43,21 @@ pub struct Build {
 pub(super) struct Tools {
     pub engine: Engine,
     pub variables: Option<PathBuf>,
-    /// The variables that cannot go in the file, as arguments for plan.
-    pub variable_args: Option<String>,
+    /// The variables that cannot go in the file, as arguments.
+    variable_args: Option<String>,
 }
 
 impl Tools {
+    /// The variable that adds those arguments to the operator's own for a subcommand.
+    pub fn extra_args(&self, subcommand: &str) -> Option<(String, String)> {
+        let (name, ours) = (
+            format!("TF_CLI_ARGS_{subcommand}"),
+            self.variable_args.as_ref()?,
+        );
+        let all = format!("{} {ours}", environment::setting(&name).unwrap_or_default());
+        Some((name, all))
+    }
+
     pub fn step<'a>(
         &'a self,
         site: &'a Site,

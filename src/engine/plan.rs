@@ -20,7 +20,7 @@ use crate::{
         WorkspaceTransition,
     },
     resources,
-    terraform::{environment, graph::Graph, layout, plan::Plan, state},
+    terraform::{graph::Graph, layout, plan::Plan, state},
 };
 
 /// A workspace of the engine's that has no state, in which a graph for the cache is drawn.
@@ -63,7 +63,11 @@ impl Build {
 
         let tools = self.tools(engine, &request.variable_values)?;
         let mut env = coder_env::for_plan(request)?;
-        env.extend(self.log_setting().into_iter().chain(extra_args(&tools)));
+        env.extend(
+            self.log_setting()
+                .into_iter()
+                .chain(tools.extra_args("plan")),
+        );
         let ready = self.initialize(&tools, state, cancel).await?;
 
         self.site.reporter.enter("plan");
@@ -119,16 +123,6 @@ impl Build {
         })
         .await
     }
-}
-
-/// Adds the variables that cannot go in the file to the operator's own arguments for plan.
-fn extra_args(tools: &Tools) -> Option<(String, String)> {
-    const NAME: &str = "TF_CLI_ARGS_plan";
-    let ours = tools.variable_args.as_ref()?;
-    Some((
-        NAME.into(),
-        format!("{} {ours}", environment::setting(NAME).unwrap_or_default()),
-    ))
 }
 
 /// Returns the plan's changes, its JSON and the graph. The graph is drawn while the plan is made.

@@ -203,6 +203,8 @@ impl Lineage {
                 describe(record)
             ));
         }
+        // Nothing more is kept for this session's sake.
+        *lock(&session.arrival) = None;
         for (record, outcome) in changed
             .iter()
             .zip(&outcomes)

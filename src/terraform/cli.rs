@@ -28,6 +28,11 @@ impl Cli {
         self.version.major == 1 && tested.contains(&self.version.minor)
     }
 
+    /// Ephemeral values are not in the plan file, and must be given again. Older engines refuse that.
+    pub fn applies_with_variables(&self) -> bool {
+        self.since(10)
+    }
+
     /// With `mirror`, providers come from that directory alone.
     pub fn init(&self, early: Option<&Path>, mirror: Option<&Path>) -> Vec<String> {
         let mut args = words(["init", "-no-color", "-input=false"]);
@@ -60,8 +65,11 @@ impl Cli {
             "-json",
         ]);
         args.push(locking.flag());
-        // Ephemeral values are not in the plan file. Older engines refuse variables here.
-        args.extend(variables.filter(|_| self.since(10)).map(var_file));
+        args.extend(
+            variables
+                .filter(|_| self.applies_with_variables())
+                .map(var_file),
+        );
         args.push(layout::PLAN.into());
         args
     }

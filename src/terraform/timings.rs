@@ -71,8 +71,11 @@ impl Timings {
         let next = match code {
             "initializing_backend_message" | "initializing_state_store_message" => Some("backend"),
             "initializing_modules_message" | "upgrading_modules_message" => Some("modules"),
-            "initializing_provider_plugin_message" => Some("provider plugins"),
-            "output_init_success_message" | "output_init_success_cloud_message" => None,
+            "initializing_provider_plugin_message"
+            | "initializing_provider_plugin_from_config_message" => Some("provider plugins"),
+            "initializing_provider_plugin_from_state_message"
+            | "output_init_success_message"
+            | "output_init_success_cloud_message" => None,
             _ => return,
         };
         if next == self.phase.map(|(name, _)| name) {

@@ -147,14 +147,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
             overdue(*stuck_since) || overdue(self.companion.silent_since(process.id.pid))
         });
         if let Some(process) = frozen.map(|(process, _)| process.clone()) {
-            self.interrupt(Stop::Frozen {
-                name: process.name.clone(),
-                pid: process.id.pid,
-                time: self.job.liveness,
-            });
-            if process.id.pid != self.pid {
-                self.put_down(&process, true);
-            }
+            self.deal_with_frozen(&process);
         }
         if hung && self.stage == Stage::Running {
             // It has nothing left to save, so the grace period would be a wait for nothing.
@@ -166,14 +159,33 @@ impl<'a, C: Companion> Supervisor<'a, C> {
         }
     }
 
-    /// Sends the one SIGINT. A second would make the command exit without saving.
+    fn deal_with_frozen(&mut self, process: &Process) {
+        let (name, pid) = (process.name.clone(), process.id.pid);
+        // Paused, the command cannot dismiss the worker before its stacks have been taken.
+        self.signal(Signal::STOP);
+        self.signal_once(Stop::Frozen {
+            name,
+            pid,
+            time: self.job.liveness,
+        });
+        if pid != self.pid {
+            self.put_down(process, true);
+        }
+        self.signal(Signal::CONT);
+    }
+
     fn interrupt(&mut self, stop: Stop) {
+        self.signal_once(stop);
+        self.signal(Signal::CONT);
+    }
+
+    /// Sends the one SIGINT. A second would make the command exit without saving.
+    fn signal_once(&mut self, stop: Stop) {
         if self.stage == Stage::Running {
             self.spool.notify(&Notice::Stopping(stop.clone()));
             self.signal(Signal::INT);
             self.enter(Stage::Interrupted, self.job.grace);
         }
-        self.signal(Signal::CONT);
         self.stop.get_or_insert(stop);
     }
 
