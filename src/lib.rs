@@ -45,6 +45,7 @@ pub mod internals {
         )*};
     }
     expose!(
-        address, cli, client, coder, fs, proto, resources, template, terraform
+        address, cache, cli, client, coder, fs, proto, resources, telemetry, template, terraform,
+        workdir
     );
 }

@@ -16,7 +16,7 @@ mod calls;
 mod transfer;
 mod transport;
 
-pub use transport::{
-    Call, CallError, Connection, Credential, Deployment, DialError, Dialer, Link, MAX_MESSAGE,
-};
-pub use worker::{Shutdown, StartError, Worker};
+#[cfg(feature = "internals")]
+pub use transport::{Call, CallError, Connection, Dialer, Link, MAX_MESSAGE};
+pub use transport::{Credential, Deployment, DialError};
+pub use worker::{Shutdown, Worker};

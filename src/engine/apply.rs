@@ -157,7 +157,10 @@ impl Apply<'_> {
     /// Writes the recovery record first, so that no crash can come too early for it.
     fn begin_record(&self) -> std::io::Result<(Record, Lock)> {
         let (changes, site) = (&self.changes.list, self.step.site);
-        let replaced = changes.iter().filter(|(action, _)| action == "replace");
+        let addresses = |wanted: &str| {
+            let matching = changes.iter().filter(|(action, _)| action == wanted);
+            matching.map(|(_, address)| address.clone()).collect()
+        };
         let intent = Intent {
             workspace: self.origin.workspace.clone(),
             workspace_name: self.metadata.workspace_name.clone(),
@@ -168,7 +171,8 @@ impl Apply<'_> {
             ancestors: self.origin.ancestors.clone(),
             supersedes: self.origin.supersedes.clone(),
             state_file: self.ready.home.file().cloned(),
-            replaces: replaced.map(|(_, address)| address.clone()).collect(),
+            creates: addresses("create"),
+            replaces: addresses("replace"),
         };
         // Two lines for each resource, with room for every character to be escaped.
         let journal_bytes = changes

@@ -54,16 +54,23 @@ pub async fn choose(
         .iter()
         .filter_map(|text| text.parse().ok())
         .collect();
-    let mut first = None;
+    let (mut first, mut broken) = (None, None);
     for program in site.runner.engines.candidates() {
-        let engine = identify(site, program, cancel).await?;
-        if required
-            .iter()
-            .all(|constraints| constraints.allows(&engine.cli.version))
-        {
-            return supported(engine);
+        match identify(site, program, cancel).await.and_then(supported) {
+            Ok(engine)
+                if required
+                    .iter()
+                    .all(|wanted| wanted.allows(&engine.cli.version)) =>
+            {
+                return Ok(engine);
+            }
+            Ok(engine) => _ = first.get_or_insert(engine),
+            Err(failure) => _ = broken.get_or_insert(failure),
         }
-        first.get_or_insert(engine);
+    }
+    // A download would hide that the operator's own engine does not work.
+    if let Some(failure) = broken {
+        return Err(failure);
     }
     let progress = |text: String| site.reporter.info(text);
     let fetch = site.runner.engines.fetch_for(&required, &progress);
@@ -80,7 +87,7 @@ pub async fn choose(
             site.reporter.warn(format!(
                 "No engine at hand meets the template's required_version: {error}"
             ));
-            supported(first)
+            Ok(first)
         }
         (Err(error), None) => Err(error.into()),
     }

@@ -29,7 +29,7 @@ pub use apply::{Applied, Origin};
 pub use build::Build;
 pub use build_log::BuildLogs;
 pub use failure::Failure;
-pub use reporter::{Reporter, Status};
+pub use reporter::Reporter;
 
 use crate::{
     cache::Cache,

@@ -27,6 +27,8 @@ pub struct Ending {
     /// Whether the engine lived to write its final state.
     orderly: bool,
     creations: Creations,
+    /// Planned creations that could have begun without the journal hearing of it.
+    unwitnessed: Vec<String>,
     /// The state that the engine could only print.
     printed: Option<Bytes>,
 }
@@ -58,15 +60,23 @@ impl Ending {
             error: (!outcome.succeeded()).then(|| failure::describe("apply", outcome)),
             orderly: matches!(outcome.command.exit, Exit::Code(0 | 1)),
             creations,
+            unwitnessed: Vec::new(),
             printed,
         }
     }
 
     pub fn unobserved(record: &Record, error: String) -> Self {
+        let creations = record.journal().creations;
+        let planned = record.intent.creates.iter().chain(&record.intent.replaces);
+        let unwitnessed = planned
+            .filter(|address| !creations.begun.contains(*address))
+            .cloned()
+            .collect();
         Self {
             error: Some(error),
             orderly: false,
-            creations: record.journal().creations,
+            creations,
+            unwitnessed,
             printed: None,
         }
     }
@@ -74,7 +84,13 @@ impl Ending {
 
 /// Returns the salvage, and whether it could be stored. No process of the apply may be left.
 pub fn settle(data: &DataDir, record: &Record, ending: Ending) -> (Salvage, io::Result<()>) {
-    let (newest, warnings) = newest_state(data, record, &ending);
+    let (newest, mut warnings) = newest_state(data, record, &ending);
+    if !ending.unwitnessed.is_empty() {
+        warnings.push(format!(
+            "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
+            listing(&ending.unwitnessed)
+        ));
+    }
     let settlement = Settlement {
         finished: SystemTime::now(),
         possibly_existing: possibly_existing(record, &ending, newest.as_ref()),
@@ -89,9 +105,7 @@ pub fn settle(data: &DataDir, record: &Record, ending: Ending) -> (Salvage, io::
     let mut stored = Ok(());
     if let Some(Candidate {
         content,
-        header: Header {
-            lineage, serial, ..
-        },
+        header: Header { lineage, serial },
         source,
     }) = newest
     {
@@ -184,11 +198,7 @@ fn possibly_existing(record: &Record, ending: &Ending, newest: Option<&Candidate
     let is_final =
         newest.is_some_and(|newest| newest.source != Source::Checkpoint) && ending.orderly;
     let saved: HashSet<&str> = match &instances {
-        Some(instances) => instances
-            .as_slice()
-            .iter()
-            .map(|instance| instance.address.as_str())
-            .collect(),
+        Some(instances) => instances.addresses().collect(),
         // The state is in a backend or encrypted. An engine that ended in good order saved these.
         None if is_final || (ending.orderly && record.intent.state_file.is_none()) => {
             finished.iter().map(String::as_str).collect()
@@ -204,6 +214,15 @@ fn possibly_existing(record: &Record, ending: &Ending, newest: Option<&Candidate
         .filter(|address| !saved.contains(address.as_str()) || in_doubt(*address))
         .cloned()
         .collect()
+}
+
+/// Addresses for a message, which need not hold thousands.
+pub fn listing(addresses: &[String]) -> String {
+    const NAMED: usize = 200;
+    match addresses.split_at_checked(NAMED) {
+        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
+        _ => addresses.join(", "),
+    }
 }
 
 impl Salvage {

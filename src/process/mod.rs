@@ -16,6 +16,6 @@ mod supervised;
 mod wire;
 
 pub use handle::Handle;
-pub use job::{Departed, Exit, Job, Notice, Outcome, Stop, Stream, Transcript};
+pub use job::{Exit, Job, Notice, Outcome, Stop, Stream, Transcript};
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};

@@ -4,7 +4,7 @@
 
 use std::time::SystemTime;
 
-use crate::workdir::StateId;
+use crate::{engine::salvage, workdir::StateId};
 
 /// What to do with a build that arrives with the state from before an undelivered apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -91,18 +91,8 @@ pub fn decide(
 
 /// The warning for resources that no state vouches for.
 pub fn possibly_existing(addresses: &[String]) -> Option<String> {
-    const NAMED: usize = 200;
-    let named = addresses[..addresses.len().min(NAMED)].join(", ");
-    let more = addresses
-        .len()
-        .checked_sub(NAMED + 1)
-        .map(|more| format!(" and {} more", more + 1))
-        .unwrap_or_default();
-    (!addresses.is_empty()).then(|| {
-        format!(
-            "These resources were begun but are not in the state, and possibly exist: {named}{more}"
-        )
-    })
+    let warning = "These resources were begun but are not in the state, and possibly exist";
+    (!addresses.is_empty()).then(|| format!("{warning}: {}", salvage::listing(addresses)))
 }
 
 #[cfg(test)]

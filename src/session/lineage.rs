@@ -161,9 +161,7 @@ impl Lineage {
         session: &Session,
         records: &[(Record, Settlement)],
     ) -> Result<(), ClaimError> {
-        let Header {
-            lineage, serial, ..
-        } = Header::parse(self.state()).unwrap_or_default();
+        let Header { lineage, serial } = Header::parse(self.state()).unwrap_or_default();
         let presented = StateId {
             digest: state::digest(self.state()),
             lineage,

@@ -12,12 +12,12 @@ mod tags;
 mod tfvars;
 mod var_file;
 
-pub use archive::{Limits, UnpackError, Unpacked, pack, pack_without, unpack, unpack_modules};
-pub use outline::{Backend, Outline, ProviderUse, Variable, outline, outline_for};
+pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
+pub use outline::{Outline, outline, outline_for};
 pub use parse::parse;
 pub use source::{Dialect, is_configuration};
 pub use tfvars::read_var_file;
-pub use var_file::{VariableError, Variables, encode_variables};
+pub use var_file::{VariableError, encode_variables};
 
 #[cfg(test)]
 mod tests;

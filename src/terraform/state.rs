@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::fs::without_bom;
@@ -12,7 +12,6 @@ use crate::fs::without_bom;
 pub struct Header {
     pub lineage: String,
     pub serial: u64,
-    encrypted_data: Option<IgnoredAny>,
 }
 
 impl Header {
@@ -21,11 +20,6 @@ impl Header {
         let state = content(state);
         let whole = state.starts_with(b"{") && state.ends_with(b"}");
         whole.then(|| serde_json::from_slice(state).ok())?
-    }
-
-    /// Whether OpenTofu has encrypted everything but the header.
-    pub fn is_encrypted(&self) -> bool {
-        self.encrypted_data.is_some()
     }
 }
 

@@ -42,6 +42,8 @@ pub struct Intent {
     pub supersedes: Vec<String>,
     /// The engine's state file, relative to the template. A backend's state has none.
     pub state_file: Option<PathBuf>,
+    /// The addresses that the plan creates.
+    pub creates: Vec<String>,
     /// The addresses that the plan replaces.
     pub replaces: Vec<String>,
 }
@@ -214,6 +216,6 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
 impl Settlement {
     /// Whether the apply left nothing that could be lost.
     pub fn is_empty(&self) -> bool {
-        self.state.is_none() && self.possibly_existing.is_empty()
+        self.state.is_none() && self.possibly_existing.is_empty() && self.warnings.is_empty()
     }
 }

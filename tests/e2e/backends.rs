@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use serde_json::json;
 
 use crate::support::{
-    http::{self, HttpReply, HttpRequest},
+    web::{self, HttpReply, HttpRequest},
     *,
 };
 
@@ -48,7 +48,7 @@ impl Backend {
         let served = Arc::clone(&store);
         let url = format!(
             "http://127.0.0.1:{}/",
-            http::serve(None, move |request| served.lock().unwrap().answer(request))
+            web::serve(None, move |request| served.lock().unwrap().answer(request))
         );
         let settings =
             format!("address = \"{url}\"\n lock_address = \"{url}\"\n unlock_address = \"{url}\"");

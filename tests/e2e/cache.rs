@@ -10,7 +10,7 @@ use std::{
 use serde_json::json;
 
 use crate::support::{
-    http::{self, HttpReply},
+    web::{self, HttpReply},
     *,
 };
 
@@ -62,7 +62,7 @@ fn mirrored(engine: Engine) -> (Setup, Arc<Mutex<Mirror>>) {
         setup.dir().join("rc"),
         Arc::clone(&mirror),
     );
-    let port = http::serve(Some(&certificate), move |request| {
+    let port = web::serve(Some(&certificate), move |request| {
         served.lock().unwrap().answer(&request.path)
     });
     fs::write(&settings, format!("provider_installation {{\n network_mirror {{ url = \"https://127.0.0.1:{port}/\" }}\n}}")).unwrap();

@@ -179,8 +179,11 @@ fn values_mean_what_they_mean_with_dash_var() {
         let expected = outputs_by_hand(engine, &main, flags);
         assert_eq!(expected.as_object().unwrap().len(), VALUES.len());
         let daemon = Setup::new().engine(engine).start();
-        for (main, tfvars) in [(&main, "v2 = \"outranked\""), (&unreadable, "")] {
-            let files = archive(&[("main.tf", main), ("terraform.tfvars", tfvars)]);
+        for main in [&main, &unreadable] {
+            let files = archive(&[
+                ("main.tf", main),
+                ("terraform.tfvars", "v2 = \"outranked\""),
+            ]);
             let built = daemon.build(&files, b"", with_values(values.clone()));
             assert_eq!(outputs(&built.apply.state), expected, "{engine:?}");
         }

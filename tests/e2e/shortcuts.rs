@@ -217,7 +217,7 @@ fn a_changed_module_is_seen() {
 fn a_downloaded_module_is_reused_until_it_is_due_to_be_resolved_again() {
     let served = std::sync::Arc::new(std::sync::Mutex::new("one"));
     let value = std::sync::Arc::clone(&served);
-    let port = http::serve(None, move |_| {
+    let port = web::serve(None, move |_| {
         let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         std::io::Write::write_all(
             &mut gzip,

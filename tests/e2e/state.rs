@@ -101,7 +101,7 @@ fn when_everything_dies_the_checkpoint_and_the_list_remain() {
     for (engine, checkpointed) in [(Engine::Terraform, 2), (Engine::Tofu, 0)] {
         let setup = Setup::new().engine(engine);
         let mut daemon = setup.start();
-        let mut session = daemon.applying(&chain(setup.dir(), 3, 3), b"", start("w"));
+        let mut session = daemon.applying(&chain(setup.dir(), 4, 3), b"", start("w"));
         wait_at_gate(setup.dir(), "g");
         session.wait_for_log("null_resource.r3: Creating");
         let checkpoint = || {
@@ -155,11 +155,13 @@ fn when_everything_dies_the_checkpoint_and_the_list_remain() {
         );
 
         open_gate(setup.dir(), "g");
+        let text = restarted
+            .build(&chain(setup.dir(), 4, 3), b"", start("w"))
+            .text();
+        assert_contains(&text, &format!("possibly exist: {}\n", missing.join(", ")));
         assert_contains(
-            &restarted
-                .build(&chain(setup.dir(), 3, 3), b"", start("w"))
-                .text(),
-            &format!("possibly exist: {}", missing.join(", ")),
+            &text,
+            "not seen to begin, but could have: null_resource.r4\n",
         );
         assert!(restarted.undelivered().is_empty());
     }

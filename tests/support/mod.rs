@@ -1,7 +1,7 @@
 //! What the test suites and benchmarks share: the real binary, real engines, and a plain gRPC client.
 #![allow(dead_code, unused_imports)]
 
-pub mod http;
+pub mod web;
 
 mod daemon;
 mod processes;
@@ -87,7 +87,7 @@ pub fn testdata(name: &str) -> PathBuf {
 
 /// A tar of a directory of `testdata/`.
 pub fn packed(name: &str) -> Vec<u8> {
-    provisionerd::internals::template::pack(&testdata(name)).unwrap()
+    provisionerd::internals::template::pack(&testdata(name), &[]).unwrap()
 }
 
 pub fn config(archive: &[u8], state: &[u8]) -> Config {

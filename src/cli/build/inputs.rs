@@ -21,7 +21,7 @@ impl TemplateArg {
     pub fn archive(&self, private: &[PathBuf]) -> Result<Vec<u8>, Failure> {
         let path = &self.template;
         if path.is_dir() {
-            return template::pack_without(path, private).map_err(Failure::usage);
+            return template::pack(path, private).map_err(Failure::usage);
         }
         let archive = fs_err::read(path).map_err(Failure::usage)?;
         if template::is_configuration(&path.file_name().unwrap_or_default().to_string_lossy()) {

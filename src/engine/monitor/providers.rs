@@ -62,7 +62,7 @@ impl Providers {
                 .iter()
                 .map_while(|launch| Running::spawn(job, launch, stderr).ok()),
         );
-        let deadline = Instant::now() + START_PATIENCE;
+        let deadline = Instant::now() + START_PATIENCE.min(job.liveness);
         let attachments: Map<_, _> = (self.launches.iter().zip(running.iter_mut()))
             .map_while(|(launch, provider)| {
                 Some((launch.address.clone(), provider.attach(deadline)?))

@@ -11,7 +11,7 @@ mod write;
 use std::{io, path::Path};
 
 use bytesize::ByteSize;
-pub use pack::{pack, pack_without};
+pub use pack::pack;
 use tree::Tree;
 
 #[derive(Clone, Copy, Debug)]

@@ -10,15 +10,10 @@ use tar::{Builder, EntryType, Header};
 
 use crate::fs;
 
-/// Packs everything but `.git`, `.terraform` and state files.
+/// Packs everything but `.git`, `.terraform`, state files and what is `private`.
 ///
 /// A link that stays inside the directory remains a link. Any other is packed as what it leads to.
-pub fn pack(dir: &Path) -> io::Result<Vec<u8>> {
-    pack_without(dir, &[])
-}
-
-/// Like `pack`, and also leaves out the given files and directories.
-pub fn pack_without(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
+pub fn pack(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
     let root = fs_err::canonicalize(dir)?;
     let mut packer = Packer {
         tar: Builder::new(Vec::new()),

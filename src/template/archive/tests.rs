@@ -299,9 +299,9 @@ fn packing_keeps_what_an_author_expects() {
     ] {
         symlink(target, at("t").join(link)).unwrap();
     }
-    let archive = pack(&at("t")).unwrap();
+    let archive = pack(&at("t"), &[]).unwrap();
     fs::write(at("t/run"), "1").unwrap();
-    assert_eq!(pack(&at("t")).unwrap(), archive);
+    assert_eq!(pack(&at("t"), &[]).unwrap(), archive);
 
     let into = TempDir::new().unwrap();
     unpack(&archive, into.path(), &Limits::default(), &|| false).unwrap();
@@ -319,7 +319,12 @@ fn packing_keeps_what_an_author_expects() {
     );
 
     symlink("..", at("t/up")).unwrap();
-    assert!(pack(&at("t")).unwrap_err().to_string().contains("above it"));
+    assert!(
+        pack(&at("t"), &[])
+            .unwrap_err()
+            .to_string()
+            .contains("above it")
+    );
 }
 
 proptest! {

@@ -6,7 +6,7 @@ mod replacement;
 use std::collections::HashSet;
 
 pub use references::{Reference, References};
-pub use replacement::{Cause, Replacement, Shown};
+pub use replacement::{Replacement, Shown};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
