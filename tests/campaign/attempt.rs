@@ -154,7 +154,8 @@ impl<'a> Attempt<'a> {
 
     fn strike(&mut self) -> Result<(), Ending> {
         let (site, id, fault) = (self.site, &self.workspace.id, self.fault.unwrap());
-        self.report.hit = fault::strike(site, id, fault);
+        let strike = || fault::strike(site, id, fault);
+        self.report.hit = self.call.stay_alive_during(strike);
         if self.report.hit.is_none() {
             self.due = Some(Instant::now() + RETRY);
             return Ok(());

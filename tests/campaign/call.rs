@@ -3,10 +3,14 @@
 //! It has a runtime and a connection to itself. Left alone it is a frozen client, which answers not
 //! even a ping, and dropping it closes the socket without a word.
 
-use std::{path::Path, time::Instant};
+use std::{path::Path, thread, time::Instant};
 
 use hyper_util::rt::TokioIo;
-use tokio::{net::UnixStream, runtime, sync::mpsc};
+use tokio::{
+    net::UnixStream,
+    runtime,
+    sync::{mpsc, oneshot},
+};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming, transport::Endpoint};
 
@@ -52,6 +56,19 @@ impl Call {
 
     pub fn close_sending(&mut self) {
         self.requests = None;
+    }
+
+    /// Keeps answering pings during work that may take long.
+    pub fn stay_alive_during<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let (working, finished) = oneshot::channel::<()>();
+        thread::scope(|scope| {
+            let worker = scope.spawn(move || {
+                let _working = working;
+                work()
+            });
+            let _ = self.runtime.block_on(finished);
+            worker.join().unwrap()
+        })
     }
 
     /// The next response, the end of the call, or `None` if the time comes first.

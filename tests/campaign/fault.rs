@@ -5,7 +5,10 @@ use std::time::{Duration, Instant};
 use crate::{
     schedule::Fault,
     site::{self, Site},
-    support::{Signal, admin},
+    support::{
+        Signal,
+        admin::{Process, Session},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -90,15 +93,17 @@ impl Kind {
 pub fn strike(site: &Site, workspace: &str, Fault { kind, dice, .. }: Fault) -> Option<Hit> {
     let mut daemon = site.daemon();
     let session = site::sessions(&daemon, workspace).pop()?;
-    let signal = |is_victim: fn(&str) -> bool, signal| {
+    // Not by its name, which a child that it has just forked has too.
+    let is_monitor = |it: &Process| it.parent_pid == daemon.pid();
+    let signal = |is_victim: &dyn Fn(&Process) -> bool, signal| {
         victim(&session, is_victim, dice).is_some_and(|pid| site.signal(pid, signal))
     };
     let (at, downtime) = (Instant::now(), Duration::from_millis(dice.into()) / 2);
     let is_hit = match kind {
-        Kind::KillProvider => signal(is_provider, Signal::KILL),
-        Kind::FreezeProvider => signal(is_provider, Signal::STOP),
-        Kind::KillEngine => signal(|name| matches!(name, "terraform" | "tofu"), Signal::KILL),
-        Kind::KillMonitor => signal(|name| name.starts_with("provisionerd"), Signal::KILL),
+        Kind::KillProvider => signal(&is_provider, Signal::KILL),
+        Kind::FreezeProvider => signal(&is_provider, Signal::STOP),
+        Kind::KillEngine => signal(&is_engine, Signal::KILL),
+        Kind::KillMonitor => signal(&is_monitor, Signal::KILL),
         Kind::KillDaemon => {
             daemon.signal(Signal::KILL);
             site.restart(&mut daemon, downtime);
@@ -122,12 +127,16 @@ pub fn strike(site: &Site, workspace: &str, Fault { kind, dice, .. }: Fault) -> 
     is_hit.then_some(Hit { kind, phase, at })
 }
 
-fn is_provider(name: &str) -> bool {
-    name.starts_with("terraform-provi")
+fn is_engine(process: &Process) -> bool {
+    matches!(process.name.as_str(), "terraform" | "tofu")
 }
 
-fn victim(session: &admin::Session, is_victim: fn(&str) -> bool, dice: u32) -> Option<i32> {
+fn is_provider(process: &Process) -> bool {
+    process.name.starts_with("terraform-provi")
+}
+
+fn victim(session: &Session, is_victim: &dyn Fn(&Process) -> bool, dice: u32) -> Option<i32> {
     let all = session.processes.iter();
-    let victims: Vec<_> = all.filter(|process| is_victim(&process.name)).collect();
+    let victims: Vec<_> = all.filter(|process| is_victim(process)).collect();
     Some(victims[(dice as usize).checked_rem(victims.len())?].pid)
 }
