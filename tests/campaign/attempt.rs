@@ -18,6 +18,9 @@ use crate::{
 /// How soon a fault that found no victim looks again.
 const RETRY: Duration = Duration::from_millis(15);
 
+/// How a warning says that resources may exist outside the state.
+const DOUBTS: [&str; 2] = ["possibly exist", "not seen to begin, but could have"];
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Succeeded,
@@ -183,7 +186,8 @@ fn succeeded(error: String) -> Result<(), Ending> {
 impl Report {
     /// Whether the client was told that a resource may exist outside the state.
     pub fn warns_of(&self, address: &str) -> bool {
-        let warns = |line: &String| line.contains("possibly exist") && line.contains(address);
+        let doubts = |line: &str| DOUBTS.iter().any(|doubt| line.contains(doubt));
+        let warns = |line: &String| doubts(line) && line.contains(address);
         self.possibly_existing.iter().any(|it| it == address) || self.logs.iter().any(warns)
     }
 

@@ -169,11 +169,13 @@ impl Fleet {
         let recovered = records
             .iter()
             .rfind(|it| it.state_bytes > 0 && !was_returned);
-        let recovered = recovered.map(|record| self.site.recovered_state(record));
+        let recovered = recovered.map(|record| self.site.file_of(record, "state.tfstate"));
+        let settlement = |record| self.site.file_of(record, "settlement.json");
+        let settlements: Vec<u8> = records.iter().flat_map(settlement).collect();
+        let recorded = String::from_utf8_lossy(&settlements);
         let mut lost = workspace.strays(recovered.as_ref().unwrap_or(&workspace.state));
         lost.retain(|machine| {
-            let mut listed = records.iter().flat_map(|record| &record.possibly_existing);
-            !history.warns_of(machine) && !listed.any(|address| address == address_of(machine))
+            !history.warns_of(machine) && !recorded.contains(address_of(machine))
         });
         Check::NoStateLost.demand(
             lost.is_empty(),

@@ -135,10 +135,10 @@ impl Site {
         printed["removed"].as_array().unwrap().len()
     }
 
-    /// Reads the file, as fetching it would tell the daemon that somebody has seen it.
-    pub fn recovered_state(&self, record: &admin::Record) -> Vec<u8> {
+    /// Fetching a record instead would tell the daemon that somebody has seen it.
+    pub fn file_of(&self, record: &admin::Record, name: &str) -> Vec<u8> {
         let store = self.disk.outside.join("recovery/v1");
-        fs::read(store.join(&record.id).join("state.tfstate")).unwrap_or_default()
+        fs::read(store.join(&record.id).join(name)).unwrap_or_default()
     }
 
     pub fn work_dirs(&self) -> Vec<PathBuf> {
