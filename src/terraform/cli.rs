@@ -83,7 +83,7 @@ impl Cli {
     }
 
     pub fn graph(&self, early: Option<&Path>) -> Vec<String> {
-        let mut args = words(["graph"]);
+        let mut args = words(["graph", "-no-color"]);
         // Without it, newer engines leave out everything but resources.
         args.extend(self.since(7).then(|| "-type=plan".into()));
         args.extend(self.early_variables(early));
@@ -151,7 +151,7 @@ mod tests {
             cli(9).init(None, None).join(" "),
             "init -no-color -input=false -json"
         );
-        assert_eq!((cli(6).graph(None).len(), cli(7).graph(None).len()), (1, 2));
+        assert_eq!((cli(6).graph(None).len(), cli(7).graph(None).len()), (2, 3));
         let passes_variables = |minor| {
             cli(minor)
                 .apply(Locking::Off, Some("v".as_ref()))

@@ -1,5 +1,6 @@
 //! Coder templates through the real daemon, with the real `coder/coder` provider.
 
+mod aliases;
 mod bootstrap;
 mod environment;
 mod lifecycle;

@@ -58,3 +58,22 @@ async fn check(socket: &Path) -> Result<(), Box<dyn Error>> {
     sender.send_request(request).await?.collect().await?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_stays_owed_until_the_provider_answers_or_dies() {
+        let dir = tempfile::tempdir().unwrap();
+        let socket = dir.path().join("plugin");
+        let listener = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+        let heartbeat = Heartbeat::start(socket);
+
+        let unanswered = listener.accept().unwrap();
+        let asked = heartbeat.silent_since().unwrap();
+        drop(unanswered);
+        let _next = listener.accept().unwrap();
+        assert!(heartbeat.silent_since().unwrap() > asked);
+    }
+}
