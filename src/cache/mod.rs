@@ -1,4 +1,4 @@
-//! What builds share: providers, the results of init, and graphs.
+//! What builds share: providers, their schemas, the results of init, and graphs.
 //!
 //! An entry is filled in a staging directory and renamed into its bucket, so nobody sees half of
 //! one. Readers hold a shared lock on it, and only eviction takes an exclusive one. A bucket's name
@@ -6,6 +6,7 @@
 
 mod package;
 mod providers;
+mod schemas;
 mod templates;
 
 use std::{
@@ -25,20 +26,22 @@ use crate::{
     workdir::{DataDir, Lock},
 };
 
-const BUCKETS: [&str; 3] = [
-    providers::BUCKET,
-    templates::BUCKET,
-    templates::GRAPH_BUCKET,
+/// Each with the kind of its entries.
+const BUCKETS: [(&str, &str); 4] = [
+    (providers::BUCKET, "provider"),
+    (schemas::BUCKET, "schema"),
+    (templates::BUCKET, "template"),
+    (templates::GRAPH_BUCKET, "graph"),
 ];
 const LABEL: &str = "label.json";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Cache(PathBuf);
 
 /// One entry, as an operator sees it.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// `provider`, `template` or `graph`.
+    /// `provider`, `schema`, `template` or `graph`.
     pub kind: &'static str,
     pub name: String,
     pub bytes: u64,
@@ -63,13 +66,13 @@ impl Cache {
         let cache = Self(data.cache());
         BUCKETS
             .iter()
-            .try_for_each(|bucket| fs::create_private_dir(&cache.0.join(bucket)))?;
+            .try_for_each(|(bucket, _)| fs::create_private_dir(&cache.0.join(bucket)))?;
         Ok(cache)
     }
 
     /// Changes whenever an entry is added or removed.
-    pub fn generation(&self) -> [Option<SystemTime>; 3] {
-        BUCKETS.map(|bucket| {
+    pub fn generation(&self) -> [Option<SystemTime>; BUCKETS.len()] {
+        BUCKETS.map(|(bucket, _)| {
             self.0
                 .join(bucket)
                 .metadata()
@@ -81,7 +84,7 @@ impl Cache {
     /// Least recently used first.
     pub fn entries(&self) -> io::Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        for (bucket, kind) in BUCKETS.into_iter().zip(["provider", "template", "graph"]) {
+        for (bucket, kind) in BUCKETS {
             for path in fs::children(&self.0.join(bucket))? {
                 let Ok(last_used) = path.metadata().and_then(|entry| entry.modified()) else {
                     continue;

@@ -88,6 +88,7 @@ pub fn launches(ready: &Initialized) -> Vec<Launch> {
         let program = provider.executable().filter(|_| provider.is_intact())?;
         Some(Launch {
             address: provider.address.clone(),
+            hash: provider.hash.clone(),
             program,
         })
     };

@@ -128,6 +128,7 @@ impl Site {
         locks.extend(self.workspace_lock.get().map(AsFd::as_fd));
         let brief = Brief {
             data: self.runner.data.clone(),
+            cache: self.runner.cache.clone(),
             providers,
             record,
         };

@@ -24,10 +24,17 @@ const MAIN: &str = r#"
 #[test]
 fn each_alias_keeps_its_settings() {
     for engine in Engine::BOTH {
-        let [quick, plain] = [&[][..], &["--no-shortcuts"]].map(|flags| Setup::new().engine(engine).args(flags).start());
+        let [quick, plain] = [&[][..], &["--no-shortcuts"]]
+            .map(|flags| Setup::new().engine(engine).args(flags).start());
         for daemon in [&quick, &quick, &plain] {
-            let state: serde_json::Value = serde_json::from_slice(&daemon.build(&template(MAIN), b"", start("")).apply.state).unwrap();
-            let expected = serde_json::json!(["http://one.example", "http://two.example", "http://one.example"]);
+            let state: serde_json::Value =
+                serde_json::from_slice(&daemon.build(&template(MAIN), b"", start("")).apply.state)
+                    .unwrap();
+            let expected = serde_json::json!([
+                "http://one.example",
+                "http://two.example",
+                "http://one.example"
+            ]);
             assert_eq!(state["outputs"]["urls"]["value"], expected, "{engine:?}");
         }
     }

@@ -81,6 +81,7 @@ fn cache_entries_are_restored() {
         providers[0].executable().is_some()
             && setup.dir().join(".terraform/modules/m/main.tf").exists()
     );
+    assert_eq!(cache.schema(key).unwrap(), b"\0\0\0\0\0"[..]);
     assert_eq!(cache.graph(&graph_key).unwrap(), "digraph {}\n");
     assert_eq!(
         cache
@@ -89,7 +90,7 @@ fn cache_entries_are_restored() {
             .iter()
             .filter(|entry| entry.bytes > 0)
             .count(),
-        3
+        4
     );
 }
 

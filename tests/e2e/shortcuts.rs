@@ -75,6 +75,10 @@ fn a_warm_build_is_three_commands_with_supervised_providers() {
         let request = in_directory(start(""), pair.0[0].dir());
         pair.agree(&packed("small"), b"", &request);
         assert_eq!(pair.last_commands(4), "apply:3 plan:3 show:3 apply:3");
+        assert_contains(
+            &pair.0[0].cli_json(&["cache", "list"]).to_string(),
+            "hashicorp/random tfplugin5.Provider/GetSchema",
+        );
         let state = pair.0[0].build(&packed("small"), b"", request).apply.state;
         // Each of the three destroys must find the world as the others do.
         for name in ["hostname", "fstab"] {

@@ -4,6 +4,7 @@ mod checkpoint;
 mod health;
 mod keeper;
 mod providers;
+mod relay;
 
 use std::{io, os::fd::OwnedFd, path::PathBuf, sync::OnceLock, time::Instant};
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use self::{keeper::Keeper, providers::Providers};
 use super::pprof;
 use crate::{
+    cache::Cache,
     process::{self, Handle, Job, Outcome, Stream, monitor::Companion, tree::Process},
     terraform::output::Message,
     workdir::{DataDir, Record},
@@ -22,6 +24,7 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
     pub data: DataDir,
+    pub cache: Cache,
     pub providers: Vec<Launch>,
     /// For an apply.
     pub record: Option<Record>,
@@ -32,6 +35,8 @@ pub struct Brief {
 pub struct Launch {
     pub address: String,
     pub program: PathBuf,
+    /// Of its package.
+    pub hash: String,
 }
 
 /// The `main` of a monitor process.
@@ -52,13 +57,14 @@ impl Companion for Minder {
     fn new(
         Brief {
             data,
+            cache,
             providers,
             record,
         }: Brief,
     ) -> Self {
         Self {
             pprof: data.pprof_socket(),
-            providers: Providers::new(providers),
+            providers: Providers::new(providers, cache),
             keeper: record.map(|record| Keeper::start(data, record)),
             summarised: OnceLock::new(),
         }
@@ -139,7 +145,7 @@ impl Minder {
     }
 }
 
-/// A runtime for the rare moment when a monitor has to speak HTTP.
+/// A runtime for a thread that has to speak HTTP to a provider.
 fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

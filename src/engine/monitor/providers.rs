@@ -17,8 +17,11 @@ use std::{
 use rustix::process::Signal;
 use serde_json::{Map, json};
 
-use super::{Launch, health::Heartbeat, lock};
-use crate::process::{Handle, Job, monitor, tree::Process};
+use super::{Launch, health::Heartbeat, lock, relay};
+use crate::{
+    cache::Cache,
+    process::{Handle, Job, monitor, tree::Process},
+};
 
 /// What a provider looks for, to be sure that an engine started it. It is no secret.
 const HANDSHAKE: [(&str, &str); 2] = [
@@ -35,6 +38,7 @@ const MAX_DUMP: u64 = 4 << 20;
 
 pub struct Providers {
     launches: Vec<Launch>,
+    cache: Cache,
     running: Mutex<Vec<Running>>,
 }
 
@@ -46,9 +50,10 @@ struct Running {
 }
 
 impl Providers {
-    pub fn new(launches: Vec<Launch>) -> Self {
+    pub fn new(launches: Vec<Launch>, cache: Cache) -> Self {
         Self {
             launches,
+            cache,
             running: Mutex::default(),
         }
     }
@@ -65,7 +70,10 @@ impl Providers {
         let deadline = Instant::now() + START_PATIENCE.min(job.liveness);
         let attachments: Map<_, _> = (self.launches.iter().zip(running.iter_mut()))
             .map_while(|(launch, provider)| {
-                Some((launch.address.clone(), provider.attach(deadline)?))
+                Some((
+                    launch.address.clone(),
+                    provider.attach(launch, &self.cache, deadline)?,
+                ))
             })
             .collect();
         let complete = !attachments.is_empty() && attachments.len() == self.launches.len();
@@ -137,7 +145,12 @@ impl Running {
     }
 
     /// Waits for the line `1|PROTOCOL|unix|SOCKET|grpc|` and turns it into what the engine needs.
-    fn attach(&mut self, deadline: Instant) -> Option<serde_json::Value> {
+    fn attach(
+        &mut self,
+        launch: &Launch,
+        cache: &Cache,
+        deadline: Instant,
+    ) -> Option<serde_json::Value> {
         let greeting = self
             .greeting
             .recv_timeout(deadline.saturating_duration_since(Instant::now()))
@@ -147,7 +160,11 @@ impl Running {
         else {
             return None;
         };
-        self.heartbeat = Some(Heartbeat::start(PathBuf::from(socket)));
+        let mut socket = PathBuf::from(socket);
+        self.heartbeat = Some(Heartbeat::start(socket.clone()));
+        if relay::is_wanted(launch) {
+            socket = relay::start(cache, launch, &socket).unwrap_or(socket);
+        }
         Some(json!({
             "Protocol": "grpc",
             "ProtocolVersion": protocol.parse::<u32>().ok()?,
