@@ -41,6 +41,11 @@ impl Embedded {
             .await?;
         let address = listener.address().clone();
         let metrics = Metrics::default();
+        // A daemon that shares the directory may have been told to keep results for longer.
+        let settings = session::Settings {
+            unconfirmed_ttl: Duration::MAX,
+            ..settings
+        };
         let sessions = Sessions::start(settings, metrics.clone()).await?;
         let server = Server::new(sessions.clone(), Arc::default(), TRANSPORT, metrics).await;
         server.serve(listener, Offer::Everything);

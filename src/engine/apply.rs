@@ -225,19 +225,35 @@ impl Apply<'_> {
         Ok(applied.advanced)
     }
 
-    /// Adds the resources to a result. A cancel no longer counts, as the work is done.
-    async fn describe(&self, complete: &mut ApplyComplete) -> Result<(), Failure> {
+    /// The work is done, so a cancel counts only once its grace period is over.
+    async fn show_state(&self) -> Result<Vec<u8>, Failure> {
+        let overdue = CancellationToken::new();
         let step = Step {
-            cancel: &CancellationToken::new(),
+            cancel: &overdue,
             ..self.step
         };
+        let countdown = async {
+            self.step.cancel.cancelled().await;
+            tokio::time::sleep(step.settings().cancel_grace).await;
+            overdue.cancel();
+            std::future::pending().await
+        };
+        tokio::select! {
+            shown = step.show(self.ready, &["-json"]) => shown,
+            never = countdown => never,
+        }
+    }
+
+    /// Adds the resources to a result.
+    async fn describe(&self, complete: &mut ApplyComplete) -> Result<(), Failure> {
+        let step = self.step;
         let readable = step.settings().shortcuts && self.ready.home.file().is_some();
         let instances = match readable
             .then(|| blocking(|| Instances::from_state(state::content(&complete.state))))
         {
             Some(Ok(instances)) => instances,
             _ => {
-                let shown = step.show(self.ready, &["-json"]).await?;
+                let shown = self.show_state().await?;
                 blocking(|| Instances::from_show(&shown))?
             }
         };

@@ -12,6 +12,7 @@ use std::{
 };
 
 use bytes::{Buf, BytesMut};
+use rustix::process::Signal;
 use serde::Serialize;
 use tokio::io::AsyncWriteExt;
 use tokio_stream::StreamExt;
@@ -21,8 +22,10 @@ use tokio_util::{
 };
 
 use super::{
+    handle::Handle,
     job::{Departed, Exit, Job, Notice, Outcome, Stop, Stream},
     monitor, sweep,
+    tree::{self, Process},
     wire::{self, Assignment, Takeover, tag},
 };
 
@@ -31,6 +34,9 @@ const MAX_TAKEOVERS: u32 = 2;
 
 /// How long a monitor that has reported may take to exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// After this much silence, the daemon makes sure that the monitor is running.
+const QUIET: Duration = Duration::from_secs(1);
 
 pub enum Event {
     /// A line without its newline. Of an overlong one, `cut` is set and this is the start.
@@ -115,6 +121,10 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                     continue;
                 }
                 frame = self.link.frames.next() => frame,
+                () = tokio::time::sleep(QUIET) => {
+                    self.link.rouse();
+                    continue;
+                }
             };
             let Some(Ok(mut payload)) = frame else {
                 match self.replace_monitor().await {
@@ -205,7 +215,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
     }
 
     /// Kills what a dead monitor's command left.
-    async fn sweep(&self) -> Vec<super::tree::Process> {
+    async fn sweep(&self) -> Vec<Process> {
         let Assignment { job, takeover, .. } = &self.assignment;
         let mark = job.mark.clone();
         // Where orphans are spared, a stray may be one of those.
@@ -226,6 +236,15 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
 }
 
 impl Link {
+    /// Every deadline is the monitor's to keep, so it must not stay stopped.
+    fn rouse(&self) {
+        let stopped = Process::read(self.pid)
+            .filter(|monitor| monitor.state == 'T' && monitor.parent == tree::own_pid());
+        if let Some(monitor) = stopped.and_then(|monitor| Handle::open(monitor.id)) {
+            monitor.signal(Signal::CONT);
+        }
+    }
+
     async fn open(
         assignment: &Assignment<impl Serialize>,
         environment: &[(OsString, OsString)],

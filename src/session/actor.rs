@@ -132,7 +132,6 @@ impl Actor {
         if self.unpacked(&cancel).await?.is_none()
             && !self.ticket.is_running()
             && self.inbox.is_empty()
-            && !self.session.ending.is_cancelled()
         {
             return Err(SessionError::CancelledInQueue);
         }
@@ -175,8 +174,10 @@ impl Actor {
                 let turn = session
                     .reporter
                     .waiting_for(what, cancel.run_until_cancelled(ticket.wait_for_slot()));
-                if turn.await.transpose()?.is_none() {
-                    return Ok(None);
+                match turn.await.transpose()? {
+                    None if session.ending.is_cancelled() => return Err(session.cause_of_end()),
+                    None => return Ok(None),
+                    Some(()) => {}
                 }
                 session.has_slot.store(true, Ordering::Relaxed);
             }

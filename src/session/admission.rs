@@ -41,7 +41,6 @@ struct Inner {
     /// In KiB.
     queue_room: Arc<Semaphore>,
     tasks: TaskTracker,
-    closed: tokio_util::sync::CancellationToken,
     metrics: Metrics,
 }
 
@@ -65,7 +64,6 @@ impl Admission {
             slots: Arc::new(Semaphore::new(settings.max_sessions)),
             queue_room: Arc::new(Semaphore::new(room.min(Semaphore::MAX_PERMITS))),
             tasks: TaskTracker::new(),
-            closed: Default::default(),
             metrics,
         }))
     }
@@ -74,7 +72,7 @@ impl Admission {
         // Taken first, so that a drain that begins now waits for this session or refuses it.
         let task = self.0.tasks.token();
         let mut open = lock(&self.0.open);
-        if self.0.closed.is_cancelled() {
+        if self.0.tasks.is_closed() {
             return Err(Refused::Draining);
         }
         if open.len() >= self.0.max_open {
@@ -124,7 +122,7 @@ impl Admission {
     }
 
     pub fn close(&self) {
-        self.0.closed.cancel();
+        self.0.slots.close();
         self.0.tasks.close();
     }
 
@@ -151,14 +149,8 @@ impl Ticket {
     pub async fn wait_for_slot(&mut self) -> Result<(), SessionError> {
         let (inner, start) = (Arc::clone(&self.admission.0), Instant::now());
         self.admission.publish_load();
-        let slot = inner
-            .closed
-            .run_until_cancelled(Arc::clone(&inner.slots).acquire_owned())
-            .await;
-        self.occupy(
-            slot.and_then(Result::ok)
-                .ok_or(SessionError::ShuttingDown)?,
-        );
+        let slot = Arc::clone(&inner.slots).acquire_owned().await;
+        self.occupy(slot.map_err(|_| SessionError::ShuttingDown)?);
         inner.metrics.queue_wait(start.elapsed());
         Ok(())
     }

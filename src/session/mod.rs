@@ -15,7 +15,13 @@ mod lineage;
 mod outbox;
 mod recovery;
 
-use std::{collections::BTreeMap, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -115,6 +121,11 @@ impl Sessions {
     /// Refuses new sessions from now on, and sends the queued ones away.
     pub fn close(&self) {
         self.shared.admission.close();
+        let sessions = self.shared.admission.sessions();
+        let waiting = sessions
+            .iter()
+            .filter(|session| !session.has_slot.load(Ordering::Relaxed));
+        waiting.for_each(|session| session.end(SessionError::ShuttingDown));
     }
 
     /// Interrupts every session and ends it once its running request has been answered.

@@ -12,7 +12,7 @@ mod store;
 
 use std::{
     io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -31,6 +31,13 @@ pub struct DataDir(PathBuf);
 impl DataDir {
     /// Creates what is missing.
     pub fn open(path: &Path) -> io::Result<Self> {
+        let owner = path.join("recovery").metadata().map_or(0, |dir| dir.uid());
+        if owner != 0 && rustix::process::geteuid().is_root() {
+            return Err(io::Error::other(format!(
+                "`{}` is in use by user {owner}, who could not read what root writes there; run this with `sudo -u '#{owner}'`",
+                path.display()
+            )));
+        }
         fs::create_private_dir(path)?;
         let data = Self(fs_err::canonicalize(path)?);
         let shared = fs_err::metadata(path)?.permissions().mode() & 0o1000 != 0;

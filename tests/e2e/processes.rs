@@ -79,6 +79,69 @@ fn a_killed_monitor_is_replaced_and_the_engine_saves_its_state() {
 }
 
 #[test]
+fn a_supervised_provider_outlives_its_killed_monitor_to_answer_the_engine() {
+    let daemon = Setup::new().args(["--heartbeat-interval=1s"]).start();
+    let mut session = daemon.applying(&sleeping("1h"), b"", start(""));
+    session.wait_for_log("working on time_sleep.slow");
+    kill(daemon.process("__monitor").pid, Signal::KILL);
+    assert_contains(&session.applied().error, "its monitor was killed");
+    assert!(
+        session.text().contains("context canceled") && !session.text().contains("did not respond"),
+        "{}",
+        session.text()
+    );
+    daemon.assert_no_descendants();
+}
+
+#[test]
+fn a_stopped_monitor_or_a_scripts_kill_0_does_not_upset_the_stop() {
+    let daemon = Daemon::start();
+    let mut session = stuck_in_a_command(&daemon);
+    kill(daemon.process("__monitor").pid, Signal::STOP);
+    session.cancel();
+    assert_contains(&session.applied().error, "canceled");
+
+    let mut session = daemon.applying(
+        &template(&executing("terraform_data", "x", "kill 0", "")),
+        b"",
+        start(""),
+    );
+    assert!(
+        !session.applied().error.contains("monitor") && !session.text().contains("Two interrupts")
+    );
+    daemon.assert_no_descendants();
+}
+
+#[test]
+fn a_cancel_reaches_the_show_after_an_apply() {
+    let setup = Setup::new();
+    let show = format!(
+        "show) if [ -e terraform.tfstate ]; then {}; fi; echo '{{\"format_version\":\"1.2\"}}' ;;",
+        gate(setup.dir(), "g")
+    );
+    let daemon = setup
+        .fake(&show)
+        .args(["--no-shortcuts", "--cancel-grace=100ms"])
+        .start();
+    let mut session = daemon.applying(b"", b"", start(""));
+    wait_at_gate(daemon.dir(), "g");
+    session.cancel();
+    let applied = session.applied();
+    assert!(applied.error.contains("canceled") && !applied.state.is_empty());
+    daemon.assert_no_descendants();
+}
+
+#[test]
+fn a_call_that_has_sent_nothing_does_not_hold_up_the_drain() {
+    let mut daemon = Daemon::start();
+    let mut silent = daemon.session();
+    daemon.signal(Signal::TERM);
+    assert_eq!(silent.reply().unwrap_err().code(), Code::Unavailable);
+    drop(silent);
+    assert!(daemon.wait().success());
+}
+
+#[test]
 fn a_killed_daemon_takes_a_plan_with_it() {
     let setup = Setup::new();
     let program = serde_json::json!(["sh", "-c", gate(setup.dir(), "g")]);

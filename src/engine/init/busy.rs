@@ -11,7 +11,7 @@ use std::{
 use crate::{
     engine::{
         blocking,
-        failure::{self, Failure},
+        failure::Failure,
         pprof,
         site::{Invocation, Ran},
         step::Step,
@@ -53,7 +53,7 @@ pub async fn run_and_cure<'a>(
         .metrics
         .text_file_busy(ran.outcome.succeeded());
     match busy_files(step, &ran) {
-        Some(_) => Err(Failure::Command(error_of(&ran))),
+        Some(_) => Err(Failure::Command(error_of(step, &ran))),
         None => Ok(ran),
     }
 }
@@ -63,12 +63,14 @@ fn busy_files(step: Step, ran: &Ran) -> Option<BTreeSet<PathBuf>> {
     Some(files.iter().map(|file| step.path(file)).collect())
 }
 
-fn error_of(ran: &Ran) -> String {
-    format!(
-        "{}; {}: another process is running a provider that init must replace",
-        failure::describe(ran.step, &ran.outcome),
-        busy::PHRASE
-    )
+/// The phrase is added because the engine's own words may be cut or wrapped.
+fn error_of(step: Step, ran: &Ran) -> String {
+    let failure = step
+        .site
+        .verdict(ran, "")
+        .err()
+        .map(|failure| failure.to_string());
+    format!("{} ({})", failure.unwrap_or_default(), busy::PHRASE)
 }
 
 async fn diagnose(step: Step<'_>, ran: &Ran, files: &BTreeSet<PathBuf>) {
@@ -91,7 +93,7 @@ async fn diagnose(step: Step<'_>, ran: &Ran, files: &BTreeSet<PathBuf>) {
     });
     tracing::error!(
         target: CRITICAL,
-        error = error_of(ran),
+        error = error_of(step, ran),
         stderr = ran.output.errors,
         provider_coder_stacktrace = %step.site.reporter.mask(&stacks),
         holders = holders.join("; "),

@@ -3,9 +3,8 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
-    os::fd::OwnedFd,
+    os::fd::{AsRawFd, OwnedFd},
     path::PathBuf,
-    process::Stdio,
     sync::{
         Arc, Mutex,
         mpsc::{self, Receiver},
@@ -116,16 +115,13 @@ impl Running {
     fn spawn(job: &Job, launch: &Launch, engine_stderr: &OwnedFd) -> io::Result<Self> {
         let engine_stderr = File::from(engine_stderr.try_clone()?);
         let mut command = monitor::command(job, &launch.program);
-        let mut child = command
+        let ((stdout, their_stdout), (stderr, their_stderr)) =
+            (unbreakable_pipe()?, unbreakable_pipe()?);
+        let child = command
             .envs(HANDSHAKE)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stdout(their_stdout)
+            .stderr(their_stderr)
             .spawn()?;
-        let (stdout, stderr) = child
-            .stdout
-            .take()
-            .zip(child.stderr.take())
-            .ok_or(io::ErrorKind::BrokenPipe)?;
         let ((greeted, greeting), (dumped, dump)) = (mpsc::channel(), mpsc::channel());
         thread::spawn(move || {
             let (mut stdout, mut line) = (BufReader::new(stdout), String::new());
@@ -173,6 +169,17 @@ impl Running {
             "Addr": {"Network": "unix", "String": socket},
         }))
     }
+}
+
+/// A pipe whose writing end is open for reading too. If the monitor is killed, the provider gets no
+/// SIGPIPE, and can still tell the engine what it has created.
+fn unbreakable_pipe() -> io::Result<(io::PipeReader, File)> {
+    let (reader, writer) = io::pipe()?;
+    let both = File::options()
+        .read(true)
+        .write(true)
+        .open(format!("/proc/self/fd/{}", writer.as_raw_fd()))?;
+    Ok((reader, both))
 }
 
 /// Discards a provider's log, as an engine would. A panic goes to the engine's stderr, and so to

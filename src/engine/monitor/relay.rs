@@ -2,7 +2,10 @@
 //!
 //! Building the schema is half of a large provider's work in a small build. A provider that
 //! declares `get_provider_schema_optional` has promised to work without being asked, and engines
-//! rely on that within one command; this extends it across commands. All else passes through.
+//! rely on that within one command; this extends it across commands.
+//!
+//! The engine asks for the schema on a connection of its own. The relay then steps aside, so the
+//! real work goes straight to the provider and does not depend on the monitor's life.
 
 use std::{
     convert::Infallible,
@@ -43,6 +46,7 @@ struct Relay {
     /// Of the package and the environment, where a variable can turn features on.
     identity: Sha256,
     upstream: PathBuf,
+    socket: PathBuf,
 }
 
 /// Whether the provider's schema is known to depend on nothing but its binary and environment.
@@ -61,8 +65,9 @@ pub fn start(cache: &Cache, launch: &Launch, upstream: &Path) -> io::Result<Path
         address: launch.address.clone(),
         identity: Sha256::new_with_prefix(format!("{} {environment:?}", launch.hash)),
         upstream: upstream.into(),
+        socket: upstream.with_added_extension("r"),
     });
-    let (socket, runtime) = (upstream.with_added_extension("r"), runtime()?);
+    let (socket, runtime) = (relay.socket.clone(), runtime()?);
     let listener = runtime.block_on(async { UnixListener::bind(&socket) })?;
     thread::spawn(move || {
         runtime.block_on(async {
@@ -100,6 +105,13 @@ impl Relay {
             .await?)
     }
 
+    /// Makes the relay's socket a link to the provider's. Open connections stay.
+    fn step_aside(&self) -> io::Result<()> {
+        let link = self.upstream.with_added_extension("l");
+        fs_err::os::unix::fs::symlink(&self.upstream, &link)?;
+        fs_err::rename(link, &self.socket)
+    }
+
     async fn answer(
         &self,
         request: Request<Incoming>,
@@ -109,6 +121,7 @@ impl Relay {
         let Some(is_reusable) = reuse_check(&path) else {
             return Ok(provider.send_request(request).await?.map(BodyExt::boxed));
         };
+        let _ = self.step_aside();
         let key = hex::encode(&self.identity.clone().chain_update(&path).finalize()[..16]);
         let reusable = |reply: &Bytes| only_message(reply).is_some_and(is_reusable);
         if let Some(reply) = self.cache.schema(&key).filter(reusable) {

@@ -11,7 +11,7 @@ use std::{
     io::{self, BufRead, BufReader, Read},
     os::{
         fd::{AsFd, OwnedFd},
-        unix::net::UnixStream,
+        unix::{net::UnixStream, process::CommandExt},
     },
     path::Path,
     process::{Command, Stdio},
@@ -82,6 +82,8 @@ pub fn command(job: &Job, program: &Path) -> Command {
         .current_dir(&job.dir)
         .envs(job.env.iter().map(|(name, value)| (name, value)))
         .env(MARK_VARIABLE, &job.mark)
+        // A script's `kill 0` must not reach the monitor, which would add a second interrupt.
+        .process_group(0)
         .stdin(Stdio::null());
     command
 }
