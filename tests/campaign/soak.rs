@@ -71,7 +71,7 @@ fn soak_stays_flat() {
         thread::scope(|scope| {
             for lane in 0..LANES {
                 let site = &site;
-                // The first life of one lane has `local-exec`, so every batch uses both templates.
+                // Every fifth life of one lane has `local-exec`, so every batch uses both templates.
                 let run = move || (0..lives).try_for_each(|life| live(site, lane + life % 5 == 0));
                 scope.spawn(move || run().unwrap_or_else(|violation| panic!("{violation}")));
             }
