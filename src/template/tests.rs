@@ -3,7 +3,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 use tempfile::TempDir;
 
-use super::{hcl::Value, *};
+use super::{hcl::Value, outline::ProviderUse, var_file::Variables, *};
 use crate::proto::{TemplateVariable, VariableValue};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
