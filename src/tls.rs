@@ -1,6 +1,7 @@
 //! Reads certificates, keys and tokens, and builds TLS configurations from them.
 
 use std::{
+    fmt::Display,
     io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
@@ -29,12 +30,27 @@ pub enum TlsError {
     Read(#[from] io::Error),
     #[error("`{}` {problem}", path.display())]
     Content { path: PathBuf, problem: String },
-    #[error("cannot use the key `{}` with the certificate `{}`: {cause}", key.display(), certificate.display())]
+    #[error("cannot use the key `{}` with the certificate `{}`: {}", key.display(), certificate.display(), explain(cause))]
     Identity {
         certificate: PathBuf,
         key: PathBuf,
         cause: rustls::Error,
     },
+}
+
+/// An error's message, with advice for the two mistakes that OpenSSL's defaults lead to.
+///
+/// rustls passes these on from its verifier as opaque errors, so only their names tell them apart.
+pub fn explain(error: &(impl Display + ?Sized)) -> String {
+    let message = error.to_string();
+    let problem = if message.contains("CaUsedAsEndEntity") {
+        "the certificate is an authority's"
+    } else if message.contains("UnsupportedCertVersion") {
+        "the certificate is not X.509 version 3"
+    } else {
+        return message;
+    };
+    format!("{problem}; issue one with a subjectAltName and basicConstraints=CA:FALSE")
 }
 
 /// A client's configuration, without ALPN. `identity` is a certificate chain and its key.
@@ -100,10 +116,13 @@ pub fn read_token(path: &Path) -> Result<SecretString, TlsError> {
     Ok(read_tokens(path)?.swap_remove(0))
 }
 
-/// The tokens in a file, one a line. There is at least one.
+/// The tokens in a file, one a line, less the lines that start with `#`. There is at least one.
 pub fn read_tokens(path: &Path) -> Result<Vec<SecretString>, TlsError> {
     let mut tokens = Vec::new();
     for (line, number) in read_lines(path)?.lines().zip(1..) {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
         if !line.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             let problem = format!("has a character other than printable ASCII in line {number}");
             return Err(bad(path, problem));
@@ -112,9 +131,7 @@ pub fn read_tokens(path: &Path) -> Result<Vec<SecretString>, TlsError> {
             let problem = format!("has more than {LONGEST_TOKEN} characters in line {number}");
             return Err(bad(path, problem));
         }
-        if !line.is_empty() {
-            tokens.push(line.into());
-        }
+        tokens.push(line.into());
     }
     if tokens.is_empty() {
         return Err(bad(path, "holds no token"));
@@ -222,7 +239,13 @@ mod tests {
 
     #[test]
     fn reads_tokens_however_they_were_saved() {
-        for text in ["s3cret", "s3cret\n", "\u{feff}s3cret\r\n", "\n s3cret \nb"] {
+        for text in [
+            "s3cret",
+            "s3cret\n",
+            "\u{feff}s3cret\r\n",
+            "\n s3cret \nb",
+            " # Zoë\ns3cret",
+        ] {
             let token = read_token(file(text).path()).unwrap();
             assert_eq!(token.expose_secret(), "s3cret");
         }
@@ -232,6 +255,7 @@ mod tests {
     fn names_what_is_wrong_with_a_token() {
         for (content, problem) in [
             (&b" \r\n"[..], "holds no token"),
+            (b"# revoked\n", "holds no token"),
             (b"\xff\xfea\0", "is UTF-16"),
             ("a\ns\u{e9}cret".as_bytes(), "ASCII in line 2"),
             (&[b'a'; LONGEST_TOKEN + 1], "more than 8192"),

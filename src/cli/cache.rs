@@ -35,11 +35,11 @@ enum Command {
     /// Remove entries that no build is using: all of them, unless a flag says otherwise
     Prune {
         /// Remove the least recently used until the rest fits in this size
-        #[arg(long, env = "PROVISIONERD_MAX_SIZE", value_name = "SIZE")]
+        #[arg(long, env = "PROVISIONERD_CACHE_PRUNE_MAX_SIZE", value_name = "SIZE")]
         max_size: Option<ByteSize>,
 
         /// Remove what has not been used for this long
-        #[arg(long, env = "PROVISIONERD_OLDER_THAN", value_name = "TIME", value_parser = session_flags::time)]
+        #[arg(long, env = "PROVISIONERD_CACHE_PRUNE_OLDER_THAN", value_name = "TIME", value_parser = session_flags::time)]
         older_than: Option<Duration>,
     },
 }

@@ -57,7 +57,7 @@ struct InstallArgs {
     wanted: Option<Constraints>,
 
     /// Check the archive against this digest instead of the publisher's signed checksums
-    #[arg(long, env = "PROVISIONERD_SHA256", value_name = "HEX")]
+    #[arg(long, env = "PROVISIONERD_ENGINE_INSTALL_SHA256", value_name = "HEX")]
     sha256: Option<Digest>,
 
     #[command(flatten)]

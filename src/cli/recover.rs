@@ -3,22 +3,27 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
+use fs_err::PathExt;
 use serde_json::{Value, json};
 
 use super::{
     failure::Failure,
-    remote::ServerFlags,
+    remote::{ServerFlags, prefer_admin_token},
     render::{self, Output, Table, age, rfc3339},
     session_flags::SessionFlags,
 };
 use crate::{
+    address::Address,
     client::Client,
     fs,
     proto::admin::{DropRecordRequest, GetRecordRequest, ListRecordsRequest, Record},
 };
 
 #[derive(Debug, clap::Args)]
-#[command(mut_args(for_the_embedded_daemon))]
+#[command(
+    mut_args(for_the_embedded_daemon),
+    mut_arg("token_file", prefer_admin_token)
+)]
 pub struct Args {
     #[command(flatten)]
     session: SessionFlags,
@@ -35,10 +40,11 @@ pub struct Args {
 
 /// No build runs here, so of a daemon's flags only the data directory is worth showing.
 fn for_the_embedded_daemon(flag: clap::Arg) -> clap::Arg {
-    if flag.get_id() == "data_dir" || flag.is_global_set() {
-        return flag.global(true).help_heading(None);
+    match flag.get_id().as_str() {
+        "data_dir" | "json" => flag.global(true).help_heading(None),
+        _ if flag.is_global_set() => flag,
+        _ => flag.hide(true),
     }
-    flag.hide(true)
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -51,7 +57,7 @@ enum Command {
         id: String,
 
         /// Write the state to this new file, with mode 0600
-        #[arg(long, short, env = "PROVISIONERD_OUTPUT", value_name = "FILE")]
+        #[arg(long, short, env = "PROVISIONERD_RECOVER_OUTPUT", value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// Delete a record for good
@@ -68,13 +74,35 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Command::Drop { id } => drop_record(client, args.output, id).await,
     };
     super::block_on(async {
-        if !args.server.is_given()
-            && let Ok(client) = Client::connect(&args.server.settings(&args.session.data)?).await
-        {
-            return work(&client).await;
+        if !args.server.is_given() {
+            let settings = args.server.settings(&args.session.data)?;
+            match Client::connect(&settings).await {
+                Err(error) if error.nobody_listens() => {
+                    let data_dir = args.session.data.path().map_err(Failure::usage)?;
+                    announce_reading(&data_dir, &settings.address)?;
+                }
+                connected => return work(&connected?).await,
+            }
         }
         args.server.with_daemon(&args.session, work).await
     })
+}
+
+/// An empty list from the wrong directory would read as "nothing was lost".
+fn announce_reading(data_dir: &Path, address: &Address) -> Result<(), Failure> {
+    let shown = data_dir.display();
+    if !data_dir
+        .join("recovery")
+        .fs_err_try_exists()
+        .map_err(Failure::usage)?
+    {
+        let problem = format!("no daemon at {address}, and `{shown}` is not a data directory");
+        return Err(
+            Failure::usage(problem).hint("name the daemon's with --data-dir, or use --server")
+        );
+    }
+    render::note(&format!("no daemon at {address}; reading {shown}"));
+    Ok(())
 }
 
 async fn list(client: &Client, output: Output) -> Result<(), Failure> {

@@ -1,6 +1,6 @@
 //! How a client subcommand reaches a daemon: a running one, or one inside this process.
 
-use std::{error::Error, path::PathBuf};
+use std::{env, error::Error, path::PathBuf};
 
 use clap::builder::BoolishValueParser;
 use tonic::{Code, Status};
@@ -58,6 +58,15 @@ pub struct ServerFlags {
     tls_server_name: Option<String>,
 }
 
+/// Has the `--token-file` of an admin command read the admin token's variable, if that is set.
+pub fn prefer_admin_token(flag: clap::Arg) -> clap::Arg {
+    const VARIABLE: &str = "PROVISIONERD_ADMIN_TOKEN_FILE";
+    match env::var_os(VARIABLE) {
+        Some(file) if !file.is_empty() => flag.env(VARIABLE),
+        _ => flag,
+    }
+}
+
 impl ServerFlags {
     pub fn is_given(&self) -> bool {
         self.server.is_some()
@@ -108,9 +117,14 @@ impl ServerFlags {
             None => daemon::default_address(&data.path().map_err(Failure::usage)?),
         };
         let token = self.token_file.as_deref().map(tls::read_token).transpose();
+        let tls = match address {
+            // A daemon's unix sockets are plain, whatever its TCP listeners are.
+            Address::Unix(_) => None,
+            Address::Tcp { .. } => self.tls()?,
+        };
         Ok(client::Settings {
             token: token.map_err(Failure::usage)?,
-            tls: self.tls()?,
+            tls,
             ..client::Settings::new(address)
         })
     }

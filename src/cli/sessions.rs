@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     failure::Failure,
-    remote::ServerFlags,
+    remote::{ServerFlags, prefer_admin_token},
     render::{self, Output, Table, age, cell, rfc3339},
     session_flags::DataDirFlag,
 };
@@ -21,6 +21,7 @@ use crate::{
 
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("data_dir", |flag| flag.global(true)))]
+#[command(mut_arg("token_file", prefer_admin_token))]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

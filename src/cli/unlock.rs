@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{
-    build::TemplateArg,
+    build::{TemplateArg, pairs},
     failure::Failure,
-    remote::ServerFlags,
+    remote::{ServerFlags, prefer_admin_token},
     render::{self, Output},
     session_flags::SessionFlags,
 };
@@ -13,17 +13,23 @@ use crate::{client::Client, proto::admin::UnlockRequest};
 
 #[derive(Debug, clap::Args)]
 #[command(mut_args(|flag| { let ours = flag.get_help_heading().is_none(); flag.hide_short_help(!ours) }))]
+#[command(mut_arg("token_file", prefer_admin_token))]
 pub struct Args {
     #[command(flatten)]
     template: TemplateArg,
 
     /// The lock's id, from the error of the build that met it. Be sure that its holder is gone
-    #[arg(long, env = "PROVISIONERD_ID", value_name = "ID")]
+    #[arg(long, env = "PROVISIONERD_LOCK_ID", value_name = "ID")]
     id: String,
 
     /// A variable that the backend's settings refer to (repeatable)
-    #[arg(long, env = "PROVISIONERD_VAR", hide_env_values = true, value_name = "NAME=VALUE", value_parser = assignment)]
-    var: Vec<(String, String)>,
+    #[arg(
+        long,
+        env = "PROVISIONERD_VAR",
+        hide_env_values = true,
+        value_name = "NAME=VALUE"
+    )]
+    var: Vec<String>,
 
     #[command(flatten)]
     output: Output,
@@ -42,7 +48,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             .archive(&Vec::from_iter(args.session.data.path()))?
             .into(),
         lock_id: args.id.clone(),
-        variables: args.var.iter().cloned().collect(),
+        variables: pairs("--var", &args.var)?.into_iter().collect(),
     };
     let release = async |client: &Client| {
         Ok(client
@@ -53,9 +59,4 @@ pub fn run(args: Args) -> Result<(), Failure> {
     render::note(&format!("Released lock {}.", args.id));
     args.output
         .print(|| json!({ "released": args.id }), String::new)
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }

@@ -3,7 +3,7 @@
 mod session;
 mod transport;
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, io, time::Duration};
 
 use secrecy::{ExposeSecret, SecretString};
 use tonic::{
@@ -20,6 +20,7 @@ pub use self::{session::Session, transport::Tls};
 use crate::{
     address::Address,
     proto::{Config, admin::admin_client::AdminClient},
+    tls,
 };
 
 /// How long a call other than a session may take.
@@ -50,11 +51,27 @@ impl Settings {
 pub enum ConnectError {
     #[error("the token has characters that an HTTP header cannot carry")]
     InvalidToken,
-    #[error("cannot reach a daemon at {address}: {}", root_cause(cause))]
+    #[error(
+        "cannot reach a daemon at {address}: {}",
+        tls::explain(root_cause(cause))
+    )]
     Unreachable {
         address: Address,
         cause: tonic::transport::Error,
     },
+}
+
+impl ConnectError {
+    /// The socket is absent or refuses, as opposed to a daemon that may be there but out of reach.
+    pub fn nobody_listens(&self) -> bool {
+        let Self::Unreachable { cause, .. } = self else {
+            return false;
+        };
+        matches!(
+            root_cause(cause).downcast_ref().map(io::Error::kind),
+            Some(io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+        )
+    }
 }
 
 type Service = InterceptedService<Channel, Bearer>;

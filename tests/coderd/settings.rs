@@ -21,7 +21,7 @@ fn it_starts_as_the_helm_chart_starts_it() {
         .env("CODER_PROVISIONER_DAEMON_VERBOSE", "")
         .env("CODER_CACHE_DIRECTORY", home.path("a cache"))
         .env("CODER_PROMETHEUS_ADDRESS", "0.0.0.0:2112")
-        .env("PROVISIONERD_NAME", "ours-wins");
+        .env("PROVISIONERD_CODER_NAME", "ours-wins");
     let _daemon = Daemon::spawn(&mut command);
     coderd.nth("acquiring", 0);
     assert_eq!(coderd.upgrades()[0]["query"]["name"][0], "ours-wins");

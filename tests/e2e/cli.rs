@@ -309,6 +309,51 @@ fn state_that_cannot_be_saved_stays_with_the_daemon() {
 }
 
 #[test]
+fn recover_says_which_directory_it_reads_without_a_daemon() {
+    let desk = Desk::embedded();
+    desk.setup.start().crash();
+    let said = desk.run(&["recover", "list"]).exits(0).stderr();
+    assert_contains(
+        &said,
+        &format!("; reading {}", desk.setup.data_dir.display()),
+    );
+}
+
+#[test]
+fn admin_commands_share_the_daemons_variables() {
+    let mut desk = Desk::embedded();
+    let variables = [
+        ("PROVISIONERD_TOKEN_FILE", desk.at("token")),
+        ("PROVISIONERD_ADMIN_TOKEN_FILE", desk.at("admin")),
+        ("PROVISIONERD_TLS_CA", desk.at("of-no-use-to-a-socket")),
+    ];
+    for (name, file) in &variables {
+        fs::write(file, format!("# A comment\n{name}")).unwrap();
+        desk.setup = desk.setup.clone().env(name, file);
+    }
+    let daemon = desk.setup.start();
+    let unread = "serve does not read this variable";
+    assert_contains(
+        &Value::from(daemon.records(unread)).to_string(),
+        "PROVISIONERD_TLS_CA",
+    );
+    assert!(
+        !Value::from(daemon.records(unread))
+            .to_string()
+            .contains("TOKEN_FILE")
+    );
+    desk.daemon = Some(daemon);
+    for (args, code) in [
+        (&["sessions", "list"][..], 0),
+        (&["recover", "list"], 0),
+        (&["sessions", "list", "--token-file=token"], 3),
+    ] {
+        let output = desk.command(args).envs(variables.clone()).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{output:?}");
+    }
+}
+
+#[test]
 fn a_daemon_that_dies_during_apply_is_exit_4() {
     let mut desk = Desk::with_daemon();
     let run = desk.at_the_gate(&[]);
@@ -355,6 +400,8 @@ fn wrong_input_is_exit_2_before_anything_starts() {
         (&["apply", "t/main.tf"], "name the directory"),
         (&["apply", "absent"], "absent"),
         (&["apply", "t", "--var=canary"], "NAME=VALUE"),
+        (&["unlock", "t", "--id=1", "--var=canary"], "NAME=VALUE"),
+        (&["recover", "list"], "is not a data directory"),
         (&["apply", "t", "--var-file=bad.tfvars"], "bad.tfvars:2"),
     ] {
         let said = desk.run(args).exits(2).stderr();

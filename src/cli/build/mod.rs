@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
-pub use self::inputs::{TemplateArg, unpacked};
+pub use self::inputs::{TemplateArg, pairs, unpacked};
 use self::{
     exchange::Exchange, inputs::VariableFlags, state_file::StateFile, workspace::WorkspaceFlags,
 };

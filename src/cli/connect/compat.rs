@@ -15,9 +15,12 @@ pub fn translate(mut args: Vec<OsString>) -> Vec<OsString> {
     args
 }
 
-/// The variable that a flag reads: `PROVISIONERD_{ours}`, unless only `CODER_{theirs}` has a value.
+/// A flag's variable: `PROVISIONERD_CODER_{ours}`, unless only `CODER_{theirs}` has a value.
 pub fn variable(ours: &str, theirs: &str) -> String {
-    let (ours, theirs) = (format!("PROVISIONERD_{ours}"), format!("CODER_{theirs}"));
+    let (ours, theirs) = (
+        format!("PROVISIONERD_CODER_{ours}"),
+        format!("CODER_{theirs}"),
+    );
     let has_value = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
     if has_value(&theirs) && !has_value(&ours) {
         theirs

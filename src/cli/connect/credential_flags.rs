@@ -22,7 +22,7 @@ pub struct CredentialFlags {
     key: Option<String>,
 
     /// Read the provisioner key from this file [default: systemd's credential `coder-key`]
-    #[arg(long, env = "PROVISIONERD_KEY_FILE", value_name = "FILE")]
+    #[arg(long, env = "PROVISIONERD_CODER_KEY_FILE", value_name = "FILE")]
     key_file: Option<PathBuf>,
 
     /// The deployment's pre-shared key [Coder: CODER_PROVISIONER_DAEMON_PSK]

@@ -18,7 +18,7 @@ use crate::{
     cli::{engine::identify, engine_flags::EngineFlags},
     daemon,
     install::{Engines, find_on_path},
-    terraform::environment,
+    terraform::{cli::Cli, environment},
     tls,
 };
 
@@ -70,6 +70,11 @@ pub async fn engines(flags: &EngineFlags, data_dir: &Path) -> Vec<Finding> {
             Ok(release) if release.version >= release.product.oldest_version() => {
                 ok("engine", format!("{release} at {shown}"))
             }
+            Ok(release) if release.version >= Cli::OLDEST => warning(
+                "engine",
+                format!("{shown} is {release}: accepted, but older than any tested"),
+                INSTALL,
+            ),
             Ok(release) => failed("engine", format!("{shown} is {release}: too old"), INSTALL),
             Err(error) => failed("engine", format!("{shown} {error}"), INSTALL),
         });

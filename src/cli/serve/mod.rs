@@ -4,7 +4,7 @@ mod access_flags;
 mod lenient;
 mod listen_flags;
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use self::{access_flags::AccessFlags, lenient::Lenient, listen_flags::ListenFlags};
 use super::{
@@ -46,6 +46,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
     };
     let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    for variable in unread_variables() {
+        tracing::warn!(variable, "serve does not read this variable");
+    }
     for ((endpoint, _), exposure) in settings.endpoints.iter().zip(exposures) {
         let address = endpoint.address();
         match exposure {
@@ -59,6 +62,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
         }
     }
     block_on(async { daemon::run(settings).await.map_err(Failure::failed) })
+}
+
+/// The names of the `PROVISIONERD_*` variables that are set in vain, as a misspelt one is.
+fn unread_variables() -> Vec<String> {
+    let command = <Flags as clap::Args>::augment_args(clap::Command::new("serve"));
+    let read = Vec::from_iter(command.get_arguments().filter_map(clap::Arg::get_env));
+    env::vars_os()
+        .filter(|(name, _)| !read.contains(&name.as_os_str()))
+        .map(|(name, _)| name.to_string_lossy().into_owned())
+        // The address is for the clients that share this environment, such as a health check.
+        .filter(|name| name.starts_with("PROVISIONERD_") && name != "PROVISIONERD_SERVER")
+        .collect()
 }
 
 impl Flags {

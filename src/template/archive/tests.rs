@@ -99,6 +99,25 @@ fn refusal(archive: &[u8]) -> String {
 }
 
 #[test]
+fn only_the_json_that_the_engine_reads_loses_its_byte_order_mark() {
+    let archive = tar(&[
+        "a.tf.json=\u{feff}{}",
+        "b.auto.tfvars.json=\u{feff}{}",
+        "c.json=\u{feff}{}",
+        "d.tf.json={}",
+    ]);
+    assert_eq!(
+        unpacked(&archive).0,
+        [
+            "a.tf.json={}",
+            "b.auto.tfvars.json={}",
+            "c.json=\u{feff}{}",
+            "d.tf.json={}"
+        ]
+    );
+}
+
+#[test]
 fn every_form_of_one_template_gives_the_same_files_and_digest() {
     let plain = tar(&["d/", "d/é=2", "main.tf=1"]);
     let expected = unpacked(&plain);

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     ffi::OsStr,
     fs::Permissions,
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
@@ -48,6 +48,14 @@ pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked,
         }
         Ok(())
     })?;
+    for (path, mode) in places
+        .values()
+        .flatten()
+        .filter(|(path, _)| is_json_input(path))
+    {
+        archive.go_on()?;
+        strip_bom(path, *mode)?;
+    }
     Ok(Unpacked {
         digest: digest(&tree, &hashes),
         warnings: tree.warnings,
@@ -107,6 +115,23 @@ fn copy(
         hash.update(&buffer[..read]);
         file.write_all(&buffer[..read])?;
     }
+}
+
+fn is_json_input(path: &Path) -> bool {
+    let name = path.as_os_str().as_bytes();
+    name.ends_with(b".tf.json") || name.ends_with(b".tfvars.json")
+}
+
+/// The engine accepts a byte-order mark in its own syntax, but not in JSON.
+fn strip_bom(path: &Path, mode: u32) -> io::Result<()> {
+    const BOM: &[u8] = "\u{feff}".as_bytes();
+    let (mut file, mut start) = (fs_err::File::open(path)?, Vec::new());
+    (&mut file).take(BOM.len() as u64).read_to_end(&mut start)?;
+    if start == BOM {
+        // The open file outlives its name, which `create` gives to a new one.
+        io::copy(&mut file, &mut create(path, mode)?)?;
+    }
+    Ok(())
 }
 
 fn digest(tree: &Tree, hashes: &HashMap<usize, Hash>) -> Hash {
