@@ -104,6 +104,17 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     fs_err::set_permissions(to, source.permissions())
 }
 
+/// Makes directories of the destination's own with a link to each file, so that what is added or
+/// removed there leaves the original alone.
+pub fn link(from: &Path, to: &Path) -> io::Result<()> {
+    for file in files(from)? {
+        let link = to.join(&file);
+        fs::create_private_dir(link.parent().unwrap_or(to))?;
+        fs_err::os::unix::fs::symlink(from.join(&file), link)?;
+    }
+    Ok(())
+}
+
 /// Copies the contents of a tree's files, read-only.
 pub fn import(from: &Path, to: &Path) -> io::Result<()> {
     for file in files(from)? {

@@ -11,7 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Cache, package, read_json};
+use super::{Cache, package};
 use crate::{fs, terraform::lock_file::LockedProvider, workdir::Lock};
 
 pub(super) const BUCKET: &str = "providers-v1";
@@ -24,6 +24,8 @@ pub struct Provider {
     pub address: String,
     pub version: String,
     pub hash: String,
+    /// Copied from an unpacked mirror, where it costs nothing to get and may be rebuilt.
+    pub from_mirror: bool,
     pub lock: Lock,
     entry: PathBuf,
 }
@@ -35,6 +37,7 @@ struct Manifest {
     /// As the engine names it, such as `linux_amd64`.
     platform: String,
     hash: String,
+    from_mirror: bool,
     /// What the files looked like when they last matched the hash.
     fingerprint: String,
 }
@@ -58,7 +61,12 @@ impl Cache {
     }
 
     /// Stores a copy of the package in `from`, which must match the lock file.
-    pub fn add_provider(&self, locked: &LockedProvider, from: &Path) -> io::Result<Provider> {
+    pub fn add_provider(
+        &self,
+        locked: &LockedProvider,
+        from: &Path,
+        from_mirror: bool,
+    ) -> io::Result<Provider> {
         let staged = self.stage()?;
         let files = staged.entry().join(PACKAGE);
         package::import(from, &files)?;
@@ -73,6 +81,7 @@ impl Cache {
             address: locked.address.clone(),
             version: locked.version.clone(),
             platform: platform(),
+            from_mirror,
             fingerprint: package::fingerprint(&files)?,
             hash,
         };
@@ -93,33 +102,34 @@ impl Cache {
 
     fn open_provider(&self, entry: PathBuf) -> Option<Provider> {
         let lock = Lock::shared(&entry).ok()??;
-        match intact_manifest(&entry) {
-            Some(Manifest {
-                address,
-                version,
-                hash,
-                platform: theirs,
-                ..
-            }) => (theirs == platform()).then_some(Provider {
-                address,
-                version,
-                hash,
-                lock,
-                entry,
-            }),
-            None => {
-                tracing::warn!(entry = %entry.display(), "a stored provider was altered, and is discarded");
-                let _ = self.discard(&entry);
-                None
-            }
-        }
+        // An error is no proof of damage, and others may be running the package.
+        let Some(manifest) = intact_manifest(&entry).ok()? else {
+            tracing::warn!(entry = %entry.display(), "a stored provider was altered, and is discarded");
+            let _ = self.discard(&entry);
+            return None;
+        };
+        let Manifest {
+            address,
+            version,
+            hash,
+            from_mirror,
+            ..
+        } = manifest;
+        (manifest.platform == platform()).then_some(Provider {
+            address,
+            version,
+            hash,
+            from_mirror,
+            lock,
+            entry,
+        })
     }
 }
 
 impl Provider {
     /// Whether the files still are what the hash says.
     pub fn is_intact(&self) -> bool {
-        intact_manifest(&self.entry).is_some()
+        matches!(intact_manifest(&self.entry), Ok(Some(_)))
     }
 
     pub fn executable(&self) -> Option<PathBuf> {
@@ -139,8 +149,7 @@ impl Provider {
     pub fn link_into(&self, root: &Path) -> io::Result<()> {
         let link = Self::place(root, &self.address, &self.version);
         fs::remove_all(&link)?;
-        fs::create_private_dir(link.parent().unwrap_or(root))?;
-        fs_err::os::unix::fs::symlink(self.entry.join(PACKAGE), link)
+        package::link(&self.entry.join(PACKAGE), &link)
     }
 
     /// Where the engine keeps an unpacked package under such a root.
@@ -150,17 +159,26 @@ impl Provider {
 }
 
 /// Hashes the files only if they have been touched since they were last hashed.
-fn intact_manifest(entry: &Path) -> Option<Manifest> {
-    let mut manifest: Manifest = read_json(&entry.join(MANIFEST))?;
-    let fingerprint = package::fingerprint(&entry.join(PACKAGE)).ok()?;
+fn intact_manifest(entry: &Path) -> io::Result<Option<Manifest>> {
+    let (files, text) = (
+        entry.join(PACKAGE),
+        fs::read_optional(&entry.join(MANIFEST))?,
+    );
+    let manifest = text
+        .filter(|_| files.exists())
+        .and_then(|text| serde_json::from_slice::<Manifest>(&text).ok());
+    let Some(mut manifest) = manifest else {
+        return Ok(None);
+    };
+    let fingerprint = package::fingerprint(&files)?;
     if fingerprint != manifest.fingerprint {
-        package::h1(&entry.join(PACKAGE))
-            .ok()
-            .filter(|hash| *hash == manifest.hash)?;
+        if package::h1(&files)? != manifest.hash {
+            return Ok(None);
+        }
         manifest.fingerprint = fingerprint;
-        let _ = fs::write_durably(&entry.join(MANIFEST), &serde_json::to_vec(&manifest).ok()?);
+        let _ = fs::write_durably(&entry.join(MANIFEST), &serde_json::to_vec(&manifest)?);
     }
-    Some(manifest)
+    Ok(Some(manifest))
 }
 
 /// This machine, as Go names it.

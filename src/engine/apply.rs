@@ -139,19 +139,10 @@ impl Apply<'_> {
             }
         };
         let salvage = blocking(|| self.collect(&record, &ran))?;
-        let has_state = blocking(|| self.take(record, salvage, applied))?;
+        let error = salvage.settlement.error.clone();
+        blocking(|| self.take(record, salvage, applied))?;
         step.verdict(&ran, &ready.home)?;
-        let is_unchanged = |file| {
-            let left = fs_err::read(step.path(file)).unwrap_or_default();
-            !left.is_empty() && state::content(&left) == state::content(&self.origin.state)
-        };
-        match ready.home.file() {
-            Some(file) if !has_state && !is_unchanged(file) => Err(Failure::unreadable(
-                "state",
-                "apply succeeded but left no whole state file",
-            )),
-            _ => Ok(()),
-        }
+        error.map_or(Ok(()), |error| Err(Failure::Command(error)))
     }
 
     /// Writes the recovery record first, so that no crash can come too early for it.
@@ -195,13 +186,8 @@ impl Apply<'_> {
         Ok(salvage)
     }
 
-    /// Moves the salvage into `applied`, and says whether it had a new state.
-    fn take(
-        &self,
-        record: Record,
-        salvage: Salvage,
-        applied: &mut Applied,
-    ) -> std::io::Result<bool> {
+    /// Moves the salvage into `applied`.
+    fn take(&self, record: Record, salvage: Salvage, applied: &mut Applied) -> std::io::Result<()> {
         let reporter = &self.step.site.reporter;
         salvage
             .settlement
@@ -222,7 +208,7 @@ impl Apply<'_> {
             applied.record = None;
             record.remove()?;
         }
-        Ok(applied.advanced)
+        Ok(())
     }
 
     /// The work is done, so a cancel counts only once its grace period is over.

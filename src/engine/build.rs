@@ -152,12 +152,14 @@ impl Build {
         self.planned.is_some()
     }
 
-    /// Whether the template, as far as can be told before init, keeps its state elsewhere.
+    /// Whether the template is known, before init, to keep its state elsewhere.
     pub fn has_remote_backend(&self) -> bool {
-        self.outline
-            .backend
-            .as_ref()
-            .is_some_and(|backend| backend.kind != "local")
+        self.outline.complete
+            && self
+                .outline
+                .backend
+                .as_ref()
+                .is_some_and(|backend| backend.kind != "local")
     }
 
     /// From now on every command shares the lock, so that it holds until the engine has exited.
@@ -183,6 +185,11 @@ impl Build {
             self.outline =
                 blocking(|| template::outline_for(&self.site.dir.template, engine.dialect()));
         }
+        let children = blocking(|| {
+            template::local_modules(&self.site.dir.template, &self.outline, engine.dialect())
+        });
+        self.outline.needs_variables_early |=
+            children.iter().any(|child| child.needs_variables_early);
         Ok(engine)
     }
 

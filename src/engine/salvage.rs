@@ -83,8 +83,8 @@ impl Ending {
 }
 
 /// Returns the salvage, and whether it could be stored. No process of the apply may be left.
-pub fn settle(data: &DataDir, record: &Record, ending: Ending) -> (Salvage, io::Result<()>) {
-    let (newest, mut warnings) = newest_state(data, record, &ending);
+pub fn settle(data: &DataDir, record: &Record, mut ending: Ending) -> (Salvage, io::Result<()>) {
+    let (newest, mut warnings) = newest_state(data, record, &mut ending);
     if !ending.unwitnessed.is_empty() {
         warnings.push(format!(
             "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
@@ -136,7 +136,7 @@ pub fn settle(data: &DataDir, record: &Record, ending: Ending) -> (Salvage, io::
 fn newest_state(
     data: &DataDir,
     record: &Record,
-    ending: &Ending,
+    ending: &mut Ending,
 ) -> (Option<Candidate>, Vec<String>) {
     let dir = data.template_of(&record.intent.session_id);
     let parse = |content: Bytes, source| {
@@ -153,6 +153,10 @@ fn newest_state(
     let written = file.clone().and_then(|file| read(file, Source::StateFile));
     if ending.error.is_none() && written.is_some() {
         return (written, Vec::new());
+    }
+
+    if file.is_some() && ending.error.is_none() {
+        ending.error = Some("terraform apply succeeded, but left no whole state file".into());
     }
 
     let torn = written.is_none() && file.is_some_and(|file| file.exists());

@@ -1,6 +1,7 @@
 //! The two ends by which a front end holds a session, and what they share with its task.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -49,8 +50,10 @@ pub struct Session {
 #[derive(Default)]
 struct Delivery {
     needs_acknowledge: bool,
-    sent: Vec<String>,
-    surely_accepted: bool,
+    /// For each result, oldest first.
+    sent: VecDeque<Vec<String>>,
+    /// Set once a result has been too large to be sure of.
+    in_doubt: bool,
     confirmed_by_close: Vec<String>,
 }
 
@@ -80,6 +83,7 @@ pub struct Requests {
     /// Shared by the requests that the next Cancel applies to.
     cancel: CancellationToken,
     begun: bool,
+    named_workspace: bool,
 }
 
 /// Dropping this cancels the session.
@@ -116,6 +120,7 @@ pub(super) fn create(
         queue: Some(queue),
         cancel: session.ending.child_token(),
         begun: false,
+        named_workspace: false,
     };
     let events = Events {
         shared: Arc::clone(shared),
@@ -149,8 +154,8 @@ impl Requests {
                     .cancel();
             }
             Some(request::Type::Acknowledge(_)) if self.begun => {
-                let sent = std::mem::take(&mut lock(&self.session.delivery).sent);
-                return confirm(&self.shared, &sent);
+                let oldest = lock(&self.session.delivery).sent.pop_front();
+                return confirm(&self.shared, &oldest.unwrap_or_default());
             }
             Some(request::Type::Config(config)) => {
                 lock(&self.session.delivery).needs_acknowledge |= config.explicit_acknowledge
@@ -171,13 +176,13 @@ impl Requests {
     /// Says that no more requests follow. Those already sent still run.
     pub fn close(mut self) {
         let mut delivery = lock(&self.session.delivery);
-        if delivery.surely_accepted && !delivery.needs_acknowledge {
-            delivery.confirmed_by_close = std::mem::take(&mut delivery.sent);
+        if !delivery.in_doubt && !delivery.needs_acknowledge {
+            delivery.confirmed_by_close = delivery.sent.drain(..).flatten().collect();
         }
         self.queue = None;
     }
 
-    fn note_plan(&self, plan: &proto::PlanRequest) {
+    fn note_plan(&mut self, plan: &proto::PlanRequest) {
         let Some(metadata) = &plan.metadata else {
             return;
         };
@@ -187,8 +192,13 @@ impl Requests {
             workspace_build_id: metadata.workspace_build_id.clone(),
             ..proto::Metadata::default()
         });
-        if let Some(arrival) = &*lock(&self.session.arrival) {
-            arrival.waits_for(&workspace_of(metadata).unwrap_or_default());
+        if let Some(arrival) = lock(&self.session.arrival)
+            .as_ref()
+            .filter(|_| !self.named_workspace)
+        {
+            let workspace = workspace_of(metadata);
+            self.named_workspace = workspace.is_some();
+            arrival.waits_for(&workspace.unwrap_or_default());
         }
     }
 
@@ -236,7 +246,7 @@ impl Events {
         }
         match self.session.outbox.next().await {
             Outgoing::Response(response, records) => {
-                if !records.is_empty() {
+                if matches!(*response, response::Type::Apply(_)) {
                     self.note_sent(records, response.encoded_len());
                 }
                 Some(Ok(*response))
@@ -269,7 +279,8 @@ impl Events {
             let _ = record.mark(Mark::Sent, "");
         }
         let mut delivery = lock(&self.session.delivery);
-        (delivery.sent, delivery.surely_accepted) = (records, bytes <= SURELY_ACCEPTED);
+        delivery.sent.push_back(records);
+        delivery.in_doubt |= bytes > SURELY_ACCEPTED;
     }
 }
 

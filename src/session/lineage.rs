@@ -98,15 +98,12 @@ impl Lineage {
             }
             Ok::<_, ClaimError>(recovery::settled_records(shared, &workspace).await?)
         };
-        let mut records = cancel
+        let records = cancel
             .run_until_cancelled(turn)
             .await
             .ok_or(Failure::Cancelled)??;
-        // Only what was kept without a backend can heal, and only a template without one.
-        records
-            .retain(|(record, _)| record.intent.state_file.is_some() != build.has_remote_backend());
         if !records.is_empty() {
-            blocking(|| self.reconcile(shared, session, &records))?;
+            blocking(|| self.reconcile(shared, session, &records, !build.has_remote_backend()))?;
         }
         *lock(&session.arrival) = None;
         self.origin.workspace = Some(workspace);
@@ -160,6 +157,7 @@ impl Lineage {
         shared: &Shared,
         session: &Session,
         records: &[(Record, Settlement)],
+        may_heal: bool,
     ) -> Result<(), ClaimError> {
         let Header { lineage, serial } = Header::parse(self.state()).unwrap_or_default();
         let presented = StateId {
@@ -174,12 +172,15 @@ impl Lineage {
             .filter_map(|(record, settlement)| Some((record, outcome(record, settlement)?)))
             .unzip();
 
-        let adopted = match healing::decide(
-            &presented,
-            session.opened,
-            &outcomes,
-            shared.settings.healing,
-        ) {
+        let decision = may_heal.then(|| {
+            healing::decide(
+                &presented,
+                session.opened,
+                &outcomes,
+                shared.settings.healing,
+            )
+        });
+        let adopted = match decision.unwrap_or(Decision::Own) {
             Decision::Own => None,
             Decision::Refuse(index) => return Err(ClaimError::Undelivered(changed[index].id())),
             Decision::Outdated(index) => {

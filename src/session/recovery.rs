@@ -54,19 +54,24 @@ pub fn settle_leftovers(shared: &Shared) -> io::Result<()> {
             shared.runner.metrics.processes_reaped(killed.len());
         }
         let settled = settle_where(shared, |record| record.intent.session_id == dir.id);
-        outcome = outcome.and(settled.and_then(|()| dir.remove()));
+        outcome = outcome.and(settled.and_then(|all| if all { dir.remove() } else { Ok(()) }));
     }
-    outcome.and(settle_where(shared, |record| {
+    let homeless = settle_where(shared, |record| {
         !SessionDir::exists(data, &record.intent.session_id)
-    }))
+    });
+    outcome.and(homeless.map(drop))
 }
 
-fn settle_where(shared: &Shared, is_abandoned: impl Fn(&Record) -> bool) -> io::Result<()> {
+/// Returns whether they are all settled now. Somebody else may be busy with one.
+fn settle_where(shared: &Shared, is_abandoned: impl Fn(&Record) -> bool) -> io::Result<bool> {
+    let mut all = true;
     for record in shared.records.all()?.into_iter().filter(is_abandoned) {
-        if record.settlement()?.is_none()
-            && let Some(_settling) = record.lock()?
-            && record.settlement()?.is_none()
-        {
+        if record.settlement()?.is_some() {
+            continue;
+        }
+        let settling = record.lock()?;
+        all &= settling.is_some();
+        if settling.is_some() && record.settlement()?.is_none() {
             let ending = Ending::unobserved(
                 &record,
                 "the daemon and the apply's monitor both died".into(),
@@ -78,7 +83,7 @@ fn settle_where(shared: &Shared, is_abandoned: impl Fn(&Record) -> bool) -> io::
             );
         }
     }
-    Ok(())
+    Ok(all)
 }
 
 /// The records of a workspace whose lock the caller holds, oldest first.
@@ -241,10 +246,13 @@ fn summary(record: &Record) -> admin::Record {
         finished: settlement.as_ref().map(|it| it.finished.into()),
         base_digest: intent.base,
         state_bytes: record.state_path().metadata().map_or(0, |file| file.len()),
-        error: settlement
-            .as_ref()
-            .and_then(|it| it.error.clone())
-            .unwrap_or_default(),
+        error: Vec::from_iter(
+            settlement
+                .iter()
+                .flat_map(|it| it.error.iter().chain(&it.warnings))
+                .cloned(),
+        )
+        .join(". "),
         possibly_existing: settlement
             .map(|it| it.possibly_existing)
             .unwrap_or_default(),

@@ -13,7 +13,7 @@ mod tfvars;
 mod var_file;
 
 pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
-pub use outline::{Outline, outline, outline_for};
+pub use outline::{Outline, local_modules, outline, outline_for};
 pub use parse::parse;
 pub use source::{Dialect, is_configuration};
 pub use tfvars::read_var_file;

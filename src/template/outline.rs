@@ -1,6 +1,9 @@
 //! What the daemon needs to know of a module before an engine has read it.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use regex_lite::Regex;
 
@@ -22,7 +25,7 @@ pub struct Outline {
     pub runs_commands: bool,
     /// The source of each module call, by its name; `None` unless source and version are constants.
     pub module_sources: Vec<Option<String>>,
-    /// Init needs the variables, for a module call, the backend or state encryption.
+    /// Init needs the variables, for a module call, a repeated provider, the backend or encryption.
     pub needs_variables_early: bool,
     /// There is an `encryption` block, which is OpenTofu's.
     pub encrypts_state: bool,
@@ -89,6 +92,16 @@ pub fn outline_for(dir: &Path, dialect: Dialect) -> Outline {
     reader.outline.complete = true;
     sources.for_each(|source| reader.file(&source));
     reader.finish()
+}
+
+/// The outlines of the modules that the one in `dir` calls from directories below it.
+pub fn local_modules(dir: &Path, caller: &Outline, dialect: Dialect) -> Vec<Outline> {
+    let sources = caller.module_sources.iter().flatten();
+    let local: BTreeSet<_> = sources.filter(|source| source.starts_with("./")).collect();
+    local
+        .iter()
+        .map(|source| outline_for(&dir.join(source), dialect))
+        .collect()
 }
 
 #[derive(Default)]
@@ -225,6 +238,10 @@ impl Reader {
         }
         let repeats = ["alias", "for_each", "count"];
         provider.aliased |= repeats.iter().any(|name| block.body.get(name).is_some());
+        self.outline.needs_variables_early |= block
+            .body
+            .get("for_each")
+            .is_some_and(|set| !is_constant(set));
     }
 
     fn module(&mut self, block: &Block) {

@@ -1,6 +1,6 @@
 //! The files that an engine keeps in its working directory.
 
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 
@@ -42,8 +42,9 @@ struct Backend {
 }
 
 impl StateHome {
-    /// From the content of [`BACKEND`] after init, and the value of `TF_WORKSPACE`.
+    /// From the content of [`BACKEND`] after init in `dir`, and the value of `TF_WORKSPACE`.
     pub fn new(
+        dir: &Path,
         settings: Option<&[u8]>,
         workspace: Option<&str>,
     ) -> Result<Self, serde_json::Error> {
@@ -60,14 +61,18 @@ impl StateHome {
             None | Some("default") => path("path", STATE),
             Some(name) => path("workspace_dir", WORKSPACES).join(name).join(STATE),
         };
-        let inside = file
-            .components()
-            .all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        Ok(if inside {
-            Self::File(file)
-        } else {
-            Self::Backend("local".into())
-        })
+        let mut absolute = PathBuf::new();
+        for part in dir.join(file).components() {
+            match part {
+                Component::ParentDir => _ = absolute.pop(),
+                other => absolute.push(other),
+            }
+        }
+        let inside = absolute.strip_prefix(dir);
+        Ok(inside.map_or_else(
+            |_| Self::Backend("local".into()),
+            |file| Self::File(file.into()),
+        ))
     }
 
     /// The kind of backend.
@@ -92,6 +97,7 @@ mod tests {
 
     fn home(backend: &str, workspace: Option<&str>) -> StateHome {
         StateHome::new(
+            "/work/s".as_ref(),
             Some(format!(r#"{{"backend": {backend}}}"#).as_bytes()),
             workspace,
         )
@@ -101,9 +107,11 @@ mod tests {
     #[test]
     fn state_inside_the_directory_is_ours() {
         assert_eq!(
-            StateHome::new(None, None).unwrap(),
+            StateHome::new("/work/s".as_ref(), None, None).unwrap(),
             StateHome::File(STATE.into())
         );
+        let absolute = r#"{"type": "local", "config": {"path": "/work/s/a/../x"}}"#;
+        assert_eq!(home(absolute, None), StateHome::File("x".into()));
         let custom =
             r#"{"type": "local", "config": {"path": "a/b.tfstate", "workspace_dir": null}}"#;
         assert_eq!(home(custom, None), StateHome::File("a/b.tfstate".into()));

@@ -207,8 +207,12 @@ impl Record {
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
     let parse = |bytes: Vec<u8>| {
-        serde_json::from_slice(&bytes)
-            .map_err(|error| io::Error::other(format!("`{}` is damaged: {error}", path.display())))
+        serde_json::from_slice(&bytes).map_err(|error| {
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("`{}` is damaged: {error}", path.display()),
+            )
+        })
     };
     fs::read_optional(path)?.map(parse).transpose()
 }

@@ -33,16 +33,18 @@ impl Records {
         created.inspect_err(|_| drop(fs::remove_all(&dir)))
     }
 
-    /// Oldest first. One that cannot be read is reported and left alone.
+    /// Oldest first. One that is damaged is left alone.
     pub fn all(&self) -> io::Result<Vec<Record>> {
-        let readable = fs::children(&self.0.recovery())?
-            .into_iter()
-            .filter_map(|dir| {
-                Record::open(dir)
-                    .inspect_err(|error| tracing::debug!(%error, "cannot read a recovery record"))
-                    .ok()?
-            });
-        Ok(oldest_first(readable.collect()))
+        let mut records = Vec::new();
+        for dir in fs::children(&self.0.recovery())? {
+            match Record::open(dir) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::debug!(%error, "skipping a recovery record")
+                }
+                opened => records.extend(opened?),
+            }
+        }
+        Ok(oldest_first(records))
     }
 
     /// Oldest first. One that cannot be read is an error, since it may hold the workspace's state.

@@ -268,7 +268,7 @@ fn nothing_of_a_workspace_enters_the_cache() {
         executing(
             "null_resource",
             "x",
-            "echo canary >>.terraform.lock.hcl",
+            "echo canary | tee -a .terraform.lock.hcl $(echo .terraform/providers/*/*/*/*/linux_*)/note",
             ""
         )
     );

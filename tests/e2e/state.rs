@@ -215,6 +215,24 @@ fn a_result_that_may_not_have_arrived_can_be_fetched_again() {
 }
 
 #[test]
+fn each_acknowledgement_confirms_one_result() {
+    let daemon = Daemon::start();
+    let main = template(r#"resource "terraform_data" "x" { input = uuid() }"#);
+    let mut session = daemon.session();
+    session.send(Request::Config(Config {
+        explicit_acknowledge: true,
+        ..config(&main, b"")
+    }));
+    let [_, second] = [(); 2].map(|()| {
+        session.begin_apply(start("w"));
+        session.applied()
+    });
+    session.send(Request::Acknowledge(AcknowledgeRequest {}));
+    session.close().unwrap();
+    assert_eq!(recovered_state(&daemon), second.state);
+}
+
+#[test]
 fn a_disconnect_cancels_and_keeps_the_state() {
     let daemon = Daemon::start();
     let session = daemon.applying(&chain(daemon.dir(), 2, 2), b"", start("w"));
@@ -253,15 +271,20 @@ fn only_a_result_that_was_sent_expires() {
 fn a_torn_state_file_gives_way_to_the_last_that_parsed() {
     for ruin in [
         ": >terraform.tfstate",
-        "printf '{\"version\":4,' >terraform.tfstate",
+        "printf '{\"version\":4,' >terraform.tfstate; exit 1",
     ] {
         let checkpointed = "until ls \"$HERE\"/data/recovery/*/*/state.tfstate >/dev/null 2>&1; do sleep 0.02; done";
         let daemon = Setup::new()
-            .fake(&format!("apply) save; {checkpointed}; {ruin}; exit 1 ;;"))
+            .fake(&format!("apply) save; {checkpointed}; {ruin} ;;"))
             .start();
         let mut session = daemon.applying(b"", b"", start(""));
+        let applied = session.applied();
+        assert!(
+            !applied.error.is_empty(),
+            "a checkpoint may be partial, so it is never a success"
+        );
         assert_contains(
-            &String::from_utf8_lossy(&session.applied().state),
+            &String::from_utf8_lossy(&applied.state),
             "\"lineage\":\"fake\"",
         );
         assert_eq!(

@@ -208,6 +208,7 @@ async fn take_turn(step: Step<'_>, name: &str, purpose: &str) -> Result<NamedLoc
 fn state_home(step: Step) -> Result<StateHome, Failure> {
     let settings = fs::read_optional(&step.path(layout::BACKEND))?;
     StateHome::new(
+        &step.site.dir.template,
         settings.as_deref(),
         environment::setting("TF_WORKSPACE").as_deref(),
     )

@@ -15,7 +15,7 @@ use crate::{
         site::{Invocation, Ran},
         step::Step,
     },
-    fs,
+    fs, template,
     terraform::{layout, lock_file::LockedProvider, version::Constraints},
     workdir::NamedLock,
 };
@@ -99,7 +99,11 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
         .filter(|it| cache.provider(it).is_none())
         .map(|it| type_of(&it.address))
         .collect();
-    for module in [step.outline].into_iter().chain(&local_modules(step)) {
+    for module in [step.outline].into_iter().chain(&template::local_modules(
+        &step.site.dir.template,
+        step.outline,
+        step.engine.dialect(),
+    )) {
         for (name, used) in &module.providers {
             let name = type_of(used.source.as_ref().unwrap_or(name));
             let constraints: Vec<Constraints> = used
@@ -120,28 +124,16 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
     missing
 }
 
-/// The outlines of the modules that the root calls from its own archive.
-fn local_modules(step: Step) -> Vec<crate::template::Outline> {
-    let sources: BTreeSet<_> = step
-        .outline
-        .module_sources
-        .iter()
-        .flatten()
-        .filter(|source| source.starts_with("./"))
-        .collect();
-    sources
-        .into_iter()
-        .map(|source| crate::template::outline_for(&step.path(source), step.engine.dialect()))
-        .collect()
-}
-
 fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Provider>, Failure> {
     let mut providers = step.site.runner.cache.providers()?;
     providers.retain(|stored| {
         let pin = pinned
             .iter()
             .find(|pin| pin.address == stored.address && !pin.hashes.is_empty());
-        pin.is_none_or(|pin| pin.version == stored.version && pin.hashes.contains(&stored.hash))
+        !stored.from_mirror
+            && pin.is_none_or(|pin| {
+                pin.version == stored.version && pin.hashes.contains(&stored.hash)
+            })
     });
     providers
         .iter()
@@ -194,8 +186,14 @@ fn adopt(step: Step, wanted: &LockedProvider) -> Option<Provider> {
     let stored = runner.cache.provider(wanted);
     runner.metrics.cache_lookup("provider", stored.is_some());
     let installed = Provider::place(&root, &wanted.address, &wanted.version);
+    let from_mirror = installed
+        .canonicalize()
+        .is_ok_and(|real| !real.starts_with(&step.site.dir.private));
     let provider = stored
-        .map_or_else(|| runner.cache.add_provider(wanted, &installed), Ok)
+        .map_or_else(
+            || runner.cache.add_provider(wanted, &installed, from_mirror),
+            Ok,
+        )
         .and_then(|provider| {
             let _ = provider.lock.touch();
             provider.link_into(&root).map(|()| provider)
