@@ -30,6 +30,8 @@ pub struct Backlog {
     entries: VecDeque<(Instant, Log)>,
     bytes: usize,
     dropped: u64,
+    /// The stage of the latest entry, which the server may already have.
+    stage: String,
     /// Set while someone waits for the backlog to empty.
     pub urgent: bool,
 }
@@ -47,6 +49,10 @@ impl Backlog {
             return;
         }
         self.own_up();
+        if stage != self.stage && !line.is_empty() {
+            // Coder's command line shows a stage's first entry as its heading only.
+            self.append(source, LogLevel::Info, stage, "");
+        }
         for _ in 0..ENTRIES_PER_LINE {
             let end = line.char_indices().nth(ENTRY_CHARS);
             let (entry, rest) = line.split_at(end.map_or(line.len(), |(at, _)| at));
@@ -83,10 +89,10 @@ impl Backlog {
     fn own_up(&mut self) {
         if self.dropped > 0 {
             let count = std::mem::take(&mut self.dropped);
-            let stage = self.entries.back().map(|(_, log)| log.stage.clone());
+            let stage = self.stage.clone();
             let note = format!("[{count} lines were dropped while Coder took no logs]");
             let source = LogSource::ProvisionerDaemon;
-            self.append(source, LogLevel::Warn, &stage.unwrap_or_default(), &note);
+            self.append(source, LogLevel::Warn, &stage, &note);
         }
     }
 
@@ -99,6 +105,7 @@ impl Backlog {
             stage: stage.to_owned(),
             output: storable(output),
         };
+        self.stage.clone_from(&log.stage);
         self.bytes += OVERHEAD + log.output.len();
         self.entries.push_back((Instant::now(), log));
     }
@@ -112,6 +119,13 @@ pub fn storable(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn within_a_stage() -> Backlog {
+        let mut backlog = Backlog::default();
+        backlog.mark("stage");
+        backlog.remove(1);
+        backlog
+    }
 
     fn push(backlog: &mut Backlog, line: &str) {
         backlog.push(LogSource::Provisioner, LogLevel::Info, "stage", line);
@@ -143,8 +157,22 @@ mod tests {
     }
 
     #[test]
+    fn no_line_is_the_first_entry_of_its_stage() {
+        let mut backlog = within_a_stage();
+        push(&mut backlog, "marked");
+        for line in ["one", "two"] {
+            backlog.push(LogSource::Provisioner, LogLevel::Warn, "other", line);
+        }
+        push(&mut backlog, "back");
+        assert_eq!(
+            drain(&mut backlog),
+            ["marked", "", "one", "two", "", "back"]
+        );
+    }
+
+    #[test]
     fn a_full_batch_is_due_at_once() {
-        let mut backlog = Backlog::default();
+        let mut backlog = within_a_stage();
         for _ in 0..BATCH {
             assert!(!backlog.is_due());
             push(&mut backlog, "line");
@@ -154,7 +182,7 @@ mod tests {
 
     #[test]
     fn an_overflow_is_counted_and_spares_markers() {
-        let mut backlog = Backlog::default();
+        let mut backlog = within_a_stage();
         for _ in 0..4096 + 7 {
             push(&mut backlog, &"x".repeat(1024 - OVERHEAD));
         }

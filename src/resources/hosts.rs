@@ -5,8 +5,16 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use super::inventory::Object;
-use crate::terraform::graph::{Graph, Nearest, Toward};
+use super::inventory::{Inventory, Object};
+use crate::terraform::{
+    address::{Address, Mode},
+    graph::{Graph, Nearest, Toward},
+};
+
+/// Words that stand in a graph's labels where a resource has its type.
+const NO_RESOURCES: [&str; 7] = [
+    "check", "local", "meta", "module", "output", "provider", "var",
+];
 
 /// The instances of one block that share an agent or metadata.
 pub struct Host<'a> {
@@ -34,7 +42,8 @@ impl<'a> Candidates<'a> {
             labels: Vec::new(),
             labels_outside_repeated_modules: Vec::new(),
         };
-        for (position, object) in resources.iter().enumerate().filter(|(_, it)| can_host(it)) {
+        let positions = resources.iter().enumerate();
+        for (position, object) in positions.filter(|(_, it)| can_host(&it.instance.type_name)) {
             let label = object.label.as_str();
             for scope in object.scopes() {
                 let members = candidates.members.entry((label, scope));
@@ -121,7 +130,22 @@ impl<'a> Hosts<'a> {
     }
 }
 
-fn can_host(resource: &Object) -> bool {
-    let type_name = &resource.instance.type_name;
+/// The nearest dependent block that could be a host outside repeated modules, with or without
+/// instances. A module that has no instances at all may be a repeated one, and does not count.
+pub fn declared<'g>(inventory: &Inventory, graph: &'g Graph) -> Nearest<'g> {
+    // The path of a repeated module has a key, so it matches no label.
+    let modules: HashSet<&str> = inventory.sorted().flat_map(Object::scopes).collect();
+    let is_eligible = |block: Address| {
+        block.mode == Mode::Managed
+            && !NO_RESOURCES.contains(&block.type_name)
+            && can_host(block.type_name)
+            && modules.contains(block.module_path())
+    };
+    let labels = graph.labels();
+    let eligible = labels.filter(|label| Address::parse(label).is_some_and(is_eligible));
+    graph.nearest(eligible, Toward::Dependents)
+}
+
+fn can_host(type_name: &str) -> bool {
     !type_name.starts_with("coder_") || type_name == "coder_external_agent"
 }

@@ -44,6 +44,13 @@ pub fn attach(
     Ok(())
 }
 
+/// Each instance counts once, however many instances its host has, and also without a host.
+pub fn daily_cost(inventory: &Inventory) -> Result<i32, ConvertError> {
+    let costs = inventory.convert("coder_metadata", |_, it| it.int32("daily_cost"))?;
+    let costs = costs.into_iter().map(|(_, cost)| cost);
+    Ok(costs.fold(0, i32::saturating_add))
+}
+
 struct Description {
     hide: bool,
     icon: String,

@@ -48,6 +48,7 @@ pub fn from_plan(plan: &Plan, graph: &Graph) -> Result<PlanComplete, ConvertErro
         has_ai_tasks: !ai_tasks.is_empty(),
         ai_tasks,
         resource_replacements: replacements::all(plan),
+        daily_cost: metadata::daily_cost(&inventory)?,
         ..PlanComplete::default()
     })
 }

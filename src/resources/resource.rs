@@ -1,8 +1,10 @@
 //! The resources of a workspace, each with the agents that it runs.
 
+use std::cell::LazyCell;
+
 use super::{
     ConvertError, agent,
-    hosts::{Candidates, Hosts},
+    hosts::{self, Candidates, Host, Hosts},
     inventory::{Inventory, Object},
     metadata,
 };
@@ -35,8 +37,16 @@ pub fn all(
 
     let candidates = Candidates::among(&objects);
     let hosts = Hosts::new(&candidates, graph, Toward::Dependents);
+    let declared = LazyCell::new(|| hosts::declared(inventory, graph));
     for (object, mut agent) in agent::all(inventory, graph, references)? {
-        let members = hosts.of(object).map_or(&[][..], |host| host.members);
+        // An agent whose machine is stopped must not move to a repeated module that mentions it.
+        let is_stand_in = |host: &Host| {
+            host.beyond_coder
+                && !object.in_repeated_module()
+                && declared.to(&object.label).is_some()
+        };
+        let host = hosts.of(object).filter(|host| !is_stand_in(host));
+        let members = host.map_or(&[][..], |host| host.members);
         if let Some(Auth::InstanceId(id)) = &mut agent.auth
             && id.is_empty()
             && let Some(&known) = members.iter().find(|&&at| !instance_ids[at].is_empty())

@@ -207,6 +207,18 @@ fn a_job_is_left_to_the_daemon_and_the_deployment_that_it_belongs_to() {
 }
 
 #[test]
+fn the_state_of_another_daemons_lapsed_apply_is_pointed_out() {
+    let (coderd, home, daemon, gate, _job) = applying();
+    daemon.kill();
+    gate.open();
+    age_journal(&home);
+    let renamed = home.connect(&coderd, &["--name", "renamed"]);
+    assert_contains(&renamed.logged("may lack"), "state.tfstate");
+    home.settled();
+    assert_eq!(resources_in(&home.kept_states()[0]), ALL);
+}
+
+#[test]
 fn a_state_too_large_to_send_is_named_in_the_error() {
     let (coderd, home, _daemon) = start();
     let job = Job::build(

@@ -11,8 +11,7 @@ use super::{
 use crate::{
     coder::{journal::Progress, outcome::Failure, reporter::Reporter},
     proto::{
-        ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanComplete, PlanRequest,
-        WorkspaceTransition,
+        ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{CommitQuotaRequest, LogSource, acquired_job, completed_job},
     },
     session::Sessions,
@@ -111,7 +110,7 @@ async fn prepare(
         return Err(Failure::new(error));
     }
     if metadata.workspace_transition() != WorkspaceTransition::Destroy {
-        commit_quota(reporter, &plan).await?;
+        commit_quota(reporter, plan.daily_cost).await?;
     }
     // A newer build of the workspace may be running elsewhere by now.
     if reporter.has_lapsed() {
@@ -130,9 +129,7 @@ async fn prepare(
     Ok(planned)
 }
 
-async fn commit_quota(reporter: &Reporter<'_>, plan: &PlanComplete) -> Result<(), Failure> {
-    let costs = plan.resources.iter().map(|resource| resource.daily_cost);
-    let daily_cost = costs.fold(0, i32::saturating_add);
+async fn commit_quota(reporter: &Reporter<'_>, daily_cost: i32) -> Result<(), Failure> {
     if daily_cost == 0 {
         return Ok(());
     }
@@ -149,8 +146,6 @@ async fn commit_quota(reporter: &Reporter<'_>, plan: &PlanComplete) -> Result<()
         -1 => "unlimited".to_owned(),
         credits => credits.to_string(),
     };
-    // Coder's command line shows a stage's first entry as its heading only.
-    log(LogLevel::Info, "");
     log(LogLevel::Info, &format!("Daily cost: {daily_cost}"));
     log(LogLevel::Info, &format!("Budget: {budget}"));
     let consumed = format!("Credits consumed: {}", quota.credits_consumed);

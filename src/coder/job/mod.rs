@@ -97,13 +97,24 @@ pub async fn resume(context: Arc<Context>, entry: Entry) {
 
 /// Leaves another daemon's job for it to come back to, unless that is too late to help.
 async fn disown(context: &Context, entry: Entry) {
-    let Record { owner, contact, .. } = entry.record().clone();
+    let record = entry.record().clone();
+    let owner = &record.owner;
     let cause = format!("the job belongs to {} at {}", owner.daemon, owner.server);
-    if contact.has_lapsed(SystemTime::now()) {
-        settle(context, entry, Delivery::Undelivered(cause)).await;
-    } else {
+    if !record.contact.has_lapsed(SystemTime::now()) {
         tracing::warn!(cause, "leaving an unreported job alone");
+        return;
     }
+    // Only the apply's result tells which recovery record has its state.
+    if matches!(record.progress, Progress::Applying(_)) && !record.build_id.is_empty() {
+        let ended = context.sessions.result_of_build(&record.build_id);
+        match context.interrupt.run_until_cancelled(ended).await {
+            Some(Ok(Some(applied))) => entry.record().recovery_id = applied.recovery_id,
+            Some(Ok(None)) => {}
+            Some(Err(error)) => tracing::error!(%error, "cannot read the apply's state"),
+            None => return,
+        }
+    }
+    settle(context, entry, Delivery::Undelivered(cause)).await;
 }
 
 fn span(record: &Record) -> tracing::Span {

@@ -50,8 +50,11 @@ fn instances_share_agents_and_the_first_known_instance_id() {
 #[test]
 fn a_repeated_module_hosts_only_what_has_no_other_host() {
     let sketch = Sketch::new("coder_agent.a module.m[0].vm.near")
-        .chain("vm.far module.m.vm.near coder_agent.a");
+        .chain("output.o local.l module.m.vm.near coder_agent.a")
+        .chain("module.off.vm.x data.vm.d coder_env.e coder_agent.a");
     assert_eq!(sketch.family(), ["module.m[0].vm.near a"]);
+    let sketch = sketch.chain("vm.far module.m.vm.near");
+    assert!(sketch.family().is_empty(), "its machine is stopped");
     assert_eq!(sketch.with("vm.far", json!({})).family(), ["vm.far a"]);
 }
 
@@ -79,6 +82,17 @@ fn metadata_of_repeated_modules_pairs_up_and_yields() {
         .with("module.z.coder_metadata.plain", json!({"daily_cost": 5}))
         .chain("module.z.coder_metadata.plain vm.root");
     assert_eq!(costs(&sketch), [1, 2, 5]);
+}
+
+#[test]
+fn the_daily_cost_counts_each_instance_of_metadata_once() {
+    let sketch = Sketch::new("vm.x[0] vm.x[1] vm.x[2]")
+        .with("coder_metadata.m", json!({"daily_cost": 10}))
+        .chain("coder_metadata.m vm.x");
+    assert_eq!(costs(&sketch), [10, 10, 10]);
+    assert_eq!(sketch.convert().unwrap().daily_cost, 10);
+    let sketch = sketch.with("coder_metadata.hostless", json!({"daily_cost": 1}));
+    assert_eq!(sketch.convert().unwrap().daily_cost, 11);
 }
 
 #[test]
