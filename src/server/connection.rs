@@ -38,6 +38,8 @@ const STRANGER_FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// All that a session which waits unread can make us buffer, and 100 MiB/s at a 20 ms round trip.
 const STREAM_WINDOW: u32 = 2 << 20;
+/// What a slow client has not read waits in its session's backlog, which spills to disk, not here.
+const SEND_BUFFER: usize = 64 << 10;
 
 const STREAMS: u32 = 1000;
 
@@ -126,6 +128,7 @@ fn http2(transport: Transport) -> http2::Builder<TokioExecutor> {
     builder
         .timer(TokioTimer::new())
         .max_concurrent_streams(STREAMS)
+        .max_send_buf_size(SEND_BUFFER)
         .initial_stream_window_size(STREAM_WINDOW)
         // With less, the unread archives of queued sessions could starve the running ones.
         .initial_connection_window_size(STREAMS * STREAM_WINDOW);

@@ -10,7 +10,7 @@ use prost::Message;
 use crate::proto::{Log, LogLevel};
 
 const CHUNK: usize = 64 << 10;
-const CHUNKS_IN_MEMORY: usize = 4;
+const CHUNKS_IN_MEMORY: usize = 2;
 const MAX_SPILL: u64 = 64 << 20;
 
 /// The fields are in order of age.
@@ -43,6 +43,7 @@ impl Backlog {
         // Only a full buffer can fail, and a `Vec` grows.
         let _ = log.encode_length_delimited(&mut self.open);
         if self.open.len() >= CHUNK {
+            self.open.shrink_to_fit();
             self.sealed.push_back(std::mem::take(&mut self.open));
         }
         let overflows = self.sealed.len() > CHUNKS_IN_MEMORY;

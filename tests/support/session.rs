@@ -12,8 +12,9 @@ use super::{proto::provisioner_client::ProvisionerClient, *};
 
 /// Dropping it resets the call.
 pub struct Session {
-    requests: Option<mpsc::UnboundedSender<proto::Request>>,
+    // Dropped first, so that giving up on a call is never a clean close that a reset follows later.
     responses: Streaming<proto::Response>,
+    requests: Option<mpsc::UnboundedSender<proto::Request>>,
     /// Every log that has been read.
     pub logs: Vec<Log>,
 }
