@@ -14,6 +14,7 @@ mod janitor;
 mod lineage;
 mod outbox;
 mod recovery;
+mod turn;
 
 use std::{
     collections::BTreeMap,

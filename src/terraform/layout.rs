@@ -97,7 +97,7 @@ mod tests {
 
     fn home(backend: &str, workspace: Option<&str>) -> StateHome {
         StateHome::new(
-            "/work/s".as_ref(),
+            "/data/s".as_ref(),
             Some(format!(r#"{{"backend": {backend}}}"#).as_bytes()),
             workspace,
         )
@@ -107,10 +107,10 @@ mod tests {
     #[test]
     fn state_inside_the_directory_is_ours() {
         assert_eq!(
-            StateHome::new("/work/s".as_ref(), None, None).unwrap(),
+            StateHome::new("/data/s".as_ref(), None, None).unwrap(),
             StateHome::File(STATE.into())
         );
-        let absolute = r#"{"type": "local", "config": {"path": "/work/s/a/../x"}}"#;
+        let absolute = r#"{"type": "local", "config": {"path": "/data/s/a/../x"}}"#;
         assert_eq!(home(absolute, None), StateHome::File("x".into()));
         let custom =
             r#"{"type": "local", "config": {"path": "a/b.tfstate", "workspace_dir": null}}"#;

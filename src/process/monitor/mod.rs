@@ -25,7 +25,7 @@ use rustix::process::{
 };
 use serde::de::DeserializeOwned;
 use signal_hook::{
-    consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM},
+    consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM},
     iterator::Signals,
 };
 
@@ -129,7 +129,9 @@ fn detach(inputs: Sender<Input>) -> io::Result<()> {
     // The job holds secrets, and the command runs as the same user.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     rustix::thread::set_name(c"provisionerd-m")?;
-    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP])?;
+    // Handling them also keeps the command from inheriting an order to ignore them, as a daemon
+    // gets from a shell that starts it in the background.
+    let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
     thread::spawn(move || {
         for signal in &mut signals {
             let _ = inputs.send(match signal {
