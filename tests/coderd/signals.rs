@@ -106,7 +106,8 @@ fn the_admin_socket_shows_and_cancels_jobs_and_reports_a_drain() {
     let listed: Value = ask(&["sessions", "list", "--json"]).parse().unwrap();
     let session = &listed["sessions"][0];
     assert_eq!(session["phase"], "apply");
-    ask(&["sessions", "cancel", session["id"].as_str().unwrap()]);
+    let id = session["id"].as_str().unwrap();
+    assert!(ask(&["sessions", "cancel", id, "--json"]).contains(id));
     assert_eq!(
         resources_in(&coderd.failed_build(&job).1),
         ["first", "gate"]

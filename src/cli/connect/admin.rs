@@ -12,7 +12,8 @@ use crate::{
 
 /// No session is opened here, and a local client's death closes its socket.
 const TRANSPORT: Transport = Transport {
-    max_message_size: 0,
+    // `unlock` sends a template.
+    max_message_size: 256 << 20,
     keep_alive: None,
 };
 
