@@ -10,7 +10,7 @@ use crate::{
     telemetry::Metrics,
 };
 
-/// No session is opened here, and a local client's death closes its socket.
+/// A local client's death closes its socket, so no keep-alive is needed.
 const TRANSPORT: Transport = Transport {
     // `unlock` sends a template.
     max_message_size: 256 << 20,
