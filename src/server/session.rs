@@ -80,7 +80,7 @@ impl Provisioner for SessionService {
             events,
             ready: VecDeque::new(),
             unreadable,
-            _receiver: AbortOnDropHandle::new(receiver),
+            receiver: AbortOnDropHandle::new(receiver),
         };
         Ok(Response::new(Box::pin(stream::unfold(call, Call::next))))
     }
@@ -96,7 +96,10 @@ async fn receive(
         match inbound.message().await {
             Ok(Some(request)) => requests.send(request.r#type),
             Ok(None) if broken.0.load(Ordering::Relaxed) => return,
-            Ok(None) => return requests.close(),
+            Ok(None) => {
+                requests.close();
+                return tokio::time::sleep(RESET_LAG).await;
+            }
             Err(status) => {
                 unreadable.get_or_init(|| explain(status));
                 return;
@@ -120,7 +123,7 @@ struct Call {
     ready: VecDeque<response::Type>,
     /// Why a request could not be read.
     unreadable: Arc<OnceLock<Status>>,
-    _receiver: AbortOnDropHandle<()>,
+    receiver: AbortOnDropHandle<()>,
 }
 
 impl Call {
@@ -140,7 +143,8 @@ impl Call {
                 }
                 None => {
                     if self.events.would_confirm() {
-                        tokio::time::sleep(RESET_LAG).await;
+                        // The receiver ends once a reset has had its time to follow the close.
+                        let _ = self.receiver.await;
                     }
                     self.events.finish();
                     return None;
