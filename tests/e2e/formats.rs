@@ -1,13 +1,15 @@
 //! What a release has stored opens in every later one. Never change the samples; add new ones.
 
-use std::{fs, process::Command};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use provisionerd::internals::{cache::Cache, workdir::DataDir};
+use serde_json::Value;
 
 use crate::support::*;
 
-/// The template of the sample's builds.
-const MAIN: &str = r#"resource "terraform_data" "kept" {}"#;
+/// The part of the sample's template that both of its applies finished.
+const KEPT: &str = r#"resource "terraform_data" "kept" {}"#;
+const TEMPLATE_ID: &str = "a58565b2-f1aa-8e70-90fb-38c794a38ef6";
 
 /// A daemon's set-up whose data directory is a copy of the sample.
 fn sample() -> Setup {
@@ -40,18 +42,57 @@ fn a_settled_record_and_an_interrupted_session_both_heal() {
     assert_eq!(
         listed,
         [
-            r#""settled" "unsent" []"#,
+            r#""settled" "unconfirmed" []"#,
             r#""interrupted" "unsent" ["terraform_data.begun"]"#
         ]
     );
     assert!(daemon.work_dirs().is_empty());
-    for workspace in ["settled", "interrupted"] {
-        assert_contains(
-            &daemon.build(&template(MAIN), b"", start(workspace)).text(),
-            "0 added, 0 changed, 0 destroyed",
-        );
+    for (workspace, summary) in [
+        ("settled", "0 added, 0 changed, 1 destroyed"),
+        ("interrupted", "0 added, 0 changed, 0 destroyed"),
+    ] {
+        let mut request = start(workspace);
+        request.metadata.as_mut().unwrap().template_id = TEMPLATE_ID.into();
+        assert_contains(&daemon.build(&template(KEPT), b"", request).text(), summary);
     }
     assert!(daemon.undelivered().is_empty());
+}
+
+/// The kinds of file in the recovery store and the cache, and the members of our JSON files there.
+fn shapes(data_dir: &Path) -> BTreeSet<String> {
+    fn members(prefix: String, value: &Value, all: &mut BTreeSet<String>) {
+        for (name, member) in value.as_object().into_iter().flatten() {
+            members(format!("{prefix} {name}"), member, all);
+        }
+        all.insert(prefix);
+    }
+    let mut all = BTreeSet::new();
+    let files = ["recovery", "cache"].map(|part| files_under(&data_dir.join(part)));
+    for file in files.concat() {
+        let path = file.strip_prefix(data_dir).unwrap().to_str().unwrap();
+        // What lies deeper is a provider's or a module's own.
+        if let [part, version, _entry, name] = path.split('/').collect::<Vec<_>>()[..] {
+            let json = match name.ends_with(".json") {
+                true => serde_json::from_slice(&fs::read(&file).unwrap()).unwrap(),
+                false => Value::Null,
+            };
+            members(format!("{part}/{version}/{name}"), &json, &mut all);
+        }
+    }
+    all
+}
+
+#[test]
+fn what_is_stored_today_has_the_shape_of_the_samples() {
+    let daemon = Daemon::start();
+    let main = r#"resource "null_resource" "kept" {}"#;
+    let mut session = daemon.applying(&template(main), b"", start("w"));
+    let record = session.applied().recovery_id;
+    daemon.cli(&["recover", "get", &record]);
+    assert_eq!(
+        shapes(&daemon.setup.data_dir),
+        shapes(&testdata("formats/data-v1"))
+    );
 }
 
 #[test]
