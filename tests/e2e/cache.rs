@@ -143,6 +143,45 @@ fn a_download_that_is_cut_leaves_nothing_behind() {
 }
 
 #[test]
+fn a_disk_that_fills_while_a_provider_arrives_leaves_no_part_of_it() {
+    let zip = files_under(&tool("mirror/registry.terraform.io/hashicorp/null")).remove(0);
+    let packed = zip.metadata().unwrap().len();
+    let mut zip = zip::ZipArchive::new(fs::File::open(zip).unwrap()).unwrap();
+    let unpacked: u64 = (0..zip.len())
+        .map(|at| zip.by_index(at).unwrap().size())
+        .sum();
+    let disk = 4 * unpacked;
+    let daemon = mirrored(Engine::Terraform).0.on_disk_of(disk).start();
+    let (filler, cache) = ["filler", "cache"]
+        .map(|name| daemon.data_dir_inside().join(name))
+        .into();
+    let leave = |room: u64| fs::write(&filler, vec![0; (disk - room) as usize]).unwrap();
+    let main = template(&nulls(0));
+
+    // In the download, and then in the unpacking.
+    for room in [packed / 2, packed + unpacked / 2] {
+        leave(room);
+        let mut session = daemon.configured(&main, b"");
+        assert_contains(&session.plan(start("")).error, "Failed to install provider");
+        assert_contains(&session.text(), "no space left on device");
+        session.close().unwrap();
+        assert!(files_under(&cache).is_empty());
+    }
+    // In the copy to the store, which a build can do without.
+    leave(packed / 2 + unpacked * 3 / 2);
+    daemon.build(&main, b"", start(""));
+    daemon.wait_for_record("cannot store a provider");
+    assert!(files_under(&cache).is_empty());
+
+    fs::remove_file(&filler).unwrap();
+    daemon.build(&main, b"", start(""));
+    assert_contains(
+        &daemon.build(&main, b"", start("")).text(),
+        "Initialised from the cache",
+    );
+}
+
+#[test]
 fn a_warm_cache_builds_while_the_registry_is_down() {
     for engine in Engine::BOTH {
         let (setup, mirror) = mirrored(engine);

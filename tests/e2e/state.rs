@@ -302,26 +302,8 @@ fn a_torn_state_file_gives_way_to_the_last_that_parsed() {
 #[test]
 fn a_full_disk_loses_no_state_and_the_next_build_works() {
     for engine in Engine::BOTH {
-        let setup = Setup::new().engine(engine);
-        fs::create_dir(&setup.data_dir).unwrap();
-        let mount = format!(
-            "mount -t tmpfs -o size=8m none {} && exec \"$@\"",
-            setup.data_dir.display()
-        );
-        let daemon = setup
-            .under([
-                "unshare",
-                "--user",
-                "--map-root-user",
-                "--mount",
-                "sh",
-                "-c",
-                &mount,
-                "sh",
-            ])
-            .start();
-        let inside = Path::new(&format!("/proc/{}/root", daemon.pid()))
-            .join(daemon.setup.data_dir.strip_prefix("/").unwrap());
+        let daemon = Setup::new().engine(engine).on_disk_of(8 << 20).start();
+        let inside = daemon.data_dir_inside();
         let main = template(&format!(
             "resource \"terraform_data\" \"a\" {{}}\n{}resource \"terraform_data\" \"c\" {{\n depends_on = [terraform_data.b]\n input = format(\"canary%90000d\", 0)\n}}",
             executing(

@@ -106,6 +106,15 @@ impl Setup {
         self
     }
 
+    /// Puts the data directory on a file system of this size, which only the daemon sees.
+    pub fn on_disk_of(self, bytes: u64) -> Self {
+        fs::create_dir(&self.data_dir).unwrap();
+        let mount = format!("mount -t tmpfs -o size={bytes} none \"$0\" && exec \"$@\"");
+        let data_dir = self.data_dir.display().to_string();
+        let unshare = ["unshare", "--user", "--map-root-user", "--mount"];
+        self.under([&unshare[..], &["sh", "-c", &mount, &data_dir]].concat())
+    }
+
     /// Returns once it listens: on a socket of its own, unless there is a `--listen`.
     pub fn start(&self) -> Daemon {
         let tag = uuid::Uuid::new_v4().simple().to_string();
@@ -171,6 +180,11 @@ impl Daemon {
 
     pub fn pid(&self) -> i32 {
         self.child.id().cast_signed()
+    }
+
+    /// The data directory as the daemon sees it. See [`Setup::on_disk_of`].
+    pub fn data_dir_inside(&self) -> PathBuf {
+        format!("/proc/{}/root{}", self.pid(), self.setup.data_dir.display()).into()
     }
 
     /// A call on a connection of its own, with nothing sent yet.
