@@ -45,7 +45,7 @@ pub mod internals {
         )*};
     }
     expose!(
-        address, cache, cli, client, coder, fs, proto, resources, telemetry, template, terraform,
-        workdir
+        address, cache, cli, client, coder, fs, install, proto, resources, telemetry, template,
+        terraform, workdir
     );
 }

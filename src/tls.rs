@@ -18,6 +18,8 @@ use rustls::{
 };
 use secrecy::SecretString;
 
+use crate::fs;
+
 /// Many times the size of a system's whole bundle of authorities.
 const LARGEST_FILE: u64 = 8 << 20;
 
@@ -180,16 +182,15 @@ fn read_lines(path: &Path) -> Result<String, TlsError> {
         let problem = format!("is larger than {} MiB", LARGEST_FILE >> 20);
         return Err(bad(path, problem));
     }
-    if matches!(content[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
-        return Err(bad(path, "is UTF-16; save it as UTF-8"));
-    }
+    let content = fs::as_utf8(&content);
     let text = String::from_utf8_lossy(&content);
     let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
     let lines = text.lines().map(|line| line.trim_matches(padding));
     Ok(lines.flat_map(|line| [line, "\n"]).collect())
 }
 
-fn provider() -> Arc<CryptoProvider> {
+/// The cryptography that all TLS uses. The first call also makes it the process's default.
+pub fn provider() -> Arc<CryptoProvider> {
     #[allow(
         deprecated,
         reason = "ring has no post-quantum key exchange, but needs less to build than aws-lc"
@@ -256,7 +257,7 @@ mod tests {
         for (content, problem) in [
             (&b" \r\n"[..], "holds no token"),
             (b"# revoked\n", "holds no token"),
-            (b"\xff\xfea\0", "is UTF-16"),
+            (b"a\0b\0", "ASCII in line 1"),
             ("a\ns\u{e9}cret".as_bytes(), "ASCII in line 2"),
             (&[b'a'; LONGEST_TOKEN + 1], "more than 8192"),
             (&vec![b'\n'; 9 << 20], "larger than 8 MiB"),

@@ -6,9 +6,10 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::{
+    data_dir::DataDirFlag,
     failure::Failure,
     render::{self, Output, Table},
-    session_flags::{self, DataDirFlag},
+    session_flags,
 };
 use crate::{
     cache::{Cache, Entry},
@@ -45,7 +46,11 @@ enum Command {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let cache = Cache::open(&DataDir::open(&args.data.path().map_err(Failure::usage)?)?)?;
+    let data_dir = args.data.in_use()?;
+    let cache = Cache::open(&DataDir::open(&data_dir)?)?;
+    if args.data.data_dir.is_none() {
+        render::note(&format!("Using {}", data_dir.display()));
+    }
     let (name, entries) = match args.command {
         Command::List => ("entries", cache.entries()?),
         Command::Prune {

@@ -1,27 +1,20 @@
 //! `engine`: lists the engines that builds choose from, and installs more.
 
-use std::{path::Path, process::Stdio, time::Duration};
-
 use serde::Serialize;
 use serde_json::json;
-use tokio::{process::Command, time::timeout};
 
 use super::{
     block_on,
+    data_dir::DataDirFlag,
     engine_flags::EngineFlags,
     failure::{Exit, Failure},
     render::{self, Output, Table},
-    session_flags::DataDirFlag,
 };
 use crate::{
-    install::{Digest, Engines, InstallError, Product, Release},
-    terraform::{
-        environment,
-        version::{Constraints, Version},
-    },
+    engine::identify,
+    install::{Digest, Engines, InstallError, Product},
+    terraform::version::Constraints,
 };
-
-const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -80,7 +73,7 @@ impl Place {
     fn open(&self) -> Result<Engines, Failure> {
         let settings = self.engines.settings();
         let settings = settings.map_err(|problems| Failure::usage(problems.join("\n")))?;
-        let data_dir = self.data.path().map_err(Failure::usage)?;
+        let data_dir = self.data.for_upkeep()?;
         Ok(Engines::new(settings, data_dir.join("engines")))
     }
 }
@@ -117,7 +110,7 @@ async fn list(args: ListArgs) -> Result<(), Failure> {
             version: release.as_ref().ok().map(|it| it.version.to_string()),
             path: path.display().to_string(),
             managed: engines.is_managed(&path),
-            error: release.err(),
+            error: release.err().map(|error| error.to_string()),
         });
     }
     if listed.is_empty() {
@@ -130,7 +123,7 @@ fn table(engines: &[Listed]) -> String {
     let mut table = Table::new(["PRODUCT", "VERSION", "MANAGED", "PATH"]);
     for engine in engines {
         if let Some(error) = &engine.error {
-            render::warn(&format!("{} {error}", engine.path));
+            render::warn(&format!("{}: {error}", engine.path));
         }
         table.row([
             engine.product.unwrap_or_default().to_owned(),
@@ -160,31 +153,4 @@ async fn install(args: InstallArgs) -> Result<(), Failure> {
     })?;
     let path = program.display().to_string();
     (args.output).print(|| json!({ "path": path }), || format!("{path}\n"))
-}
-
-/// Asks a program which engine it is. The error completes a sentence about the program.
-pub async fn identify(program: &Path) -> Result<Release, String> {
-    let running = Command::new(program)
-        .arg("version")
-        // Elsewhere it would read that directory's lock file.
-        .current_dir("/")
-        .env_clear()
-        .envs(environment::inherited())
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output();
-    let output = timeout(PROBE_TIMEOUT, running)
-        .await
-        .map_err(|_| format!("did not print its version in {PROBE_TIMEOUT:?}"))?
-        .map_err(|error| format!("cannot be run: {error}"))?;
-    let banner = |line: &str| {
-        let (name, version) = line.split_once(' ')?;
-        Some(Release {
-            product: product(name).ok()?,
-            version: version.parse::<Version>().ok()?,
-        })
-    };
-    let stdout = String::from_utf8_lossy(&output.stdout);
-    let release = stdout.lines().find_map(banner);
-    release.ok_or_else(|| format!("printed no engine's version ({})", output.status))
 }

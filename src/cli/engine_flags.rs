@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 use url::Url;
 
-use crate::install::{self, Choice, Keyring, Product};
+use crate::{
+    fs,
+    install::{self, Choice, Keyring, Product},
+};
 
 const HEADING: &str = "Engines";
 
@@ -96,6 +99,6 @@ fn mirror(url: &str) -> Result<Url, String> {
 
 fn keyring(file: &Path) -> Result<Keyring, String> {
     let content = fs_err::read(file).map_err(|error| format!("--engine-key: {error}"))?;
-    Keyring::parse(&content)
+    Keyring::parse(&fs::as_utf8(&content))
         .map_err(|error| format!("--engine-key: cannot use `{}`: {error}", file.display()))
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
+    data_dir::DataDirFlag,
     failure::{Exit, Failure},
     remote::ServerFlags,
     render::Output,
-    session_flags::{self, DataDirFlag},
+    session_flags,
 };
 
 #[derive(Debug, clap::Args)]

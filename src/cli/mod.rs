@@ -14,16 +14,19 @@ mod serve;
 mod sessions;
 mod unlock;
 
+mod data_dir;
 mod engine_flags;
 mod failure;
+mod lenient;
 mod log_flags;
+mod problems;
 mod remote;
 mod render;
 mod session_flags;
 
-use std::process::ExitCode;
+use std::{env, ffi::OsString, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::process;
 
@@ -66,19 +69,19 @@ enum Command {
 /// The whole command line, from which `docs/reference.md` is generated.
 #[cfg(feature = "internals")]
 pub fn definition() -> clap::Command {
-    <Command as clap::CommandFactory>::command()
+    Command::command()
 }
 
 /// Runs the command line of this process and returns its exit code.
 pub fn main() -> ExitCode {
-    let args: Vec<_> = std::env::args_os().collect();
+    let args: Vec<_> = env::args_os().collect();
     if args
         .get(1)
         .is_some_and(|first| first == process::monitor::ARGUMENT)
     {
         return crate::engine::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let outcome = match Command::parse_from(connect::translate(args)) {
+    let outcome = match read(connect::translate(args)) {
         Command::Serve(args) => serve::run(args),
         Command::Connect(args) => connect::run(args),
         Command::Parse(args) => parse::run(args),
@@ -96,6 +99,24 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Exits if the command line is wrong, or asks for help.
+fn read(args: Vec<OsString>) -> Command {
+    let mut definition = without_empty_variables(Command::command());
+    let matches = definition.try_get_matches_from_mut(args);
+    let matches = matches.unwrap_or_else(|error| error.exit());
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.format(&mut definition).exit())
+}
+
+/// Compose files, charts and environment files write `NAME=` for a setting that is not made.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    command
+        .mut_args(|flag| match flag.get_env().and_then(env::var_os) {
+            Some(value) if value.is_empty() => flag.env(None),
+            _ => flag,
+        })
+        .mut_subcommands(without_empty_variables)
 }
 
 /// Runs a subcommand's asynchronous part.

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::{
     build::TemplateArg,
+    data_dir::DataDirFlag,
     failure::Failure,
     remote::ServerFlags,
     render::{Output, Table},
-    session_flags::DataDirFlag,
 };
 use crate::{
     client::Client,

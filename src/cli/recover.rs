@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
-use fs_err::PathExt;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +12,6 @@ use super::{
     session_flags::SessionFlags,
 };
 use crate::{
-    address::Address,
     client::Client,
     fs,
     proto::admin::{DropRecordRequest, GetRecordRequest, ListRecordsRequest, Record},
@@ -78,31 +76,14 @@ pub fn run(args: Args) -> Result<(), Failure> {
             let settings = args.server.settings(&args.session.data)?;
             match Client::connect(&settings).await {
                 Err(error) if error.nobody_listens() => {
-                    let data_dir = args.session.data.path().map_err(Failure::usage)?;
-                    announce_reading(&data_dir, &settings.address)?;
+                    render::note(&format!("No daemon at {}", settings.address));
+                    render::note(&format!("Using {}", args.session.data.in_use()?.display()));
                 }
                 connected => return work(&connected?).await,
             }
         }
         args.server.with_daemon(&args.session, work).await
     })
-}
-
-/// An empty list from the wrong directory would read as "nothing was lost".
-fn announce_reading(data_dir: &Path, address: &Address) -> Result<(), Failure> {
-    let shown = data_dir.display();
-    if !data_dir
-        .join("recovery")
-        .fs_err_try_exists()
-        .map_err(Failure::usage)?
-    {
-        let problem = format!("no daemon at {address}, and `{shown}` is not a data directory");
-        return Err(
-            Failure::usage(problem).hint("name the daemon's with --data-dir, or use --server")
-        );
-    }
-    render::note(&format!("no daemon at {address}; reading {shown}"));
-    Ok(())
 }
 
 async fn list(client: &Client, output: Output) -> Result<(), Failure> {

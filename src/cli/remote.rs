@@ -7,13 +7,14 @@ use tonic::{Code, Status};
 use tracing::level_filters::LevelFilter;
 
 use super::{
+    data_dir::DataDirFlag,
     failure::{Exit, Failure},
-    session_flags::{DataDirFlag, SessionFlags},
+    session_flags::SessionFlags,
 };
 use crate::{
     address::Address,
     client::{self, Client, ConnectError, Tls},
-    daemon::{self, Embedded},
+    daemon::Embedded,
     telemetry::{self, Filter, Format, Sink},
     tls,
 };
@@ -72,7 +73,7 @@ impl ServerFlags {
         self.server.is_some()
     }
 
-    /// Connects to `--server`, or else to where `serve` listens by default.
+    /// Connects to `--server`, or else to this machine's daemon.
     pub async fn connect(&self, data: &DataDirFlag) -> Result<Client, Failure> {
         let settings = self.settings(data)?;
         Client::connect(&settings).await.map_err(|error| {
@@ -114,7 +115,7 @@ impl ServerFlags {
     pub fn settings(&self, data: &DataDirFlag) -> Result<client::Settings, Failure> {
         let address = match &self.server {
             Some(address) => address.clone(),
-            None => daemon::default_address(&data.path().map_err(Failure::usage)?),
+            None => data.daemon_address()?,
         };
         let token = self.token_file.as_deref().map(tls::read_token).transpose();
         let tls = match address {

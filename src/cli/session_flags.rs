@@ -1,44 +1,20 @@
 //! The flags of every subcommand that runs sessions in its own process.
 
-use std::{
-    env,
-    num::NonZeroU16,
-    path::{Path, PathBuf},
-    thread,
-    time::Duration,
-};
+use std::{num::NonZeroU16, path::PathBuf, thread, time::Duration};
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 
-use super::engine_flags::EngineFlags;
+use super::{
+    data_dir::{DataDirFlag, writable},
+    engine_flags::EngineFlags,
+};
 use crate::{
     engine::{self, BuildLogs},
     session::{self, Healing},
     template,
     terraform::cli::Locking,
 };
-
-#[derive(Debug, clap::Args)]
-pub struct DataDirFlag {
-    /// Where work directories, caches and recovery records live [default: systemd's state
-    /// directory, else ~/.local/state/provisionerd]
-    #[arg(long, env = "PROVISIONERD_DATA_DIR", value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-}
-
-impl DataDirFlag {
-    /// The directory, as an absolute path.
-    pub fn path(&self) -> Result<PathBuf, String> {
-        let variable = |name| env::var(name).ok().filter(|value| value.starts_with('/'));
-        let chosen = (self.data_dir.clone())
-            .or_else(|| Some(variable("STATE_DIRECTORY")?.split(':').next()?.into()))
-            .or_else(|| Some(PathBuf::from(variable("XDG_STATE_HOME")?).join("provisionerd")))
-            .or_else(|| Some(env::home_dir()?.join(".local/state/provisionerd")))
-            .ok_or("--data-dir is needed, as this user has no home directory")?;
-        usable("--data-dir", &chosen)
-    }
-}
 
 const SESSIONS: &str = "Sessions";
 const DEADLINES: &str = "Deadlines";
@@ -61,7 +37,7 @@ pub struct SessionFlags {
     #[arg(help_heading = SESSIONS)]
     max_sessions: Option<NonZeroU16>,
 
-    /// How many more may wait [default: four times --max-sessions]
+    /// How many sessions may wait for a slot [default: four times --max-sessions]
     #[arg(long, env = "PROVISIONERD_MAX_QUEUED", value_name = "N")]
     #[arg(help_heading = SESSIONS)]
     max_queued: Option<u16>,
@@ -76,12 +52,12 @@ pub struct SessionFlags {
     #[arg(help_heading = SESSIONS, default_value = "1GiB")]
     max_archive_size: ByteSize,
 
-    /// How many entries it may have
+    /// How many entries a template archive may have
     #[arg(long, env = "PROVISIONERD_MAX_ARCHIVE_ENTRIES", value_name = "N")]
     #[arg(help_heading = SESSIONS, default_value = "100000")]
     max_archive_entries: u64,
 
-    /// How deep its directories may nest
+    /// How deep a template archive's directories may nest
     #[arg(long, env = "PROVISIONERD_MAX_ARCHIVE_DEPTH", value_name = "N")]
     #[arg(help_heading = SESSIONS, default_value = "64")]
     max_archive_depth: u8,
@@ -190,7 +166,8 @@ pub struct SessionFlags {
 impl SessionFlags {
     /// The settings, or everything that is wrong with them.
     pub fn settings(&self) -> Result<session::Settings, Vec<String>> {
-        let (data_dir, engine) = match (self.data.path(), self.engine_settings()) {
+        let data_dir = (self.data.path()).and_then(|dir| writable("--data-dir", &dir));
+        let (data_dir, engine) = match (data_dir, self.engine_settings()) {
             (Ok(data_dir), Ok(engine)) => (data_dir, engine),
             (data_dir, engine) => {
                 return Err(data_dir
@@ -224,7 +201,7 @@ impl SessionFlags {
         let log_dir = self
             .build_log_dir
             .as_deref()
-            .map(|dir| usable("--build-log-dir", dir))
+            .map(|dir| writable("--build-log-dir", dir))
             .transpose();
         let (engines, log_dir) = match (self.engines.settings(), log_dir) {
             (Ok(engines), Ok(log_dir)) => (engines, log_dir),
@@ -264,20 +241,6 @@ impl SessionFlags {
                 max_age: self.build_log_max_age,
             }),
         })
-    }
-}
-
-/// The absolute path of a directory that exists or could be created.
-fn usable(flag: &str, dir: &Path) -> Result<PathBuf, String> {
-    let path = std::path::absolute(dir).map_err(|error| format!("{flag}: {error}"))?;
-    if path.to_str().is_none() {
-        return Err(format!("{flag}: {} is not UTF-8", path.display()));
-    }
-    match path.ancestors().find(|ancestor| ancestor.exists()) {
-        Some(file) if !file.is_dir() => {
-            Err(format!("{flag}: {} is not a directory", file.display()))
-        }
-        _ => Ok(path),
     }
 }
 

@@ -6,10 +6,10 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::{
+    data_dir::DataDirFlag,
     failure::Failure,
     remote::{ServerFlags, prefer_admin_token},
     render::{self, Output, Table, age, cell, rfc3339},
-    session_flags::DataDirFlag,
 };
 use crate::{
     client::Client,

@@ -20,6 +20,7 @@ use crate::{
     server::{Access, Endpoint, ListenError, Listener, Offer, Server},
     session::Sessions,
     telemetry::Metrics,
+    workdir::DataDir,
 };
 
 /// How often the files of tokens and certificates are checked for a change.
@@ -40,7 +41,9 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
     let (metrics, access) = (Metrics::default(), Arc::new(settings.access));
     let _reloading = keep_fresh(Arc::clone(&access), metrics.clone())?;
 
-    // Binding comes first: a second daemon should find out before it touches the data directory.
+    // No client should connect to a daemon that is about to fail for want of its directory.
+    DataDir::open(&settings.sessions.data_dir)?;
+    // A second daemon should find out before it settles what is in there.
     let listeners = bind(settings.endpoints, settings.socket_mode).await?;
     let metrics_listener = match settings.metrics {
         Some(endpoint) => Some(endpoint.listen(settings.socket_mode).await?),

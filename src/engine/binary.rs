@@ -4,11 +4,12 @@ use std::{
     collections::HashMap,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    process::Stdio,
     time::Duration,
 };
 
 use serde::Deserialize;
-use tokio::sync::Mutex;
+use tokio::{process::Command, sync::Mutex, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -16,8 +17,9 @@ use super::{
     site::{Invocation, Site},
 };
 use crate::{
+    install::{Product, Release},
     template::Dialect,
-    terraform::{cli::Cli, version::Constraints},
+    terraform::{cli::Cli, environment, version::Constraints},
 };
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(60);
@@ -56,7 +58,7 @@ pub async fn choose(
         .collect();
     let (mut first, mut broken) = (None, None);
     for program in site.runner.engines.candidates() {
-        match identify(site, program, cancel).await.and_then(supported) {
+        match engine_at(site, program, cancel).await.and_then(supported) {
             Ok(engine)
                 if required
                     .iter()
@@ -81,7 +83,7 @@ pub async fn choose(
             .ok_or(Failure::Cancelled)?,
         first,
     ) {
-        (Ok(program), _) => supported(identify(site, program, cancel).await?),
+        (Ok(program), _) => supported(engine_at(site, program, cancel).await?),
         // Our reading of the template never vetoes a plan. The engine has the last word.
         (Err(error), Some(first)) => {
             site.reporter.warn(format!(
@@ -100,7 +102,7 @@ fn supported(engine: Engine) -> Result<Engine, Failure> {
     Ok(engine)
 }
 
-async fn identify(
+async fn engine_at(
     site: &Site,
     program: PathBuf,
     cancel: &CancellationToken,
@@ -124,7 +126,7 @@ async fn identify(
         return Ok(engine.clone());
     }
     let engine = Engine {
-        cli: probe(site, &program, cancel).await?,
+        cli: probe(Asker::Session(site, cancel), &program).await?,
         program: program.clone(),
         fingerprint,
     };
@@ -133,7 +135,18 @@ async fn identify(
     Ok(engine)
 }
 
-async fn probe(site: &Site, program: &Path, cancel: &CancellationToken) -> Result<Cli, Failure> {
+/// Asks a program which engine it is, outside any session.
+pub async fn identify(program: &Path) -> Result<Release, Failure> {
+    let Cli { version, is_tofu } = probe(Asker::Operator, program).await?;
+    let product = if is_tofu {
+        Product::Tofu
+    } else {
+        Product::Terraform
+    };
+    Ok(Release { product, version })
+}
+
+async fn probe(asker: Asker<'_>, program: &Path) -> Result<Cli, Failure> {
     #[derive(Deserialize)]
     struct Report {
         terraform_version: String,
@@ -141,30 +154,56 @@ async fn probe(site: &Site, program: &Path, cancel: &CancellationToken) -> Resul
         terraform_outdated: Option<bool>,
     }
 
-    let ask = async |args: &[&str]| {
-        let args = args.iter().map(|arg| (*arg).to_owned()).collect();
-        let ran = site
-            .run(
-                Invocation::new("version", program, args, PROBE_DEADLINE),
-                cancel,
-            )
-            .await?;
-        site.verdict(&ran, "").map(|()| ran.output.captured)
-    };
-    let report: Report = serde_json::from_slice(&ask(&["version", "-json"]).await?)
-        .map_err(|error| Failure::unreadable("version", error))?;
-    let named_tofu = program
-        .file_name()
-        .is_some_and(|name| name.to_string_lossy().contains("tofu"));
+    let printed = asker.ask(program, &["version", "-json"]).await?;
+    let report: Report =
+        serde_json::from_slice(&printed).map_err(|error| Failure::unreadable("version", error))?;
     Ok(Cli {
         version: report
             .terraform_version
             .parse()
             .map_err(|error| Failure::unreadable("version", error))?,
         is_tofu: report.terraform_outdated.is_none()
-            && (named_tofu
-                || ask(&["version"])
-                    .await
+            && (Product::of_file(program) == Product::Tofu
+                || (asker.ask(program, &["version"]).await)
                     .is_ok_and(|text| text.starts_with(b"OpenTofu"))),
     })
+}
+
+#[derive(Clone, Copy)]
+enum Asker<'a> {
+    Session(&'a Site, &'a CancellationToken),
+    /// A command such as `doctor`, which has no data directory to run a monitor in.
+    Operator,
+}
+
+impl Asker<'_> {
+    /// What the program prints on stdout.
+    async fn ask(self, program: &Path, args: &[&str]) -> Result<Vec<u8>, Failure> {
+        let Self::Session(site, cancel) = self else {
+            return ask_directly(program, args).await;
+        };
+        let args = args.iter().map(|arg| (*arg).to_owned()).collect();
+        let invocation = Invocation::new("version", program, args, PROBE_DEADLINE);
+        let ran = site.run(invocation, cancel).await?;
+        site.verdict(&ran, "").map(|()| ran.output.captured)
+    }
+}
+
+async fn ask_directly(program: &Path, args: &[&str]) -> Result<Vec<u8>, Failure> {
+    let running = Command::new(program)
+        .args(args)
+        // Elsewhere it would read that directory's lock file.
+        .current_dir("/")
+        .env_clear()
+        .envs(environment::inherited())
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output();
+    let problem = match timeout(PROBE_DEADLINE, running).await {
+        Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
+        Ok(Ok(output)) => output.status.to_string(),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("no answer in {PROBE_DEADLINE:?}"),
+    };
+    Err(Failure::unreadable("version", problem))
 }

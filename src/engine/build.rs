@@ -190,7 +190,12 @@ impl Build {
         });
         self.outline.needs_variables_early |=
             children.iter().any(|child| child.needs_variables_early);
-        Ok(engine)
+        // The engine would complain of every character, or take a whole file for one comment.
+        let mut modules = [&self.outline].into_iter().chain(&children);
+        match modules.find_map(|module| module.badly_saved.first()) {
+            Some(problem) => Err(Failure::BadlySaved(problem.clone())),
+            None => Ok(engine),
+        }
     }
 
     pub(super) fn tools(&self, engine: Engine, values: &[VariableValue]) -> Result<Tools, Failure> {

@@ -30,6 +30,8 @@ pub enum Failure {
     Cancelled,
     #[error("{0}")]
     Command(String),
+    #[error("{0}")]
+    BadlySaved(String),
     #[error("{command}. {}", explain_conflict(.conflict))]
     Locked {
         command: String,

@@ -26,6 +26,7 @@ mod unlock;
 use std::{ffi::OsString, io, time::Duration};
 
 pub use apply::{Applied, Origin};
+pub use binary::identify;
 pub use build::Build;
 pub use build_log::BuildLogs;
 pub use failure::Failure;

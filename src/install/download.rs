@@ -63,12 +63,7 @@ async fn copy(
 }
 
 async fn get(url: Url) -> reqwest::Result<reqwest::Response> {
-    // It fails only if a provider is installed already.
-    #[allow(
-        deprecated,
-        reason = "the other provider needs CMake and minutes to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::provider();
     let client = reqwest::Client::builder()
         .user_agent(concat!("provisionerd/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)

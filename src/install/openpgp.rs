@@ -18,6 +18,9 @@ const SHA256: u8 = 8;
 const SHA384: u8 = 9;
 const SHA512: u8 = 10;
 
+/// Each costs a pass over the document, and a file has room for thousands. Publishers make one.
+const MOST_SIGNATURES: usize = 16;
+
 #[derive(Clone, Debug)]
 pub struct Keyring(Vec<Key>);
 
@@ -52,6 +55,7 @@ impl Keyring {
             packets(&bytes)
                 .filter(|(tag, _)| *tag == SIGNATURE_PACKET)
                 .filter_map(|(_, body)| Signature::parse(body))
+                .take(MOST_SIGNATURES)
                 .any(|signature| self.0.iter().any(|key| key.made(&signature, document)))
         })
     }
@@ -231,6 +235,17 @@ mod tests {
                 "{at}"
             );
         }
+    }
+
+    #[test]
+    fn only_the_first_signatures_of_a_file_are_tried() {
+        let keyring = Keyring::parse(&read("key.asc")).unwrap();
+        let right = read(&format!("{BINARY}.sig"));
+        let wrong = read(&format!("{ARMORED}.gpgsig"));
+        let wrong = dearmor(&wrong).unwrap();
+        let after =
+            |count| keyring.signed(&read(BINARY), &[&wrong.repeat(count), &right[..]].concat());
+        assert!(after(MOST_SIGNATURES - 1) && !after(MOST_SIGNATURES));
     }
 
     #[test]

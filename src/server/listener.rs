@@ -13,7 +13,7 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixSocket, UnixStream};
 use tokio_util::either::Either;
 
 use crate::{
-    address::Address,
+    address::{Address, LONGEST_SOCKET_PATH},
     fs::{self, SocketPath},
 };
 
@@ -21,9 +21,6 @@ use crate::{
 pub const PRIVATE: u32 = 0o600;
 
 const BACKLOG: u32 = 1024;
-
-/// What is left of `sockaddr_un` beside the terminating zero.
-const LONGEST_PATH: usize = 107;
 
 /// Out of descriptors, `accept` fails at once for as long as that lasts.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
@@ -203,7 +200,7 @@ async fn bind_unix(path: PathBuf, mode: u32) -> io::Result<Listener> {
     fs::create_private_dir(path.parent().unwrap_or(&path))?;
     let mut claim = Claim::take(&path)?;
     // The real path is the one that `ss` should show, where it fits.
-    let short = (path.as_os_str().len() > LONGEST_PATH).then(|| SocketPath::new(&path));
+    let short = (path.as_os_str().len() > LONGEST_SOCKET_PATH).then(|| SocketPath::new(&path));
     let short = short.transpose()?;
     let name = short.as_ref().map_or(path.as_path(), AsRef::as_ref);
     match UnixStream::connect(name)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    hcl::{Block, Expr, Kind, Problem, Value},
+    hcl::{Block, Budget, Expr, Kind, Problem, Value},
     source::Source,
 };
 use crate::proto::TemplateVariable;
@@ -14,6 +14,7 @@ pub struct Declarations {
     pub variables: Vec<TemplateVariable>,
     /// Each name's place in `variables`, and the file that declares it.
     known: HashMap<String, (usize, String)>,
+    budget: Budget,
 }
 
 impl Declarations {
@@ -34,7 +35,7 @@ impl Declarations {
                 return Err(Problem::new(block.at, "No variable to override", detail));
             }
         };
-        merge(&mut self.variables[index], source, block)
+        merge(&mut self.variables[index], source, block, &mut self.budget)
     }
 
     fn declare(&mut self, source: &Source, name: &str) -> usize {
@@ -50,7 +51,12 @@ impl Declarations {
     }
 }
 
-fn merge(variable: &mut TemplateVariable, source: &Source, block: &Block) -> Result<(), Problem> {
+fn merge(
+    variable: &mut TemplateVariable,
+    source: &Source,
+    block: &Block,
+    budget: &mut Budget,
+) -> Result<(), Problem> {
     if let Some(old_style) = block.body.blocks("default").next() {
         let detail = "`default` is an argument; write `default = { ... }`.";
         return Err(Problem::new(old_style.at, "Unsupported block", detail));
@@ -62,14 +68,20 @@ fn merge(variable: &mut TemplateVariable, source: &Source, block: &Block) -> Res
         };
     }
     if let Some(expr) = block.body.get("description") {
-        variable.description = constant(expr, Value::to_text, "`description` is a string.")?;
+        variable.description =
+            constant(expr, budget, Value::to_text, "`description` is a string.")?;
     }
     if let Some(expr) = block.body.get("sensitive") {
-        variable.sensitive = constant(expr, Value::to_bool, "`sensitive` is true or false.")?;
+        variable.sensitive = constant(
+            expr,
+            budget,
+            Value::to_bool,
+            "`sensitive` is true or false.",
+        )?;
     }
     if let Some(expr) = block.body.get("default") {
         // The protocol has no null, and an empty default would read as an empty string.
-        (variable.default_value, variable.required) = match expr.evaluate()? {
+        (variable.default_value, variable.required) = match expr.evaluate(budget)? {
             Value::Null => (String::new(), true),
             Value::String(text) => (text, false),
             other => (other.to_json(), false),
@@ -80,10 +92,11 @@ fn merge(variable: &mut TemplateVariable, source: &Source, block: &Block) -> Res
 
 fn constant<T: Default>(
     expr: &Expr,
+    budget: &mut Budget,
     convert: fn(&Value) -> Option<T>,
     rule: &str,
 ) -> Result<T, Problem> {
-    match expr.evaluate()? {
+    match expr.evaluate(budget)? {
         Value::Null => Ok(T::default()),
         value => {
             convert(&value).ok_or_else(|| Problem::new(expr.span.start, "Unsuitable value", rule))

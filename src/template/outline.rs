@@ -8,7 +8,7 @@ use std::{
 use regex_lite::Regex;
 
 use super::{
-    hcl::{self, Block, Body, Expr, Kind},
+    hcl::{self, Block, Body, Budget, Expr, Kind},
     source::{Dialect, Source, sources},
 };
 
@@ -29,6 +29,8 @@ pub struct Outline {
     pub needs_variables_early: bool,
     /// There is an `encryption` block, which is OpenTofu's.
     pub encrypts_state: bool,
+    /// Names each file whose encoding or line ends would make the engine misread it.
+    pub badly_saved: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,10 +87,19 @@ pub fn outline(dir: &Path) -> Outline {
 
 /// Reads one module directory as the given engine would, as far as that can be done.
 pub fn outline_for(dir: &Path, dialect: Dialect) -> Outline {
+    read(dir, dialect, &mut Budget::default())
+}
+
+fn read(dir: &Path, dialect: Dialect, budget: &mut Budget) -> Outline {
     let Ok(sources) = sources(dir, dialect) else {
         return Outline::default();
     };
-    let mut reader = Reader::default();
+    let mut reader = Reader {
+        outline: Outline::default(),
+        overriding: false,
+        modules: BTreeMap::new(),
+        budget,
+    };
     reader.outline.complete = true;
     sources.for_each(|source| reader.file(&source));
     reader.finish()
@@ -97,19 +108,25 @@ pub fn outline_for(dir: &Path, dialect: Dialect) -> Outline {
 /// The outlines of the modules that the one in `dir` calls from directories below it.
 pub fn local_modules(dir: &Path, caller: &Outline, dialect: Dialect) -> Vec<Outline> {
     let sources = caller.module_sources.iter().flatten();
-    let local: BTreeSet<_> = sources.filter(|source| source.starts_with("./")).collect();
+    // One directory has any number of spellings.
+    let local: BTreeSet<_> = sources
+        .filter(|source| source.starts_with("./"))
+        .map(|source| dir.join(source))
+        .map(|path| path.canonicalize().unwrap_or(path))
+        .collect();
+    let mut budget = Budget::default();
     local
         .iter()
-        .map(|source| outline_for(&dir.join(source), dialect))
+        .map(|path| read(path, dialect, &mut budget))
         .collect()
 }
 
-#[derive(Default)]
-struct Reader {
+struct Reader<'a> {
     outline: Outline,
     /// The current file overrides earlier ones.
     overriding: bool,
     modules: BTreeMap<String, ModuleCall>,
+    budget: &'a mut Budget,
 }
 
 #[derive(Default)]
@@ -118,7 +135,7 @@ struct ModuleCall {
     version_varies: bool,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn file(&mut self, source: &Source) {
         self.overriding = source.is_override();
         self.outline.complete &= source.body.attributes.is_empty();
@@ -129,6 +146,7 @@ impl Reader {
             return;
         }
         self.outline.complete = false;
+        self.outline.badly_saved.extend(source.badly_saved());
         if self.overriding {
             for variable in self.outline.variables.values_mut() {
                 variable.notation = Notation::Unknown;
@@ -178,12 +196,12 @@ impl Reader {
                 }
                 _ => continue,
             };
-            self.outline.needs_variables_early |= !is_constant_body(&block.body);
+            self.outline.needs_variables_early |= !is_constant_body(&block.body, self.budget);
             if let Some(kind) = kind {
                 let path = block.body.get("path").filter(|_| kind == "local");
                 self.outline.backend = Some(Backend {
                     kind: kind.to_owned(),
-                    path: path.and_then(constant_text),
+                    path: path.and_then(|path| constant_text(path, self.budget)),
                 });
             }
         }
@@ -222,7 +240,10 @@ impl Reader {
             variable.notation = notation(declared);
         }
         if let Some(expr) = block.body.get("sensitive") {
-            let stated = expr.evaluate().ok().and_then(|value| value.to_bool());
+            let stated = expr
+                .evaluate(self.budget)
+                .ok()
+                .and_then(|value| value.to_bool());
             variable.sensitive = stated.unwrap_or(true);
         }
     }
@@ -241,17 +262,17 @@ impl Reader {
         self.outline.needs_variables_early |= block
             .body
             .get("for_each")
-            .is_some_and(|set| !is_constant(set));
+            .is_some_and(|set| !is_constant(set, self.budget));
     }
 
     fn module(&mut self, block: &Block) {
         let name = block.first_label().to_owned();
         let call = self.modules.entry(name).or_default();
         if let Some(source) = block.body.get("source") {
-            call.source = constant_text(source);
+            call.source = constant_text(source, self.budget);
         }
         if let Some(version) = block.body.get("version") {
-            call.version_varies = !is_constant(version);
+            call.version_varies = !is_constant(version, self.budget);
         }
     }
 
@@ -271,7 +292,7 @@ impl Reader {
 
     /// A constant without which the outline is not complete.
     fn required_text(&mut self, expr: &Expr) -> Option<String> {
-        let text = constant_text(expr);
+        let text = constant_text(expr, self.budget);
         self.outline.complete &= text.is_some();
         text
     }
@@ -318,24 +339,32 @@ fn root_name(reference: &Expr) -> Option<&str> {
     }
 }
 
-fn is_constant(expr: &Expr) -> bool {
+fn is_constant(expr: &Expr, budget: &mut Budget) -> bool {
     match &expr.kind {
         Kind::JsonString(text) => !text.contains("${") && !text.contains("%{"),
-        Kind::Tuple(items) => items.iter().all(is_constant),
+        Kind::Tuple(items) => items.iter().all(|item| is_constant(item, budget)),
         Kind::Object(items) => {
-            (items.iter()).all(|(key, item)| is_constant(key) && is_constant(item))
+            (items.iter()).all(|(key, item)| is_constant(key, budget) && is_constant(item, budget))
         }
-        _ => expr.evaluate().is_ok(),
+        _ => expr.evaluate(budget).is_ok(),
     }
 }
 
-fn is_constant_body(body: &Body) -> bool {
-    body.attributes.iter().all(|each| is_constant(&each.value))
-        && body.blocks.iter().all(|each| is_constant_body(&each.body))
+fn is_constant_body(body: &Body, budget: &mut Budget) -> bool {
+    body.attributes
+        .iter()
+        .all(|each| is_constant(&each.value, budget))
+        && body
+            .blocks
+            .iter()
+            .all(|each| is_constant_body(&each.body, budget))
 }
 
-fn constant_text(expr: &Expr) -> Option<String> {
-    let value = expr.evaluate().ok().filter(|_| is_constant(expr));
+fn constant_text(expr: &Expr, budget: &mut Budget) -> Option<String> {
+    let value = expr
+        .evaluate(budget)
+        .ok()
+        .filter(|_| is_constant(expr, budget));
     value?.to_text()
 }
 

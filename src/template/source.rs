@@ -5,6 +5,8 @@ use std::{borrow::Cow, io, path::Path};
 use super::hcl::{self, Body, Expr, Problem};
 use crate::fs;
 
+const BADLY_SAVED: &str = "Invalid encoding";
+
 /// Whose rules say which files are configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -41,7 +43,7 @@ impl Source {
             Ok(body) => (body, None),
             Err(problem) => (Body::default(), Some(problem)),
         };
-        let badly_saved = |detail| whole(Err(Problem::new(0, "Invalid encoding", detail)));
+        let badly_saved = |detail| whole(Err(Problem::new(0, BADLY_SAVED, detail)));
         let (body, problem) = match (content, syntax) {
             ([0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => {
                 badly_saved("The file is UTF-16; save it as UTF-8.")
@@ -81,6 +83,12 @@ impl Source {
 
     pub fn is_json(&self) -> bool {
         self.syntax != Syntax::Native
+    }
+
+    /// What is wrong with a file that no engine would read as its author meant it.
+    pub fn badly_saved(&self) -> Option<String> {
+        let problem = self.problem.as_ref()?;
+        (problem.summary == BADLY_SAVED).then(|| self.describe(problem))
     }
 
     pub fn is_override(&self) -> bool {

@@ -279,6 +279,64 @@ fn values_of_unknown_type_travel_in_the_environment_up_to_its_limit() {
     );
 }
 
+#[test]
+fn the_constants_of_one_input_share_the_limit_on_loops() {
+    // Each makes 10 MiB.
+    let large = format!(
+        "[for a in [{}] : \"{}\"][0]",
+        "0,".repeat(1024),
+        "x".repeat(10 << 10)
+    );
+    let declared = |name| format!("variable {name} {{ default = {large} }}\n");
+    let dir = module(&[("a.tf", declared("a")), ("b.tf", declared("b"))]);
+    assert!(
+        parse(dir.path())
+            .error
+            .starts_with("b.tf:1: error: Value too large")
+    );
+
+    let dir = module(&[("values", format!("text = {large}\nlist = {large}\n"))]);
+    let refused = read_var_file(&dir.path().join("values"), &outline_of(TYPED)).err();
+    assert!(
+        refused
+            .unwrap()
+            .to_string()
+            .contains(":2: error: Value too large")
+    );
+
+    let calls = format!("module a {{ version = {large} }}\nmodule b {{ source = {large} }}\n");
+    assert_eq!(outline_of(&calls).module_sources, [None, None]);
+}
+
+#[test]
+fn a_local_module_is_read_once_however_it_is_spelled() {
+    let sources = ["./", "./.", ".//", "./link"].iter().enumerate();
+    let calls = sources.map(|(n, source)| format!("module m{n} {{ source = {source:?} }}\n"));
+    let dir = module(&[("main.tf", calls.collect::<String>())]);
+    std::os::unix::fs::symlink(".", dir.path().join("link")).unwrap();
+    let caller = outline(dir.path());
+    assert_eq!(
+        local_modules(dir.path(), &caller, Dialect::Terraform),
+        [caller]
+    );
+}
+
+#[test]
+fn a_template_of_ten_times_the_usual_size_is_read_whole() {
+    let block = |n| {
+        let default = "{ for i, k in [{ a = 1 }, { a = 2 }][*].a : i => k }";
+        format!("variable v{n} {{ default = {default} }}\nresource p{n}_r r {{ a = var.v{n} }}\n")
+    };
+    let dir = module(&[("main.tf", (0..2000).map(block).collect::<String>())]);
+    let parsed = parse(dir.path());
+    assert_eq!(
+        parsed.template_variables[1999].default_value,
+        r#"{"0":1,"1":2}"#
+    );
+    let outline = outline(dir.path());
+    assert!(outline.complete && outline.providers.len() == 2000);
+}
+
 proptest! {
     #![proptest_config(seeded(1000))]
 
@@ -292,6 +350,6 @@ proptest! {
             .or_else(|_| encode(&OUTLINE, &[("text", &text), ("list", "1")]));
         let (body, problem) = hcl::read_native(&encoded.unwrap().file, false);
         prop_assert_eq!((problem, body.attributes.len()), (None, 2));
-        prop_assert_eq!(body.get("text").unwrap().evaluate(), Ok(Value::String(text)));
+        prop_assert_eq!(body.get("text").unwrap().evaluate(&mut hcl::Budget::default()), Ok(Value::String(text)));
     }
 }

@@ -3,7 +3,7 @@
 use std::{io, path::Path};
 
 use super::{
-    hcl::{self, Expr, Kind, Problem},
+    hcl::{self, Budget, Expr, Kind, Problem, Value},
     outline::{Notation, Outline},
     source::{Source, Syntax},
     var_file::quoted,
@@ -27,7 +27,8 @@ pub enum VarFileError {
 /// The file is JSON if it begins with a brace, whatever its name: it may be a pipe.
 pub fn read_var_file(path: &Path, outline: &Outline) -> Result<VarFile, VarFileError> {
     let content = fs_err::read(path)?;
-    let syntax = match crate::fs::without_bom(&content).trim_ascii_start() {
+    let content = crate::fs::as_utf8(&content);
+    let syntax = match content.trim_ascii_start() {
         [b'{', ..] => Syntax::JsonValues,
         _ => Syntax::Native,
     };
@@ -47,9 +48,9 @@ fn assignments(source: &Source, outline: &Outline) -> Result<VarFile, Problem> {
         return Err(Problem::new(block.at, "Unexpected block", detail));
     }
     source.problem.clone().map_or(Ok(()), Err)?;
-    let mut file = VarFile::default();
+    let (mut file, mut budget) = (VarFile::default(), Budget::default());
     for hcl::Attribute { name, value } in &source.body.attributes {
-        value.evaluate()?;
+        let constant = value.evaluate(&mut budget)?;
         let text = match outline
             .variables
             .get(name)
@@ -60,19 +61,19 @@ fn assignments(source: &Source, outline: &Outline) -> Result<VarFile, Problem> {
                 continue;
             }
             Some(Notation::Expression) => as_expression(source, value),
-            Some(Notation::Text) => as_text(source, name, value)?,
-            _ => as_text(source, name, value).unwrap_or_else(|_| as_expression(source, value)),
+            Some(Notation::Text) => as_text(source, name, value, &constant)?,
+            _ => as_text(source, name, value, &constant)
+                .unwrap_or_else(|_| as_expression(source, value)),
         };
         file.values.push((name.clone(), text));
     }
     Ok(file)
 }
 
-fn as_text(source: &Source, name: &str, expr: &Expr) -> Result<String, Problem> {
-    let value = expr.evaluate()?;
+fn as_text(source: &Source, name: &str, expr: &Expr, value: &Value) -> Result<String, Problem> {
     // A long integer would lose digits as a float.
     let written = source.text_of(expr);
-    if matches!(value, hcl::Value::Number(number) if number.abs() > 9e15)
+    if matches!(value, Value::Number(number) if number.abs() > 9e15)
         && written
             .bytes()
             .all(|byte| byte.is_ascii_digit() || byte == b'-')

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::{
-    hcl,
+    hcl::{self, Budget},
     outline::{Notation, Outline},
 };
 use crate::proto::VariableValue;
@@ -50,7 +50,7 @@ pub fn encode_variables(
     outline: &Outline,
 ) -> Result<Variables, VariableError> {
     let latest: BTreeMap<_, _> = values.iter().map(|v| (&v.name, &v.value)).collect();
-    let mut encoded = Variables::default();
+    let (mut encoded, mut budget) = (Variables::default(), Budget::default());
     for (name, value) in latest {
         if !hcl::is_identifier(name) {
             return Err(VariableError::InvalidName(name.clone()));
@@ -63,7 +63,8 @@ pub fn encode_variables(
             Some(Notation::Text) => encoded.file += &format!("{name} = {}\n", quoted(value)),
             // The line ends keep a trailing comment or heredoc from taking the bracket.
             Some(Notation::Expression) => {
-                encoded.file += &format!("{name} = (\n{}\n)\n", expression(name, value)?);
+                let value = expression(name, value, &mut budget)?;
+                encoded.file += &format!("{name} = (\n{value}\n)\n");
             }
             None if outline.complete => return Err(VariableError::Undeclared(name.clone())),
             None | Some(Notation::Unknown) => {
@@ -92,11 +93,17 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 /// Checks that text cannot reach beyond its own assignment, nor make the engine quote it in an error.
-fn expression<'a>(name: &str, text: &'a str) -> Result<&'a str, VariableError> {
+fn expression<'a>(
+    name: &str,
+    text: &'a str,
+    budget: &mut Budget,
+) -> Result<&'a str, VariableError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let problem = match hcl::read_expression(text) {
         // Whether a constant makes sense is left to the engine.
-        Ok(expr) => (expr.evaluate().err()).filter(|problem| problem.summary == hcl::NOT_CONSTANT),
+        Ok(expr) => {
+            (expr.evaluate(budget).err()).filter(|problem| problem.summary == hcl::NOT_CONSTANT)
+        }
         Err(problem) => Some(problem),
     };
     problem.map_or(Ok(text), |problem| {

@@ -153,7 +153,11 @@ impl RawResource {
         // Every other step is the word `module`.
         let calls = address::steps(&self.module).skip(1).step_by(2);
         let own = Rank::Own(self.mode, self.type_name.clone(), self.name.clone());
-        let modules = calls.map(|call| Rank::InModule(call.path.to_owned()));
+        // Each level holds only what it adds to the path, or a long one would take quadratic room.
+        let modules = calls.scan(0, |above, call| {
+            let added = &call.path[std::mem::replace(above, call.path.len())..];
+            Some(Rank::InModule(added.to_owned()))
+        });
         modules.chain([own]).collect()
     }
 
@@ -213,6 +217,18 @@ mod tests {
             "t.n[10]",
         ];
         assert_eq!(addresses(&instances), expected);
+    }
+
+    #[test]
+    fn a_long_module_path_is_held_once() {
+        let module = ["module.m"; 2000].join(".");
+        let block = json!({"module": module, "mode": "data", "type": "t", "name": "n"});
+        let rank = serde_json::from_value::<RawResource>(block).unwrap().rank();
+        let held = rank.iter().map(|level| match level {
+            Rank::InModule(name) => name.len(),
+            Rank::Own(..) => 0,
+        });
+        assert_eq!(held.sum::<usize>(), module.len());
     }
 
     #[test]

@@ -313,10 +313,7 @@ fn recover_says_which_directory_it_reads_without_a_daemon() {
     let desk = Desk::embedded();
     desk.setup.start().crash();
     let said = desk.run(&["recover", "list"]).exits(0).stderr();
-    assert_contains(
-        &said,
-        &format!("; reading {}", desk.setup.data_dir.display()),
-    );
+    assert_contains(&said, &format!("Using {}", desk.setup.data_dir.display()));
 }
 
 #[test]
@@ -402,6 +399,7 @@ fn wrong_input_is_exit_2_before_anything_starts() {
         (&["apply", "t", "--var=canary"], "NAME=VALUE"),
         (&["unlock", "t", "--id=1", "--var=canary"], "NAME=VALUE"),
         (&["recover", "list"], "is not a data directory"),
+        (&["cache", "prune"], "is not a data directory"),
         (&["apply", "t", "--var-file=bad.tfvars"], "bad.tfvars:2"),
     ] {
         let said = desk.run(args).exits(2).stderr();

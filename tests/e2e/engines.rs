@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-use crate::support::{Daemon, Engine, Setup, provisionerd, resources_in, script, start, template};
+use crate::support::{
+    Daemon, Engine, Setup, assert_contains, provisionerd, resources_in, script, start, template,
+};
 
 const RELEASES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/engines");
 const KEY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/engines/key.asc");
@@ -181,7 +183,12 @@ fn installs_nothing_that_is_unverified_or_incomplete() {
             3,
             "cannot download",
         ),
-        (".zip", response(1 << 40, b"x"), 3, "larger than 512.0 MiB"),
+        (
+            ".zip",
+            response((512 << 20) + 1, b"x"),
+            3,
+            "larger than 512.0 MiB",
+        ),
         ("SHA256SUMS", whole(&edited), 1, "is not signed"),
         (".sig", whole(b"<html>"), 1, "is not signed"),
         (
@@ -295,7 +302,10 @@ fn doctor_names_each_fault_with_a_hint() {
     assert_eq!(fs_err::read_dir(machine.home.path()).unwrap().count(), 0);
 
     let file = machine.home.path().join("data");
-    script(&file, "#!/bin/sh\necho Terraform v0.12.31\n");
+    script(
+        &file,
+        "#!/bin/sh\necho '{\"terraform_version\":\"0.13.7\"}'\n",
+    );
     let listen = format!("unix:/{}", "s".repeat(107));
     let output = machine.run(&[
         "doctor", "--json", "--engine", "./data", "--listen", &listen,
@@ -303,6 +313,7 @@ fn doctor_names_each_fault_with_a_hint() {
     assert_fails(&output, 1, "2 of the checks failed");
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let findings = report["checks"].as_array().unwrap();
+    assert_contains(&findings[0].to_string(), "Terraform 0.13.7: too old");
     for (check, status) in [
         ("engine", "failed"),
         ("data-dir", "failed"),
@@ -314,6 +325,21 @@ fn doctor_names_each_fault_with_a_hint() {
             "{finding}"
         );
     }
+}
+
+#[test]
+fn an_engine_is_known_by_what_it_says_whatever_its_name() {
+    let machine = Machine::new(Mirror::start());
+    std::os::unix::fs::symlink(Engine::Tofu.path(), machine.home.path().join("terraform")).unwrap();
+    script(&machine.home.path().join("broken"), "#!/bin/sh\nexit 7\n");
+    let listed =
+        stdout(machine.run(&["engine", "list", "--json", "--engine=./terraform:./broken"]));
+    let listed = serde_json::from_str::<Value>(&listed).unwrap()["engines"].take();
+    assert_eq!(
+        [&listed[0]["product"], &listed[0]["version"]],
+        ["tofu", "1.11.5"]
+    );
+    assert_contains(listed[1]["error"].as_str().unwrap(), "exit status: 7");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What keeps the code's layers and the manual from drifting. `UPDATE_DOCS=1` rewrites the reference.
 
+mod flags;
+mod limits;
+
 use std::{
-    collections::BTreeMap,
-    fmt::Write,
     fs,
     path::{Path, PathBuf},
 };
@@ -87,66 +88,15 @@ fn modules_import_only_from_the_layers_below() {
     assert!(checked > 100);
 }
 
-/// Each flag's row, under its heading, with the commands that take it.
-type Rows = BTreeMap<String, BTreeMap<String, Vec<String>>>;
-
-fn collect_flags(command: &clap::Command, name: &str, rows: &mut Rows) {
-    for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
-        let Some(long) = flag.get_long() else {
-            continue;
-        };
-        let code = |text: &std::ffi::OsStr| format!("`{}`", text.display());
-        let value = flag
-            .get_value_names()
-            .filter(|_| flag.get_action().takes_values())
-            .map(|names| format!(" {}", names[0]));
-        let default: String = flag
-            .get_default_values()
-            .iter()
-            .map(|value| code(value))
-            .collect();
-        let help = flag.get_help().map(ToString::to_string).unwrap_or_default();
-        let cells = [
-            format!("`--{long}{}`", value.unwrap_or_default()),
-            flag.get_env().map(code).unwrap_or_default(),
-            default,
-            help,
-        ];
-        let row = cells.map(|cell| cell.replace('|', "\\|")).join(" | ");
-        let heading = flag.get_help_heading().unwrap_or("General").to_owned();
-        rows.entry(heading)
-            .or_default()
-            .entry(row)
-            .or_default()
-            .push(name.trim().to_owned());
-    }
-    for subcommand in command.get_subcommands() {
-        collect_flags(
-            subcommand,
-            &format!("{name} {}", subcommand.get_name()),
-            rows,
-        );
-    }
-}
+/// The reference is generated from the first of these headings to the second.
+const GENERATED: [&str; 2] = ["\n## Commands\n", "\n## Exit codes\n"];
 
 #[test]
-fn the_reference_lists_every_flag() {
-    let mut text = String::from(
-        "# Reference\n\n\
-         This page is generated from the program; `UPDATE_DOCS=1 scripts/test project` rewrites it. Tests hold the\n\
-         [metrics](telemetry.md#metrics) and the [exit codes](cli.md#exit-codes) to the code as well.\n\n\
-         A flag outranks its variable. Times read like `90s` or `3m`, and sizes like `10GiB`. An address is\n\
-         `unix:PATH` or `HOST:PORT`. The limits that cannot be changed stand with their topics:\n\
-         [protocol](protocol.md), [command line](cli.md), [templates](templates.md), [supervision](supervision.md).\n",
-    );
-    let mut rows = Rows::new();
-    collect_flags(&cli::definition(), "", &mut rows);
-    for (heading, rows) in rows {
-        write!(text, "\n## {heading}\n\n| Flag | Variable | Default | Meaning | Commands |\n|---|---|---|---|---|\n").unwrap();
-        rows.iter().for_each(|(row, commands)| {
-            writeln!(text, "| {row} | {} |", commands.join(", ")).unwrap()
-        });
-    }
+fn the_reference_lists_every_command_flag_and_limit() {
+    let page = read("docs/reference.md");
+    let [start, end] = GENERATED.map(|heading| page.find(heading).unwrap());
+    let tables = flags::commands() + &flags::flags() + &limits::table();
+    let text = [&page[..start], &tables, &page[end..]].concat();
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(path("docs/reference.md"), &text).unwrap();
     }
@@ -157,32 +107,67 @@ fn the_reference_lists_every_flag() {
 }
 
 #[test]
-fn the_manual_lists_every_exit_code_and_metric() {
+fn the_reference_lists_every_exit_code() {
     let codes = captures(r"(?m)^    \w+ = (\d+),", &read("src/cli/failure.rs"));
     assert_eq!(
-        captures(r"(?m)^\| ([1-9]\d*) \|", &read("docs/cli.md")),
+        captures(r"(?m)^\| ([1-9]\d*) \|", &read("docs/reference.md")),
         codes
     );
+}
 
+#[test]
+fn the_reference_lists_every_metric_with_its_type_and_labels() {
     let metrics = provisionerd::internals::telemetry::Metrics::default();
     // A family without a sample is not rendered.
     metrics.request_finished("plan", "failed");
     metrics.stage_finished("plan", true, Default::default());
     metrics.cache_lookup("graph", true);
     metrics.text_file_busy(true);
-    let mut served = captures(
-        r"(?m)^# TYPE provisionerd_(\w+?)(?:_total|_info)? ",
-        &metrics.render(),
-    );
-    let first_cells = captures(
-        r"(?m)^\| (`[^|]*) \| (?:Gauge|Counter|Histogram)",
-        &read("docs/telemetry.md"),
-    )
-    .concat();
-    let mut documented = captures(r"`(\w+?)(?:_total|_info)?`", &first_cells);
-    served.sort();
-    documented.sort();
-    assert_eq!(documented, served);
+    let (scrape, page) = (metrics.render(), read("docs/reference.md"));
+    let families = captures(r"(?m)^# TYPE (provisionerd_.*)", &scrape);
+    for family in &families {
+        let (name, kind) = family.split_once(' ').unwrap();
+        let sample = captures(&format!(r"(?m)^{name}(?:_sum)?(\S*) "), &scrape);
+        let row = captures(&format!(r"(?mi)^\| `{name}` \| {kind} \|([^|]*)\|"), &page);
+        assert_eq!(row.len(), 1, "the reference lacks {family}");
+        let documented = captures(r"(?:^|;) `(\w+)`", &row[0]);
+        assert_eq!(documented, captures(r"(\w+)=", &sample[0]), "{name}");
+    }
+    let rows = captures(r"(?m)^\| `(provisionerd_\w+)` \|", &page);
+    assert_eq!(rows.len(), families.len());
+}
+
+fn long_flags(command: &clap::Command) -> Vec<String> {
+    let own = command.get_arguments().filter_map(clap::Arg::get_long);
+    let below = command.get_subcommands().flat_map(long_flags);
+    own.map(String::from).chain(below).collect()
+}
+
+#[test]
+fn the_manual_and_the_deployment_files_name_only_settings_that_exist() {
+    let mut flags = long_flags(&cli::definition());
+    // The first two are clap's own, and the rest belong to other programs.
+    flags.extend(["help", "version", "git", "stop-timeout"].map(String::from));
+    let reference = read("docs/reference.md");
+    let files = ["docs", "deploy"]
+        .map(|dir| files_under(&path(dir)))
+        .concat();
+    for file in files
+        .into_iter()
+        .chain(["README.md", "Dockerfile"].map(path))
+    {
+        let text = fs::read_to_string(&file).unwrap();
+        for flag in captures(r"`--([a-z][a-z0-9-]+)", &text) {
+            assert!(flags.contains(&flag), "{file:?} names --{flag}");
+        }
+        for variable in captures(r"\b(PROVISIONERD_\w+)", &text) {
+            let known = reference.contains(&format!("| `{variable}`"));
+            assert!(
+                known || variable.ends_with('_'),
+                "{file:?} names {variable}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -25,7 +25,7 @@ use crate::{
 };
 
 #[derive(Debug, clap::Args)]
-#[command(mut_args(brief_help))]
+#[command(mut_args(brief_help), mut_arg("data_dir", |flag| flag.help_heading(None)))]
 pub struct Args {
     #[command(flatten)]
     template: TemplateArg,
@@ -51,7 +51,7 @@ pub struct Args {
     #[command(flatten)]
     server: ServerFlags,
 
-    #[command(flatten, next_help_heading = "Embedded daemon")]
+    #[command(flatten)]
     session: SessionFlags,
 }
 

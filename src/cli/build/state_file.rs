@@ -59,10 +59,11 @@ impl StateFile {
         let Some(content) = fs::read_optional(&self.0)? else {
             return Ok(None);
         };
-        match fs::without_bom(&content) {
+        match &*fs::as_utf8(&content) {
             blank if blank.trim_ascii().is_empty() => Ok(Some(Vec::new())),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                Err(self.unusable("is UTF-16; save it as UTF-8"))
+            // The engine would silently replace each such character.
+            other if str::from_utf8(other).is_err() => {
+                Err(self.unusable("is not UTF-8; save it in that encoding"))
             }
             state => match serde_json::from_slice::<HashMap<String, IgnoredAny>>(state) {
                 Ok(_) => Ok(Some(state.to_vec())),

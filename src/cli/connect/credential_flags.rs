@@ -91,7 +91,8 @@ impl CredentialFlags {
             .or_else(|| Some(Path::new(&xdg()?).join("coderv2")))
             .or_else(|| Some(env::home_dir()?.join(".config/coderv2")))?;
         let content = fs_err::read(dir.join(name)).ok()?;
-        let text = String::from_utf8_lossy(fs::without_bom(&content));
+        let content = fs::as_utf8(&content);
+        let text = String::from_utf8_lossy(&content);
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 

@@ -24,6 +24,8 @@ use self::{compat::variable, output_flags::OutputFlags, server_flags::ServerFlag
 use super::{
     block_on,
     failure::{Exit, Failure},
+    lenient::Lenient,
+    problems::Problems,
     session_flags::SessionFlags,
 };
 use crate::{
@@ -34,7 +36,7 @@ use crate::{
     telemetry::{self, Metrics},
 };
 
-pub type Args = Box<Flags>;
+pub type Args = Lenient<Box<Flags>>;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -67,21 +69,21 @@ pub struct Flags {
     output: OutputFlags,
 }
 
-pub fn run(mut flags: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result<(), Failure> {
     daemon::hide_from_children()?;
-    if let (None, Some(cache_dir)) = (&flags.sessions.data.data_dir, &flags.cache_dir) {
-        // Coder's own files stay as they are, for a roll-back.
-        flags.sessions.data.data_dir = Some(cache_dir.join("provisionerd"));
-    }
-    let checked = (
-        flags.server.deployment(),
-        flags.sessions.settings(),
-        flags.output.settings(),
-    );
-    let (Ok(mut deployment), Ok(sessions), Ok((logs, metrics_address))) = checked else {
-        let (server, sessions, output) = checked;
-        return Err(wrong([server.err(), sessions.err(), output.err()]));
-    };
+    let mut problems = Problems(args.problems);
+    let checked = args.flags.and_then(|mut flags| {
+        if let (None, Some(cache_dir)) = (&flags.sessions.data.data_dir, &flags.cache_dir) {
+            // Coder's own files stay as they are, for a roll-back.
+            flags.sessions.data.data_dir = Some(cache_dir.join("provisionerd"));
+        }
+        let deployment = problems.take(flags.server.deployment());
+        let sessions = problems.take(flags.sessions.settings());
+        let output = problems.take(flags.output.settings());
+        Some((flags, deployment?, sessions?, output?))
+    });
+    let (flags, mut deployment, sessions, (logs, metrics_address)) =
+        problems.verdict("connect", checked)?;
     let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     block_on(async {
@@ -92,16 +94,6 @@ pub fn run(mut flags: Args) -> Result<(), Failure> {
         }
         work(deployment, sessions, metrics_address, flags.admin_listen).await
     })
-}
-
-fn wrong(problems: [Option<Vec<String>>; 3]) -> Failure {
-    let problems: Vec<String> = problems.into_iter().flatten().flatten().collect();
-    let message = match &problems[..] {
-        [only] => only.clone(),
-        all => format!("{} settings are wrong:\n  {}", all.len(), all.join("\n  ")),
-    };
-    Failure::usage(message)
-        .hint("`provisionerd connect --help` lists the settings and their variables")
 }
 
 async fn work(

@@ -14,9 +14,13 @@ use rustix::{
 
 use super::{Finding, Status};
 use crate::{
-    address::Address,
-    cli::{engine::identify, engine_flags::EngineFlags},
+    address::{Address, LONGEST_SOCKET_PATH},
+    cli::{
+        data_dir::{AS_THE_SERVICE, nearest_existing},
+        engine_flags::EngineFlags,
+    },
     daemon,
+    engine::identify,
     install::{Engines, find_on_path},
     terraform::{cli::Cli, environment},
     tls,
@@ -25,9 +29,6 @@ use crate::{
 /// The AWS provider alone takes most of this.
 const ENOUGH_SPACE: ByteSize = ByteSize::gib(2);
 const ENOUGH_FILES: u64 = 4096;
-
-/// `sockaddr_un` has 108 bytes, and the last is a NUL.
-const LONGEST_SOCKET_PATH: usize = 107;
 
 fn ok(check: &'static str, detail: impl Display) -> Finding {
     Finding {
@@ -76,7 +77,7 @@ pub async fn engines(flags: &EngineFlags, data_dir: &Path) -> Vec<Finding> {
                 INSTALL,
             ),
             Ok(release) => failed("engine", format!("{shown} is {release}: too old"), INSTALL),
-            Err(error) => failed("engine", format!("{shown} {error}"), INSTALL),
+            Err(error) => failed("engine", format!("{shown}: {error}"), INSTALL),
         });
     }
     if findings.is_empty() {
@@ -96,7 +97,7 @@ pub fn data_directory(checked: Result<PathBuf, String>) -> Vec<Finding> {
         Err(problem) => return vec![failed("data-dir", problem, HINT)],
     };
     // The daemon creates what is missing, so the nearest thing that exists decides.
-    let existing = path.ancestors().find(|it| it.exists()).unwrap_or(path);
+    let existing = nearest_existing(path);
     let shown = path.display();
     let lockable = tempfile::tempfile_in(existing).and_then(|file| Ok(file.try_lock()?));
     let file_system = match lockable.and_then(|()| Ok(statvfs(existing)?)) {
@@ -123,6 +124,10 @@ pub fn data_directory(checked: Result<PathBuf, String>) -> Vec<Finding> {
         ok("disk", format!("{free} free"))
     };
     vec![directory, space]
+}
+
+pub fn other_data_directory(doubt: String) -> Finding {
+    warning("service", doubt, AS_THE_SERVICE)
 }
 
 pub fn sockets(listen: &[Address], data_dir: &Path) -> Vec<Finding> {

@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    block_on, engine_flags::EngineFlags, failure::Failure, render::Output,
-    session_flags::DataDirFlag,
+    block_on, data_dir::DataDirFlag, engine_flags::EngineFlags, failure::Failure, render::Output,
 };
 use crate::{address::Address, secret::printable};
 
@@ -54,10 +53,11 @@ enum Status {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     // A data directory that cannot be used should not hide the other faults.
-    let checked = args.data.path();
+    let (checked, doubt) = (args.data.path(), args.data.doubt());
     let data_dir = (checked.clone().ok().or(args.data.data_dir)).unwrap_or_default();
     let mut findings = block_on(async { Ok(checks::engines(&args.engines, &data_dir).await) })?;
     findings.extend(checks::data_directory(checked));
+    findings.extend(doubt.map(checks::other_data_directory));
     findings.extend(checks::sockets(&args.listen, &data_dir));
     findings.extend(checks::machine());
 

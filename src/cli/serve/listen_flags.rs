@@ -36,6 +36,7 @@ pub struct ListenFlags {
 
     /// Serve Prometheus metrics here, without authentication
     #[arg(long, env = "PROVISIONERD_METRICS_LISTEN", value_name = "ADDR")]
+    #[arg(help_heading = "Metrics")]
     metrics_listen: Option<Address>,
 
     /// The mode of unix sockets, in octal; 0660 lets the daemon's group in

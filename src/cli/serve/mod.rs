@@ -1,16 +1,17 @@
 //! `serve`: checks every setting, then runs the daemon.
 
 mod access_flags;
-mod lenient;
 mod listen_flags;
 
 use std::{env, time::Duration};
 
-use self::{access_flags::AccessFlags, lenient::Lenient, listen_flags::ListenFlags};
+use self::{access_flags::AccessFlags, listen_flags::ListenFlags};
 use super::{
     block_on,
     failure::Failure,
+    lenient::Lenient,
     log_flags::LogFlags,
+    problems::Problems,
     session_flags::{self, SessionFlags},
 };
 use crate::{
@@ -41,9 +42,7 @@ pub struct Flags {
 pub fn run(args: Args) -> Result<(), Failure> {
     let mut problems = Problems(args.problems);
     let checked = args.flags.and_then(|flags| flags.check(&mut problems));
-    let Some((settings, logs, exposures)) = checked.filter(|_| problems.0.is_empty()) else {
-        return Err(problems.into());
-    };
+    let (settings, logs, exposures) = problems.verdict("serve", checked)?;
     let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
     for variable in unread_variables() {
@@ -69,7 +68,7 @@ fn unread_variables() -> Vec<String> {
     let command = <Flags as clap::Args>::augment_args(clap::Command::new("serve"));
     let read = Vec::from_iter(command.get_arguments().filter_map(clap::Arg::get_env));
     env::vars_os()
-        .filter(|(name, _)| !read.contains(&name.as_os_str()))
+        .filter(|(name, value)| !value.is_empty() && !read.contains(&name.as_os_str()))
         .map(|(name, _)| name.to_string_lossy().into_owned())
         // The address is for the clients that share this environment, such as a health check.
         .filter(|name| name.starts_with("PROVISIONERD_") && name != "PROVISIONERD_SERVER")
@@ -101,31 +100,5 @@ impl Flags {
             drain_timeout: self.drain_timeout,
         };
         Some((settings, logs?, exposures))
-    }
-}
-
-struct Problems(Vec<String>);
-
-impl Problems {
-    fn add(&mut self, problem: String) {
-        self.0.push(problem);
-    }
-
-    fn take<T>(&mut self, checked: Result<T, Vec<String>>) -> Option<T> {
-        checked.map_err(|found| self.0.extend(found)).ok()
-    }
-}
-
-impl From<Problems> for Failure {
-    fn from(Problems(problems): Problems) -> Self {
-        match &problems[..] {
-            [only] => Self::usage(only),
-            all => Self::usage(format!(
-                "{} settings are wrong:\n  {}",
-                all.len(),
-                all.join("\n  ")
-            )),
-        }
-        .hint("`provisionerd serve --help` lists the settings and their variables")
     }
 }

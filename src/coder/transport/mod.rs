@@ -4,7 +4,7 @@ mod backoff;
 mod call;
 mod connection;
 mod dial;
-mod frame;
+pub mod frame;
 mod link;
 mod refusal;
 mod version;

@@ -10,6 +10,9 @@ use tar::EntryType;
 
 use super::{Limits, UnpackError};
 
+/// Of an entry, and of a link's target.
+pub const LONGEST_NAME: usize = 1024;
+
 const GZIP: &[u8] = b"\x1f\x8b";
 
 /// The most that may come between two files of a tar. The reader holds such headers in memory.
@@ -138,7 +141,11 @@ impl<'a> Archive<'a> {
                 Kind::Directory
             } else if file.is_symlink() {
                 let mut target = Vec::new();
-                let read = file.by_ref().take(LONGEST_HEADERS).read_to_end(&mut target);
+                // No limit counts these bytes, so only enough are read to tell a target too long.
+                let read = file
+                    .by_ref()
+                    .take(LONGEST_NAME as u64 + 1)
+                    .read_to_end(&mut target);
                 read.map_err(UnpackError::malformed)?;
                 Kind::Symlink(target)
             } else {

@@ -255,6 +255,55 @@ fn each_limit_holds_exactly() {
 }
 
 #[test]
+fn the_default_limits_are_the_documented_ones() {
+    let limits = Limits::default();
+    let over = |archive: &[u8]| {
+        let tree = Tree::read(&entries::Archive::new(archive, &limits, &|| false));
+        tree.is_err_and(|error| error.is_limit())
+    };
+    let deep = |levels: usize| zip(&[(&vec!["d"; levels].join("/"), "")]);
+    assert!(!over(&deep(64)) && over(&deep(65)));
+
+    // Each name implies 19 directories.
+    let mut names = Vec::from_iter((0..5000).map(|n| format!("{n}{}=", "/d".repeat(19))));
+    assert!(!over(&tar(&names)));
+    names.push("one more=".into());
+    assert!(over(&tar(&names)));
+
+    // A hard link counts as a copy.
+    let mut files = vec![format!("a={}", "x".repeat(1 << 20))];
+    files.extend((1..1024).map(|n| format!("{n}=>a")));
+    assert!(!over(&tar(&files)));
+    files.push("one more=x".into());
+    assert!(over(&tar(&files)));
+}
+
+#[test]
+fn an_archive_of_ten_times_the_usual_size_is_unpacked_whole() {
+    let files = Vec::from_iter((1000..3000).map(|n| format!("{}/{n}={}", n / 100, "x".repeat(n))));
+    assert!(unpacked(&gzip(&tar(&files))).0 == files);
+}
+
+#[test]
+fn a_zipped_link_is_not_inflated_beyond_the_longest_target() {
+    let mut writer = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default();
+    writer
+        .add_symlink("l", "x".repeat(100_000), options)
+        .unwrap();
+    let (archive, limits) = (writer.finish().unwrap().into_inner(), Limits::default());
+    let mut lengths = Vec::new();
+    let read = entries::Archive::new(&archive, &limits, &|| false).for_each(&mut |entry| {
+        if let entries::Kind::Symlink(target) = entry.kind {
+            lengths.push(target.len());
+        }
+        Ok(())
+    });
+    assert_eq!((read.is_ok(), lengths), (true, vec![1025]));
+    assert_eq!(unpacked(&archive).1.warnings.len(), 1);
+}
+
+#[test]
 fn a_huge_header_is_refused_before_it_is_held() {
     let mut header = Header::new_gnu();
     header.set_entry_type(EntryType::GNULongName);

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{
     Limits, UnpackError,
-    entries::{Archive, Entry, Kind},
+    entries::{Archive, Entry, Kind, LONGEST_NAME},
     is_within, shown,
 };
 use crate::template::source::is_configuration;
 
-const LONGEST_NAME: usize = 1024;
 const LONGEST_PART: usize = 255;
 const MOST_WARNINGS: usize = 20;
 

@@ -11,20 +11,37 @@ use super::{
 /// The summary of the problem that a reference or a call is.
 pub const NOT_CONSTANT: &str = "References and function calls are not allowed here";
 
-/// Nested `for` expressions multiply, so the bytes that their loops may make are limited.
+/// Loops and splats multiply, so the bytes that they may make or read are limited.
 const LOOP_BUDGET: usize = 16 << 20;
 
-impl Expr {
-    pub fn evaluate(&self) -> Result<Value> {
-        Scope::default().value(self)
+/// What loops have used. The constants of one input share it, or their number would multiply too.
+#[derive(Default)]
+pub struct Budget {
+    spent: usize,
+}
+
+impl Budget {
+    fn spend(&mut self, expr: &Expr, bytes: usize) -> Result<()> {
+        self.spent += bytes;
+        if self.spent > LOOP_BUDGET {
+            let detail = format!("Loops make more than {} MiB in all.", LOOP_BUDGET >> 20);
+            return Err(Problem::new(expr.span.start, "Value too large", detail));
+        }
+        Ok(())
     }
 }
 
-#[derive(Default)]
+impl Expr {
+    pub fn evaluate(&self, budget: &mut Budget) -> Result<Value> {
+        let names = Vec::new();
+        Scope { names, budget }.value(self)
+    }
+}
+
 struct Scope<'a> {
     /// The variables of the enclosing loops, innermost last.
     names: Vec<(&'a str, Value)>,
-    spent: usize,
+    budget: &'a mut Budget,
 }
 
 impl<'a> Scope<'a> {
@@ -46,21 +63,13 @@ impl<'a> Scope<'a> {
             Kind::For(comprehension) => self.comprehension(comprehension),
         }?;
         if !self.names.is_empty() {
-            self.spend(expr, value.measure())?;
+            let (bytes, depth) = value.measure();
+            if depth > DEEPEST {
+                return Err(too_deep(expr.span.start));
+            }
+            self.budget.spend(expr, bytes + names_read(expr))?;
         }
         Ok(value)
-    }
-
-    fn spend(&mut self, expr: &Expr, (bytes, depth): (usize, usize)) -> Result<()> {
-        self.spent += bytes;
-        if depth > DEEPEST {
-            return Err(too_deep(expr.span.start));
-        }
-        if self.spent > LOOP_BUDGET {
-            let detail = format!("Its loops make more than {} MiB.", LOOP_BUDGET >> 20);
-            return Err(Problem::new(expr.span.start, "Value too large", detail));
-        }
-        Ok(())
     }
 
     fn truth(&mut self, expr: &'a Expr) -> Result<bool> {
@@ -120,7 +129,7 @@ impl<'a> Scope<'a> {
         for part in parts {
             match part {
                 Part::Text(text) => {
-                    self.spent += if self.names.is_empty() { 0 } else { text.len() };
+                    self.budget.spent += if self.names.is_empty() { 0 } else { text.len() };
                     *out += text;
                 }
                 Part::Interpolation(value) => *out += &self.text(value)?,
@@ -143,7 +152,7 @@ impl<'a> Scope<'a> {
             .ok_or_else(|| unsuitable(&over.collection, "a list or map"))?;
         let outer = self.names.len();
         for (key, value) in items {
-            self.spend(&over.collection, (size_of::<Value>(), 0))?;
+            self.budget.spend(&over.collection, size_of::<Value>())?;
             self.names.push((over.key.as_deref().unwrap_or(""), key));
             self.names.push((&over.value, value));
             body(self)?;
@@ -192,10 +201,48 @@ impl<'a> Scope<'a> {
                 Step::AttributeSplat | Step::FullSplat => String::new(),
             });
         }
-        let value = follow(value, steps, &keys)
-            .ok_or_else(|| unsuitable(base, "a collection that has this element"))?;
+        let value = self.follow(base, value, steps, &keys)?;
         if value.measure().1 > DEEPEST {
             return Err(too_deep(base.span.start));
+        }
+        Ok(value)
+    }
+
+    /// Takes `steps` from `value`. `keys` has the evaluated name or index of each.
+    fn follow(
+        &mut self,
+        base: &Expr,
+        mut value: Value,
+        steps: &[Step],
+        keys: &[String],
+    ) -> Result<Value> {
+        let mut next = 0;
+        while let Some(step) = steps.get(next) {
+            next += 1;
+            let is_attribute = |step: &&Step| matches!(step, Step::Attribute(_));
+            let end = match step {
+                Step::FullSplat => steps.len(),
+                Step::AttributeSplat => {
+                    next + steps[next..].iter().take_while(is_attribute).count()
+                }
+                Step::Attribute(_) | Step::Index(_) => {
+                    value = element(value, &keys[next - 1])
+                        .ok_or_else(|| unsuitable(base, "a collection that has this element"))?;
+                    continue;
+                }
+            };
+            let items = match value {
+                Value::List(items) => items,
+                Value::Null => Vec::new(),
+                single => vec![single],
+            };
+            let read: usize = keys[next..end].iter().map(|key| 1 + key.len()).sum();
+            let mut results = Vec::new();
+            for item in items {
+                self.budget.spend(base, size_of::<Value>() + read)?;
+                results.push(self.follow(base, item, &steps[next..end], &keys[next..end])?);
+            }
+            (value, next) = (Value::List(results), end);
         }
         Ok(value)
     }
@@ -221,36 +268,25 @@ fn entries(collection: Value) -> Option<Vec<(Value, Value)>> {
     }
 }
 
-/// Takes `steps` from `value`. `keys` has the evaluated name or index of each.
-fn follow(mut value: Value, steps: &[Step], keys: &[String]) -> Option<Value> {
-    let mut next = 0;
-    while let Some(step) = steps.get(next) {
-        next += 1;
-        let is_attribute = |step: &&Step| matches!(step, Step::Attribute(_));
-        let end = match step {
-            Step::FullSplat => steps.len(),
-            Step::AttributeSplat => next + steps[next..].iter().take_while(is_attribute).count(),
-            Step::Attribute(_) | Step::Index(_) => {
-                value = match value {
-                    Value::Map(mut items) => items.remove(&keys[next - 1])?,
-                    Value::List(items) => items.into_iter().nth(keys[next - 1].parse().ok()?)?,
-                    _ => return None,
-                };
-                continue;
-            }
-        };
-        let items = match value {
-            Value::List(items) => items,
-            Value::Null => Vec::new(),
-            single => vec![single],
-        };
-        let mut results = Vec::new();
-        for item in items {
-            results.push(follow(item, &steps[next..end], &keys[next..end])?);
-        }
-        (value, next) = (Value::List(results), end);
+fn element(collection: Value, key: &str) -> Option<Value> {
+    match collection {
+        Value::Map(mut items) => items.remove(key),
+        Value::List(items) => items.into_iter().nth(key.parse().ok()?),
+        _ => None,
     }
-    Some(value)
+}
+
+/// The bytes of the names that an expression itself looks up, which its value does not show.
+fn names_read(expr: &Expr) -> usize {
+    let length = |step: &Step| match step {
+        Step::Attribute(name) => name.len(),
+        _ => 1,
+    };
+    match &expr.kind {
+        Kind::Name(name) => name.len(),
+        Kind::Traversal(_, steps) => steps.iter().map(length).sum(),
+        _ => 0,
+    }
 }
 
 fn not_constant(expr: &Expr, name: &str) -> Problem {

@@ -4,14 +4,17 @@ use serde::de::IgnoredAny;
 
 use super::{Attribute, Block, Body, Expr, Kind, Problem, Result, Value, cursor::Cursor};
 
+/// A label that is written once is copied into every block below it, so the copies are limited.
+const MOST_HEADINGS: usize = 64 << 20;
+
 /// The blocks of a file, as far as `labels_of` knows them.
 pub fn read_json(text: &str) -> Result<Body> {
-    body("", root_members(text)?)
+    Builder::default().body("", root_members(text)?)
 }
 
 /// The members of a file that holds values only, as a variable file does.
 pub fn read_json_values(text: &str) -> Result<Body> {
-    body("values", root_members(text)?)
+    Builder::default().body("values", root_members(text)?)
 }
 
 fn root_members(text: &str) -> Result<Vec<(Expr, Expr)>> {
@@ -36,45 +39,62 @@ fn labels_of(parent: &str, name: &str) -> Option<usize> {
     }
 }
 
-fn body(kind: &str, members: Vec<(Expr, Expr)>) -> Result<Body> {
-    let mut body = Body::default();
-    for (key, value) in members {
-        let at = key.span.start;
-        let name = into_text(key);
-        match labels_of(kind, &name) {
-            _ if name == "//" => {}
-            Some(missing) => blocks(&name, at, &[], missing, value, &mut body.blocks)?,
-            None => body.attributes.push(Attribute { name, value }),
-        }
-    }
-    Ok(body)
+/// Turns objects into blocks.
+#[derive(Default)]
+struct Builder {
+    /// The bytes of kinds and labels so far.
+    copied: usize,
 }
 
-fn blocks(
-    kind: &str,
-    at: usize,
-    labels: &[String],
-    missing: usize,
-    value: Expr,
-    found: &mut Vec<Block>,
-) -> Result<()> {
-    if missing > 0 {
-        for (label, value) in members(value)? {
-            let at = label.span.start;
-            let labels = [labels, &[into_text(label)]].concat();
-            blocks(kind, at, &labels, missing - 1, value, found)?;
+impl Builder {
+    fn body(&mut self, kind: &str, members: Vec<(Expr, Expr)>) -> Result<Body> {
+        let mut body = Body::default();
+        for (key, value) in members {
+            let at = key.span.start;
+            let name = into_text(key);
+            match labels_of(kind, &name) {
+                _ if name == "//" => {}
+                Some(missing) => self.blocks(&name, at, &[], missing, value, &mut body.blocks)?,
+                None => body.attributes.push(Attribute { name, value }),
+            }
         }
-        return Ok(());
+        Ok(body)
     }
-    for object in one_or_many(value) {
-        found.push(Block {
-            at,
-            kind: kind.to_owned(),
-            labels: labels.to_vec(),
-            body: body(kind, members(object)?)?,
-        });
+
+    fn blocks(
+        &mut self,
+        kind: &str,
+        at: usize,
+        labels: &[&str],
+        missing: usize,
+        value: Expr,
+        found: &mut Vec<Block>,
+    ) -> Result<()> {
+        if missing > 0 {
+            for (label, value) in members(value)? {
+                let (at, label) = (label.span.start, into_text(label));
+                let labels = [labels, &[&label]].concat();
+                self.blocks(kind, at, &labels, missing - 1, value, found)?;
+            }
+            return Ok(());
+        }
+        for object in one_or_many(value) {
+            self.copied += kind.len() + labels.iter().copied().map(str::len).sum::<usize>();
+            if self.copied > MOST_HEADINGS {
+                let limit = MOST_HEADINGS >> 20;
+                let detail =
+                    format!("The types and labels of a file's blocks may take {limit} MiB.");
+                return Err(Problem::new(at, "File too large", detail));
+            }
+            found.push(Block {
+                at,
+                kind: kind.to_owned(),
+                labels: labels.iter().copied().map(str::to_owned).collect(),
+                body: self.body(kind, members(object)?)?,
+            });
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn one_or_many(value: Expr) -> Vec<Expr> {

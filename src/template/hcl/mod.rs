@@ -18,7 +18,7 @@ mod value;
 use std::ops::Range;
 
 pub use cursor::is_identifier;
-pub use evaluate::NOT_CONSTANT;
+pub use evaluate::{Budget, NOT_CONSTANT};
 pub use expression::read_expression;
 pub use json::{read_json, read_json_values};
 pub use structure::read_native;

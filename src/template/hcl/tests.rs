@@ -6,7 +6,9 @@ use super::{cursor::DEEPEST, *};
 use crate::template::tests::seeded;
 
 fn json_of(text: &str) -> Result<String> {
-    Ok(read_expression(text)?.evaluate()?.to_json())
+    Ok(read_expression(text)?
+        .evaluate(&mut Budget::default())?
+        .to_json())
 }
 
 #[test]
@@ -134,9 +136,67 @@ fn long_chains_are_not_nesting() {
 
 #[test]
 fn the_size_of_a_tree_is_limited() {
-    let mut cursor = cursor::Cursor::new("", true);
-    assert!((0..2_000_000).all(|_| cursor.count().is_ok()));
-    assert_eq!(cursor.count().unwrap_err().summary, "File too large");
+    // The name and the whole are two more.
+    let steps = |count: usize| read_expression(&("a".to_owned() + &".*".repeat(count - 2))).err();
+    assert_eq!(steps(2_000_000), None);
+    assert_eq!(steps(2_000_001).unwrap().summary, "File too large");
+}
+
+#[test]
+fn blocks_and_json_nest_exactly_to_the_limit() {
+    let blocks = |depth| read_native(&("a {\n".repeat(depth) + &"}\n".repeat(depth)), false).1;
+    let json =
+        |depth| read_json_values(&(r#"{"a":"#.repeat(depth) + "1" + &"}".repeat(depth))).err();
+    assert_eq!((blocks(128), json(128)), (None, None));
+    for problem in [blocks(129), json(129)] {
+        assert_eq!(problem.unwrap().summary, "Nested too deeply");
+    }
+}
+
+#[test]
+fn a_json_heading_cannot_be_copied_without_end() {
+    let long = "x".repeat((1 << 20) - "datab".len());
+    let blocks = |count| vec!["{}"; count].join(",");
+    let labelled = |count| {
+        read_json(&format!(
+            r#"{{"data":{{"{long}":{{"b":[{}]}}}}}}"#,
+            blocks(count)
+        ))
+    };
+    assert_eq!(labelled(64).unwrap().blocks.len(), 64);
+    let typed = read_json(&format!(r#"{{"{long}":[{}]}}"#, blocks(65)));
+    for refused in [labelled(65), typed] {
+        assert_eq!(refused.err().unwrap().summary, "File too large");
+    }
+}
+
+#[test]
+fn loops_may_make_16_mib() {
+    let copies = |length| {
+        let text = format!(
+            "[for a in [{}] : \"{}\"]",
+            "0,".repeat(16),
+            "x".repeat(length)
+        );
+        read_expression(&text)?
+            .evaluate(&mut Budget::default())
+            .map(drop)
+    };
+    assert_eq!(copies((1 << 20) - 100), Ok(()));
+    assert_eq!(copies(1 << 20).unwrap_err().summary, "Value too large");
+}
+
+#[test]
+fn work_that_makes_nothing_counts_too() {
+    let (long, many) = ("x".repeat(20_000), "[],".repeat(1000));
+    for text in [
+        format!("[for {long} in [{many}] : {long}]"),
+        format!("[for a in [{many}] : a[*].{long}]"),
+        format!("[{many}][*].*.{long}"),
+        format!("[{many}]{}", ".*".repeat(1000)),
+    ] {
+        assert_eq!(json_of(&text).err().unwrap().summary, "Value too large");
+    }
 }
 
 #[test]
@@ -174,9 +234,9 @@ proptest! {
     #[test]
     fn both_syntaxes_read_back_a_written_value(value in values()) {
         let json = value.to_json();
-        prop_assert_eq!(&read_expression(&json).unwrap().evaluate().unwrap(), &value);
+        prop_assert_eq!(&read_expression(&json).unwrap().evaluate(&mut Budget::default()).unwrap(), &value);
         let body = read_json(&format!(r#"{{"variable": {{"v": {{"default": {json}}}}}}}"#)).unwrap();
-        prop_assert_eq!(body.blocks[0].body.get("default").unwrap().evaluate().unwrap(), value);
+        prop_assert_eq!(body.blocks[0].body.get("default").unwrap().evaluate(&mut Budget::default()).unwrap(), value);
     }
 
     #[test]

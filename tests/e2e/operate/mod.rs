@@ -3,6 +3,7 @@
 mod load;
 mod logs;
 mod metrics;
+mod service_host;
 mod settings;
 mod shutdown;
 mod systemd;

@@ -3,7 +3,10 @@
 //! The command line is first read with parsers that accept anything. Each value is then tried
 //! alone with its real parser, and the good ones are parsed together.
 
-use std::ffi::{OsStr, OsString};
+use std::{
+    any::TypeId,
+    ffi::{OsStr, OsString},
+};
 
 use clap::{
     Arg, ArgMatches, Args, Command, Error, FromArgMatches,
@@ -21,9 +24,6 @@ pub struct Lenient<T> {
 impl<T: Args> Args for Lenient<T> {
     fn augment_args(command: Command) -> Command {
         T::augment_args(command).mut_args(|arg| {
-            if !arg.get_action().takes_values() {
-                return arg;
-            }
             // Help and completions are made from these two.
             let (choices, hint) = (arg.get_possible_values(), arg.get_value_hint());
             arg.value_parser(Anything(choices)).value_hint(hint)
@@ -72,9 +72,6 @@ fn given(arg: &Arg, matches: &ArgMatches) -> Vec<Result<OsString, String>> {
         (Some(ValueSource::EnvVariable), Some(name)) => format!("{} ({flag})", name.display()),
         _ => flag.clone(),
     };
-    if !arg.get_action().takes_values() {
-        return Vec::from_iter(matches.get_flag(id).then(|| Ok(flag.into())));
-    }
     let word = |value: &OsStr| {
         let word = [flag.as_ref(), value].join("=".as_ref());
         let alone = Arg::new("value")
@@ -85,15 +82,17 @@ fn given(arg: &Arg, matches: &ArgMatches) -> Vec<Result<OsString, String>> {
             .arg(alone)
             .try_get_matches_from([&word])
         {
-            Ok(_) => Ok(word),
-            Err(error) => Err(format!("{source}: {}", explain(arg, value, &error))),
+            Ok(_) if arg.get_action().takes_values() => Some(Ok(word)),
+            // A switch has a value only in its variable.
+            Ok(switch) => switch.get_flag("value").then(|| Ok(flag.clone().into())),
+            Err(error) => Some(Err(format!("{source}: {}", explain(arg, value, &error)))),
         }
     };
     matches
         .get_raw(id)
         .into_iter()
         .flatten()
-        .map(word)
+        .filter_map(word)
         .collect()
 }
 
@@ -102,6 +101,9 @@ fn explain(arg: &Arg, value: &OsStr, error: &Error) -> String {
     let choices: Vec<_> = choices.iter().map(PossibleValue::get_name).collect();
     let cause = match std::error::Error::source(error) {
         _ if value.is_empty() => return "the value is empty".to_owned(),
+        _ if arg.get_value_parser().type_id() == TypeId::of::<bool>() => {
+            "write true or false".to_owned()
+        }
         Some(cause) => cause.to_string(),
         None if choices.is_empty() => error.kind().to_string(),
         None => format!("write one of {}", choices.join(", ")),

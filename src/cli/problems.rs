@@ -1,0 +1,27 @@
+//! Collects what is wrong with a daemon's settings, so that one start reports all of it.
+
+use super::failure::Failure;
+
+pub struct Problems(pub Vec<String>);
+
+impl Problems {
+    pub fn add(&mut self, problem: String) {
+        self.0.push(problem);
+    }
+
+    pub fn take<T>(&mut self, checked: Result<T, Vec<String>>) -> Option<T> {
+        checked.map_err(|found| self.0.extend(found)).ok()
+    }
+
+    /// The settings of a subcommand, if nothing is wrong.
+    pub fn verdict<T>(self, subcommand: &str, settings: Option<T>) -> Result<T, Failure> {
+        let message = match (&self.0[..], settings) {
+            ([], Some(settings)) => return Ok(settings),
+            ([only], _) => only.clone(),
+            (all, _) => format!("{} settings are wrong:\n  {}", all.len(), all.join("\n  ")),
+        };
+        Err(Failure::usage(message).hint(format!(
+            "`provisionerd {subcommand} --help` lists the settings and their variables"
+        )))
+    }
+}
