@@ -191,6 +191,14 @@ impl Report {
         self.possibly_existing.iter().any(|it| it == address) || self.logs.iter().any(warns)
     }
 
+    /// Whether these faults could keep this build's creation of a resource out of the state.
+    pub fn may_have_lost(&self, address: &str, faults: &[Kind]) -> bool {
+        let finished = format!("{address}: Creation complete");
+        let was_saved = faults.iter().all(|kind| kind.spares_the_engine())
+            && self.logs.iter().any(|line| line.starts_with(&finished));
+        !was_saved && !faults.iter().all(|kind| kind.is_gentle())
+    }
+
     /// Whether the error or the log speaks of this fault.
     pub fn shows(&self, kind: Kind) -> bool {
         matches!(&self.ending, Ending::Failed(error) if kind.is_named_in(error))

@@ -17,6 +17,7 @@ pub enum Kind {
     KillEngine,
     KillMonitor,
     KillDaemon,
+    KillSupervisors,
     KillEverything,
     FreezeProvider,
     Cancel,
@@ -36,11 +37,12 @@ pub struct Hit {
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::KillProvider,
         Self::KillEngine,
         Self::KillMonitor,
         Self::KillDaemon,
+        Self::KillSupervisors,
         Self::KillEverything,
         Self::FreezeProvider,
         Self::Cancel,
@@ -56,7 +58,10 @@ impl Kind {
 
     pub fn hits_every_session(self) -> bool {
         use Kind::*;
-        matches!(self, KillDaemon | KillEverything | FillDisk | PruneCache)
+        matches!(
+            self,
+            KillDaemon | KillSupervisors | KillEverything | FillDisk | PruneCache
+        )
     }
 
     /// Whether the engine can still save all that it does, so that "possibly existing" is no excuse.
@@ -68,9 +73,17 @@ impl Kind {
         )
     }
 
+    /// Whether the engine lives to save every creation that it has seen finish.
+    pub fn spares_the_engine(self) -> bool {
+        self.is_gentle() || matches!(self, Self::KillProvider | Self::FreezeProvider)
+    }
+
     pub fn breaks_the_call(self) -> bool {
         use Kind::*;
-        matches!(self, KillDaemon | KillEverything | Disconnect | StallClient)
+        matches!(
+            self,
+            KillDaemon | KillSupervisors | KillEverything | Disconnect | StallClient
+        )
     }
 
     /// Whether an error from the daemon names this fault.
@@ -82,7 +95,11 @@ impl Kind {
             Self::FreezeProvider => &["frozen"],
             Self::Cancel | Self::StallClient => &["canceled"],
             Self::FillDisk => &["disk is full", "no space left"],
-            Self::KillDaemon | Self::KillEverything | Self::Disconnect | Self::PruneCache => &[],
+            Self::KillDaemon
+            | Self::KillSupervisors
+            | Self::KillEverything
+            | Self::Disconnect
+            | Self::PruneCache => &[],
         };
         let error = error.to_lowercase();
         phrases.iter().any(|phrase| error.contains(phrase))
@@ -106,6 +123,11 @@ pub fn strike(site: &Site, workspace: &str, Fault { kind, dice, .. }: Fault) -> 
         Kind::KillMonitor => signal(&is_monitor, Signal::KILL),
         Kind::KillDaemon => {
             daemon.signal(Signal::KILL);
+            site.restart(&mut daemon, downtime);
+            true
+        }
+        Kind::KillSupervisors => {
+            site.kill_supervisors(&daemon);
             site.restart(&mut daemon, downtime);
             true
         }

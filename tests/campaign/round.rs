@@ -10,7 +10,7 @@ use crate::{
     support::Engine,
     tally::Tally,
     violation::{Check, Verdict},
-    workspace::{Workspace, address_of},
+    workspace::{MACHINES, Workspace, address_of},
 };
 
 const PAUSE: &str = "150ms";
@@ -27,8 +27,8 @@ pub struct Fleet {
 #[derive(Default)]
 struct History {
     reports: Vec<Report>,
-    /// In how many waves a fault could keep the engine from saving what it did.
-    harsh_waves: usize,
+    /// For each wave, the addresses whose creation its faults could keep out of the state.
+    at_risk: Vec<&'static str>,
 }
 
 impl Fleet {
@@ -105,7 +105,8 @@ impl Fleet {
         let suffered: [_; LANES] = array::from_fn(|lane| faults_of(lane, &reports));
         for ((history, report), faults) in history.iter_mut().zip(reports).zip(suffered) {
             report.check_ending(&faults)?;
-            history.harsh_waves += usize::from(!faults.iter().all(|kind| kind.is_gentle()));
+            let at_risk = |address: &&str| report.may_have_lost(address, &faults);
+            history.at_risk.extend(MACHINES.into_iter().filter(at_risk));
             history.reports.push(report);
         }
         Ok(())
@@ -148,17 +149,17 @@ impl Fleet {
         let site = &self.site;
         for Workspace { id, .. } in &self.workspaces {
             Check::InTime.await_none(|| site::sessions(&site.daemon(), id))?;
+        }
+        // A step that has lost its daemon has no session, but keeps its directory until it has ended.
+        Check::InTime.await_none(|| site.work_dirs())?;
+        site.check_no_process_left()?;
+        // Only now, since listing the records makes the daemon clean up.
+        self.workspaces.iter().try_for_each(|Workspace { id, .. }| {
             Check::InTime.await_none(|| {
                 let records = site::records(&site.daemon(), id).into_iter();
                 records.filter(|it| it.status == "running").collect()
-            })?;
-        }
-        // A step that has lost its daemon has no session, but keeps its directory until it has ended.
-        Check::InTime.await_none(|| {
-            site::records(&site.daemon(), "");
-            site.work_dirs()
-        })?;
-        site.check_no_process_left()
+            })
+        })
     }
 
     /// Each machine is in the state that was returned, or else recovered, or has been reported.
@@ -175,7 +176,8 @@ impl Fleet {
         let recorded = String::from_utf8_lossy(&settlements);
         let mut lost = workspace.strays(recovered.as_ref().unwrap_or(&workspace.state));
         lost.retain(|machine| {
-            !history.warns_of(machine) && !recorded.contains(address_of(machine))
+            let reported = history.warns_of(machine) || recorded.contains(address_of(machine));
+            !reported || history.excuses(machine) == 0
         });
         Check::NoStateLost.demand(
             lost.is_empty(),
@@ -189,10 +191,8 @@ impl Fleet {
     /// After builds that succeeded and were delivered.
     fn check_at_rest(&self) -> Verdict {
         self.check_settled()?;
-        self.workspaces.iter().try_for_each(|workspace| {
-            workspace.check_machines()?;
-            Check::NothingKept.await_none(|| site::records(&self.site.daemon(), &workspace.id))
-        })
+        (self.workspaces.iter()).try_for_each(Workspace::check_machines)?;
+        Check::NothingKept.await_none(|| self.site.stored_records())
     }
 }
 
@@ -202,13 +202,18 @@ impl History {
         self.reports.iter().any(|report| report.warns_of(address))
     }
 
-    /// Deletes the strays that the client was warned of, of each address at most one for a harsh
-    /// wave. Returns how many.
+    /// How many strays the faults so far could have left at this machine's address.
+    fn excuses(&self, machine: &str) -> usize {
+        let address = address_of(machine);
+        self.at_risk.iter().filter(|it| **it == address).count()
+    }
+
+    /// Deletes the strays that the client was warned of and that have an excuse. Returns how many.
     fn delete_reported_strays(&self, workspace: &Workspace) -> usize {
         let mut strays = Vec::from_iter(workspace.strays(&workspace.state));
         strays.retain(|stray| self.warns_of(stray));
         let by_address = strays.chunk_by(|a, b| address_of(a) == address_of(b));
-        let excused = by_address.flat_map(|twins| twins.iter().take(self.harsh_waves));
+        let excused = by_address.flat_map(|twins| twins.iter().take(self.excuses(&twins[0])));
         excused.map(|stray| workspace.delete(stray)).count()
     }
 }

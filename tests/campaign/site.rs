@@ -75,6 +75,16 @@ impl Site {
         *daemon = self.setup.start();
     }
 
+    /// Kills the daemon and its monitors, and leaves engines and providers to the next daemon.
+    pub fn kill_supervisors(&self, daemon: &Daemon) {
+        // Stopped, it cannot clean up after the monitors.
+        daemon.signal(Signal::STOP);
+        for monitor in tagged(&self.tag, &[]).iter().filter(|it| it.is_monitor()) {
+            self.signal(monitor.pid, Signal::KILL);
+        }
+        daemon.signal(Signal::KILL);
+    }
+
     /// Kills the daemon and all that it started, as the kill of a cgroup does.
     pub fn kill_everything(&self) {
         wait_until("every process to die", || {
@@ -139,6 +149,11 @@ impl Site {
     pub fn file_of(&self, record: &admin::Record, name: &str) -> Vec<u8> {
         let store = self.disk.outside.join("recovery/v1");
         fs::read(store.join(&record.id).join(name)).unwrap_or_default()
+    }
+
+    /// What is in the recovery store, listed or not.
+    pub fn stored_records(&self) -> Vec<PathBuf> {
+        files_under(&self.disk.outside.join("recovery"))
     }
 
     pub fn work_dirs(&self) -> Vec<PathBuf> {

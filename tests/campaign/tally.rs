@@ -39,6 +39,12 @@ struct Row {
     slowest: Duration,
 }
 
+impl Row {
+    fn hits(&self) -> u64 {
+        self.phases.values().sum()
+    }
+}
+
 impl Tally {
     pub fn new(wanted: u64, max_violations: u64) -> Self {
         Self {
@@ -90,7 +96,10 @@ impl Tally {
 
     pub fn is_clean(&self) -> bool {
         let counts = self.counts();
-        counts.violations == 0 && self.is_enough(&counts)
+        // One cancel may come too late to stop its build, but not five of five.
+        let cancels = counts.rows.get(&Kind::Cancel);
+        let ignored = cancels.is_some_and(|row| row.survived >= row.hits().max(5));
+        counts.violations == 0 && self.is_enough(&counts) && !ignored
     }
 
     fn is_enough(&self, counts: &Counts) -> bool {
@@ -112,7 +121,7 @@ impl fmt::Display for Tally {
         let counts = self.counts();
         writeln!(f, "fault           hits  survived  slowest end  phases")?;
         for (kind, row) in &counts.rows {
-            let (kind, hits) = (format!("{kind:?}"), row.phases.values().sum::<u64>());
+            let (kind, hits) = (format!("{kind:?}"), row.hits());
             let (survived, slowest) = (row.survived, row.slowest.as_secs_f32());
             writeln!(
                 f,

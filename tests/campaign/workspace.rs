@@ -17,7 +17,12 @@ use crate::{
 
 const MAIN: &str = include_str!("../../testdata/campaign/main.tf");
 const COMMANDS: &str = include_str!("../../testdata/campaign/commands.tf");
-const MACHINES: usize = 4;
+pub const MACHINES: [&str; 4] = [
+    "local_file.first",
+    "local_file.middle[0]",
+    "local_file.middle[1]",
+    "local_file.last",
+];
 
 /// The names of files, each of which is `ADDRESS@UUID`.
 pub type Machines = BTreeSet<String>;
@@ -96,7 +101,7 @@ impl Workspace {
 
     /// Whether the latest build had a whole workspace's work to do.
     pub fn changed_machines(&self) -> bool {
-        self.before.symmetric_difference(&self.existing()).count() >= MACHINES
+        self.before.symmetric_difference(&self.existing()).count() >= MACHINES.len()
     }
 
     /// The machines that exist although this state does not know them.
@@ -112,7 +117,7 @@ impl Workspace {
     /// After a build that succeeded, each machine exists exactly once, or after a destroy not at all.
     pub fn check_machines(&self) -> Verdict {
         let (existing, known) = (self.existing(), known_to(&self.state));
-        let wanted = if self.doomed { 0 } else { MACHINES };
+        let wanted = if self.doomed { 0 } else { MACHINES.len() };
         let detail = format!("{} has {existing:#?} and its state {known:#?}", self.id);
         Check::NoDuplicate.demand(existing.is_subset(&known), &detail)?;
         Check::NextBuildWorks.demand(existing == known && known.len() == wanted, &detail)
