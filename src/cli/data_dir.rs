@@ -23,7 +23,8 @@ const SERVICE_SOCKETS: [&str; 2] = [
 #[derive(Debug, clap::Args)]
 pub struct DataDirFlag {
     /// Where work directories, caches and recovery records live [default: systemd's state
-    /// directory, else /var/lib/provisionerd for its owner, else ~/.local/state/provisionerd]
+    /// directory, else /var/lib/provisionerd for its owner, else provisionerd in $XDG_STATE_HOME or
+    /// ~/.local/state]
     #[arg(long, env = "PROVISIONERD_DATA_DIR", value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
 }
@@ -109,8 +110,10 @@ pub fn nearest_existing(path: &Path) -> &Path {
 /// The absolute path of a directory, if nothing else is in its place.
 fn usable(flag: &str, dir: &Path) -> Result<PathBuf, String> {
     let path = std::path::absolute(dir).map_err(|error| format!("{flag}: {error}"))?;
-    if path.to_str().is_none() {
-        return Err(format!("{flag}: {} is not UTF-8", path.display()));
+    let text = (path.to_str()).ok_or_else(|| format!("{flag}: {} is not UTF-8", path.display()))?;
+    // A CR from an environment file would name another, empty directory.
+    if text.contains(char::is_control) {
+        return Err(format!("{flag}: {text:?} has a control character"));
     }
     match nearest_existing(&path) {
         file if !file.is_dir() => Err(format!("{flag}: {} is not a directory", file.display())),

@@ -20,7 +20,7 @@ use crate::{
     proto::{ApplyComplete, Metadata, Stage},
     resources,
     terraform::{state, values::Instances},
-    workdir::{Intent, Lock, Record, Records, Workspace},
+    workdir::{Doubts, Intent, Lock, Record, Records, Workspace},
 };
 
 /// Where the state that an apply begins from came from.
@@ -28,9 +28,10 @@ use crate::{
 pub struct Origin {
     pub workspace: Option<Workspace>,
     pub state: Bytes,
-    /// See [`Intent::ancestors`] and [`Intent::supersedes`].
+    /// [`Intent`] explains these three.
     pub ancestors: Vec<String>,
     pub supersedes: Vec<String>,
+    pub inherited: Doubts,
 }
 
 /// The outcome of an apply. It is no `Result`, so that no `?` can drop the state.
@@ -59,6 +60,7 @@ impl Build {
         self.begin_request();
         let complete = ApplyComplete {
             state: origin.state.clone(),
+            possibly_existing: origin.inherited.possibly_existing.clone(),
             ..ApplyComplete::default()
         };
         let mut applied = Applied {
@@ -117,10 +119,10 @@ impl Apply<'_> {
         let (record, lock) = blocking(|| self.begin_record())?;
         applied.record = Some(record.clone());
 
-        let args = step
-            .engine
-            .cli
-            .apply(step.settings().locking, step.variables);
+        let args =
+            step.engine
+                .cli
+                .apply(&step.plan_file(), step.settings().locking, step.variables);
         let mut apply = Invocation {
             env,
             stage: Some(Stage::Apply),
@@ -161,6 +163,7 @@ impl Apply<'_> {
             base: state::digest(&self.origin.state),
             ancestors: self.origin.ancestors.clone(),
             supersedes: self.origin.supersedes.clone(),
+            inherited: self.origin.inherited.clone(),
             state_file: self.ready.home.file().cloned(),
             creates: addresses("create"),
             replaces: addresses("replace"),
@@ -246,6 +249,7 @@ impl Apply<'_> {
         let described = blocking(|| resources::from_state(&instances, &self.changes.graph))?;
         *complete = ApplyComplete {
             state: complete.state.clone(),
+            possibly_existing: complete.possibly_existing.clone(),
             ..described
         };
         Ok(())

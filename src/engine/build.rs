@@ -185,17 +185,12 @@ impl Build {
             self.outline =
                 blocking(|| template::outline_for(&self.site.dir.template, engine.dialect()));
         }
-        let children = blocking(|| {
-            template::local_modules(&self.site.dir.template, &self.outline, engine.dialect())
-        });
+        let (root, dialect) = (&self.site.dir.template, engine.dialect());
+        let children = blocking(|| template::local_modules(root, &self.outline, dialect));
         self.outline.needs_variables_early |=
-            children.iter().any(|child| child.needs_variables_early);
-        // The engine would complain of every character, or take a whole file for one comment.
-        let mut modules = [&self.outline].into_iter().chain(&children);
-        match modules.find_map(|module| module.badly_saved.first()) {
-            Some(problem) => Err(Failure::BadlySaved(problem.clone())),
-            None => Ok(engine),
-        }
+            children.values().any(|child| child.needs_variables_early);
+        blocking(|| template::check_encodings(root, children.keys(), dialect))?;
+        Ok(engine)
     }
 
     pub(super) fn tools(&self, engine: Engine, values: &[VariableValue]) -> Result<Tools, Failure> {

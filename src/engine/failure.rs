@@ -8,10 +8,11 @@ use crate::{
     process::{Exit, Outcome},
     proto::StateLock,
     resources::ConvertError,
-    template::VariableError,
+    template::{EncodingError, VariableError},
     terraform::{
         cli::Cli,
         graph::GraphError,
+        layout::BackendError,
         state_lock::{self, Conflict},
         values::FormatError,
         version::Version,
@@ -30,8 +31,6 @@ pub enum Failure {
     Cancelled,
     #[error("{0}")]
     Command(String),
-    #[error("{0}")]
-    BadlySaved(String),
     #[error("{command}. {}", explain_conflict(.conflict))]
     Locked {
         command: String,
@@ -43,6 +42,10 @@ pub enum Failure {
     Unreadable { what: &'static str, cause: String },
     #[error(transparent)]
     Install(#[from] InstallError),
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
+    #[error(transparent)]
+    Backend(#[from] BackendError),
     #[error(transparent)]
     Variable(#[from] VariableError),
     #[error(transparent)]

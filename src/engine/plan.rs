@@ -137,10 +137,11 @@ async fn plan_and_draw(
         cancel: &needless,
         ..step
     };
+    let file = step.plan_file();
     let args = step
         .engine
         .cli
-        .plan(destroy, step.settings().locking, step.variables);
+        .plan(&file, destroy, step.settings().locking, step.variables);
     let plan = Invocation {
         env,
         stage: Some(Stage::Plan),
@@ -149,7 +150,7 @@ async fn plan_and_draw(
     let planning = async {
         let planned = async {
             let changes = step.stage("plan", step.succeed(plan, ready)).await?.changes;
-            Ok::<_, Failure>((changes, step.show(ready, &["-json", layout::PLAN]).await?))
+            Ok::<_, Failure>((changes, step.show(ready, &["-json", &file]).await?))
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
@@ -198,7 +199,7 @@ async fn log_replacements(step: Step<'_>, ready: &Initialized, plan: &Plan, clai
     if !claims {
         logs = resources::replacement_logs(plan);
     } else if resources::replaces_anything(plan) {
-        let shown = step.show(ready, &[layout::PLAN]).await;
+        let shown = step.show(ready, &[&step.plan_file()]).await;
         let shown =
             shown.unwrap_or_else(|failure| format!("Cannot show the plan: {failure}").into_bytes());
         logs.extend(

@@ -91,9 +91,10 @@ pub fn settle(data: &DataDir, record: &Record, mut ending: Ending) -> (Salvage, 
             listing(&ending.unwitnessed)
         ));
     }
+    let unsaved = possibly_existing(record, &ending, newest.as_ref());
     let settlement = Settlement {
         finished: SystemTime::now(),
-        possibly_existing: possibly_existing(record, &ending, newest.as_ref()),
+        possibly_existing: record.intent.inherited.addresses_with(&unsaved),
         error: ending.error,
         state: None,
         warnings,

@@ -43,6 +43,12 @@ impl<'a> Step<'a> {
         self.site.dir.template.join(relative)
     }
 
+    /// Where the plan is saved. It holds secrets, and a template that lists its own directory must
+    /// find the same files in plan and apply.
+    pub fn plan_file(&self) -> String {
+        self.site.dir.private.join("plan").display().to_string()
+    }
+
     /// The variables, for the commands that need them only where init does.
     pub fn early_variables(&self) -> Option<&'a Path> {
         self.variables

@@ -269,7 +269,10 @@ impl Actor {
             super::healing::possibly_existing(&applied.complete.possibly_existing)
         {
             self.session.reporter.warn(&warning);
-            error = format!("{error}. {warning}");
+            // An apply that succeeded may still pass on the list of one that did not.
+            if !error.is_empty() {
+                error = format!("{error}. {warning}");
+            }
         }
         let complete = ApplyComplete {
             error: self.session.reporter.mask(&error).into_owned(),

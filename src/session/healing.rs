@@ -91,7 +91,7 @@ pub fn decide(
 
 /// The warning for resources that no state vouches for.
 pub fn possibly_existing(addresses: &[String]) -> Option<String> {
-    let warning = "These resources were begun but are not in the state, and possibly exist";
+    let warning = "These resources were begun but may not have been saved, and possibly exist";
     (!addresses.is_empty()).then(|| format!("{warning}: {}", salvage::listing(addresses)))
 }
 

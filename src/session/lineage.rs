@@ -14,7 +14,7 @@ use crate::{
     engine::{Applied, Build, Failure, Origin, blocking},
     proto::Metadata,
     terraform::state::{self, Header},
-    workdir::{Mark, Record, Settlement, StateId, Workspace},
+    workdir::{Doubts, Mark, Record, Settlement, StateId, Workspace},
 };
 
 #[derive(Default)]
@@ -115,6 +115,8 @@ impl Lineage {
             }
             _ => {}
         }
+        // A client that asks for another apply has read this one's result.
+        self.origin.inherited = Doubts::default();
         self.origin.supersedes.clone()
     }
 
@@ -211,14 +213,13 @@ impl Lineage {
             if (only_a_list || self.holder == Some(record.id()))
                 && record.marked(Mark::Delivered).is_none()
             {
-                let warnings = settlement
-                    .warnings
-                    .iter()
-                    .cloned()
-                    .chain(healing::possibly_existing(&settlement.possibly_existing));
-                warnings.for_each(|warning| session.reporter.warn(warning));
+                self.origin.inherited.add(record, settlement);
             }
         }
+        let doubts = &self.origin.inherited;
+        (doubts.warnings.iter().cloned())
+            .chain(healing::possibly_existing(&doubts.possibly_existing))
+            .for_each(|warning| session.reporter.warn(warning));
     }
 }
 

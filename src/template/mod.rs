@@ -4,6 +4,7 @@
 
 mod archive;
 mod declarations;
+mod encoding;
 mod hcl;
 mod outline;
 mod parse;
@@ -13,6 +14,7 @@ mod tfvars;
 mod var_file;
 
 pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
+pub use encoding::{EncodingError, check_encodings};
 pub use outline::{Outline, local_modules, outline, outline_for};
 pub use parse::parse;
 pub use source::{Dialect, is_configuration};

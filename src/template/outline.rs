@@ -1,8 +1,8 @@
 //! What the daemon needs to know of a module before an engine has read it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::Path,
+    collections::BTreeMap,
+    path::{Path, PathBuf},
 };
 
 use regex_lite::Regex;
@@ -29,8 +29,6 @@ pub struct Outline {
     pub needs_variables_early: bool,
     /// There is an `encryption` block, which is OpenTofu's.
     pub encrypts_state: bool,
-    /// Names each file whose encoding or line ends would make the engine misread it.
-    pub badly_saved: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,20 +103,33 @@ fn read(dir: &Path, dialect: Dialect, budget: &mut Budget) -> Outline {
     reader.finish()
 }
 
-/// The outlines of the modules that the one in `dir` calls from directories below it.
-pub fn local_modules(dir: &Path, caller: &Outline, dialect: Dialect) -> Vec<Outline> {
-    let sources = caller.module_sources.iter().flatten();
-    // One directory has any number of spellings.
-    let local: BTreeSet<_> = sources
-        .filter(|source| source.starts_with("./"))
-        .map(|source| dir.join(source))
-        .map(|path| path.canonicalize().unwrap_or(path))
-        .collect();
-    let mut budget = Budget::default();
-    local
-        .iter()
-        .map(|path| read(path, dialect, &mut budget))
-        .collect()
+/// The template's own modules that the one in `root` calls, directly or not, by their path from there.
+pub fn local_modules(
+    root: &Path,
+    outline: &Outline,
+    dialect: Dialect,
+) -> BTreeMap<PathBuf, Outline> {
+    let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+    let calls = |dir: &Path, caller: &Outline| -> Vec<PathBuf> {
+        (caller.module_sources.iter().flatten())
+            .filter(|source| source.starts_with("./") || source.starts_with("../"))
+            // One directory has any number of spellings.
+            .filter_map(|source| dir.join(source).canonicalize().ok())
+            .collect()
+    };
+    let (mut found, mut budget) = (BTreeMap::new(), Budget::default());
+    let mut pending = calls(&root, outline);
+    while let Some(dir) = pending.pop() {
+        if let Ok(path) = dir.strip_prefix(&root)
+            && dir != root
+            && !found.contains_key(path)
+        {
+            let module = read(&dir, dialect, &mut budget);
+            pending.extend(calls(&dir, &module));
+            found.insert(path.to_owned(), module);
+        }
+    }
+    found
 }
 
 struct Reader<'a> {
@@ -146,7 +157,6 @@ impl Reader<'_> {
             return;
         }
         self.outline.complete = false;
-        self.outline.badly_saved.extend(source.badly_saved());
         if self.overriding {
             for variable in self.outline.variables.values_mut() {
                 variable.notation = Notation::Unknown;

@@ -1,11 +1,13 @@
 //! Finds and reads the configuration files of one module directory.
 
-use std::{borrow::Cow, io, path::Path};
+use std::{
+    borrow::Cow,
+    io,
+    path::{Path, PathBuf},
+};
 
 use super::hcl::{self, Body, Expr, Problem};
 use crate::fs;
-
-const BADLY_SAVED: &str = "Invalid encoding";
 
 /// Whose rules say which files are configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,27 @@ pub enum Syntax {
     Json,
     /// JSON in which no member is a block, as in a variable file.
     JsonValues,
+}
+
+impl Syntax {
+    pub fn of(path: &Path) -> Self {
+        match path.extension() {
+            Some(extension) if extension == "json" => Self::Json,
+            _ => Self::Native,
+        }
+    }
+
+    /// Why no engine would read this content as its author meant it.
+    pub fn misreading(self, content: &[u8]) -> Option<&'static str> {
+        match content {
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("The file is UTF-16; save it as UTF-8."),
+            // One comment would swallow such a file whole.
+            _ if self == Self::Native && !content.contains(&b'\n') && content.contains(&b'\r') => {
+                Some("The file's lines end in CR alone; save it with LF or CRLF.")
+            }
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -43,18 +66,11 @@ impl Source {
             Ok(body) => (body, None),
             Err(problem) => (Body::default(), Some(problem)),
         };
-        let badly_saved = |detail| whole(Err(Problem::new(0, BADLY_SAVED, detail)));
-        let (body, problem) = match (content, syntax) {
-            ([0xff, 0xfe, ..] | [0xfe, 0xff, ..], _) => {
-                badly_saved("The file is UTF-16; save it as UTF-8.")
-            }
-            (_, Syntax::Json) => whole(hcl::read_json(&text)),
-            (_, Syntax::JsonValues) => whole(hcl::read_json_values(&text)),
-            // One comment would swallow such a file whole.
-            _ if text.contains('\r') && !text.contains('\n') => {
-                badly_saved("The file's lines end in CR alone; save it with LF or CRLF.")
-            }
-            (_, Syntax::Native) => hcl::read_native(&text, repaired),
+        let (body, problem) = match (syntax.misreading(content), syntax) {
+            (Some(detail), _) => whole(Err(Problem::new(0, "Invalid encoding", detail))),
+            (None, Syntax::Json) => whole(hcl::read_json(&text)),
+            (None, Syntax::JsonValues) => whole(hcl::read_json_values(&text)),
+            (None, Syntax::Native) => hcl::read_native(&text, repaired),
         };
         Self {
             name,
@@ -66,12 +82,7 @@ impl Source {
     }
 
     fn load(path: &Path) -> Self {
-        let name = file_name(path).into_owned();
-        let syntax = if name.ends_with(".json") {
-            Syntax::Json
-        } else {
-            Syntax::Native
-        };
+        let (name, syntax) = (file_name(path).into_owned(), Syntax::of(path));
         match std::fs::read(path) {
             Ok(content) => Self::new(name, &content, syntax),
             Err(error) => Self {
@@ -83,12 +94,6 @@ impl Source {
 
     pub fn is_json(&self) -> bool {
         self.syntax != Syntax::Native
-    }
-
-    /// What is wrong with a file that no engine would read as its author meant it.
-    pub fn badly_saved(&self) -> Option<String> {
-        let problem = self.problem.as_ref()?;
-        (problem.summary == BADLY_SAVED).then(|| self.describe(problem))
     }
 
     pub fn is_override(&self) -> bool {
@@ -107,8 +112,15 @@ impl Source {
     }
 }
 
-/// The files in the order of loading: by name, with overrides last. Each is read when it is reached.
+/// A module's configuration. Each file is read when it is reached.
 pub fn sources(dir: &Path, dialect: Dialect) -> io::Result<impl Iterator<Item = Source> + use<>> {
+    Ok(paths(dir, dialect)?
+        .into_iter()
+        .map(|path| Source::load(&path)))
+}
+
+/// Its files in the order of loading: by name, with overrides last.
+pub fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
     let mut paths = fs::children(dir)?;
     paths.retain(|path| {
         let name = file_name(path);
@@ -123,7 +135,7 @@ pub fn sources(dir: &Path, dialect: Dialect) -> io::Result<impl Iterator<Item = 
         applies && !path.is_dir()
     });
     paths.sort_by_cached_key(|path| is_override(&file_name(path)));
-    Ok(paths.into_iter().map(|path| Source::load(&path)))
+    Ok(paths)
 }
 
 /// Whether either engine would read a file of this name.

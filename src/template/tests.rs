@@ -310,15 +310,18 @@ fn the_constants_of_one_input_share_the_limit_on_loops() {
 
 #[test]
 fn a_local_module_is_read_once_however_it_is_spelled() {
-    let sources = ["./", "./.", ".//", "./link"].iter().enumerate();
-    let calls = sources.map(|(n, source)| format!("module m{n} {{ source = {source:?} }}\n"));
-    let dir = module(&[("main.tf", calls.collect::<String>())]);
-    std::os::unix::fs::symlink(".", dir.path().join("link")).unwrap();
-    let caller = outline(dir.path());
-    assert_eq!(
-        local_modules(dir.path(), &caller, Dialect::Terraform),
-        [caller]
-    );
+    let calls = |sources: &[&str]| -> String {
+        let call = |(n, source)| format!("module m{n} {{ source = {source:?} }}\n");
+        sources.iter().enumerate().map(call).collect()
+    };
+    let dir = module(&[("main.tf", calls(&["./", "./a/.", ".//a", "./link", "../"]))]);
+    std::os::unix::fs::symlink("a", dir.path().join("link")).unwrap();
+    for (name, sources) in [("a", ["../b", "../"]), ("b", ["../a", "./"])] {
+        std::fs::create_dir(dir.path().join(name)).unwrap();
+        std::fs::write(dir.path().join(name).join("main.tf"), calls(&sources)).unwrap();
+    }
+    let found = local_modules(dir.path(), &outline(dir.path()), Dialect::Terraform);
+    assert!(found.keys().eq(["a", "b"]));
 }
 
 #[test]

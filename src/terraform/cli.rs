@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use super::{layout, version::Version};
+use super::version::Version;
 
 /// Terraform or OpenTofu, of one version. It says which flags there are.
 #[derive(Clone, Debug)]
@@ -42,7 +42,13 @@ impl Cli {
         args
     }
 
-    pub fn plan(&self, destroy: bool, locking: Locking, variables: Option<&Path>) -> Vec<String> {
+    pub fn plan(
+        &self,
+        out: &str,
+        destroy: bool,
+        locking: Locking,
+        variables: Option<&Path>,
+    ) -> Vec<String> {
         let mut args = words([
             "plan",
             "-no-color",
@@ -50,13 +56,13 @@ impl Cli {
             "-json",
             "-refresh=true",
         ]);
-        args.extend([format!("-out={}", layout::PLAN), locking.flag()]);
+        args.extend([format!("-out={out}"), locking.flag()]);
         args.extend(destroy.then(|| "-destroy".into()));
         args.extend(variables.map(var_file));
         args
     }
 
-    pub fn apply(&self, locking: Locking, variables: Option<&Path>) -> Vec<String> {
+    pub fn apply(&self, plan: &str, locking: Locking, variables: Option<&Path>) -> Vec<String> {
         let mut args = words([
             "apply",
             "-no-color",
@@ -70,11 +76,11 @@ impl Cli {
                 .filter(|_| self.applies_with_variables())
                 .map(var_file),
         );
-        args.push(layout::PLAN.into());
+        args.push(plan.into());
         args
     }
 
-    /// `what` follows the flags: [`layout::PLAN`] for the plan, nothing for the state.
+    /// `what` follows the flags: a file for a plan, nothing for the state.
     pub fn show(&self, what: &[&str], early: Option<&Path>) -> Vec<String> {
         let mut args = words(["show", "-no-color"]);
         args.extend(self.early_variables(early.filter(|_| self.is_tofu)));
@@ -154,7 +160,7 @@ mod tests {
         assert_eq!((cli(6).graph(None).len(), cli(7).graph(None).len()), (2, 3));
         let passes_variables = |minor| {
             cli(minor)
-                .apply(Locking::Off, Some("v".as_ref()))
+                .apply("p", Locking::Off, Some("v".as_ref()))
                 .contains(&"-var-file=v".into())
         };
         assert_eq!((passes_variables(9), passes_variables(11)), (false, true));

@@ -16,7 +16,6 @@ pub const WORKSPACES: &str = "terraform.tfstate.d";
 pub const STATE: &str = "terraform.tfstate";
 /// Where state goes that its backend refused.
 pub const ERRORED_STATE: &str = "errored.tfstate";
-pub const PLAN: &str = "terraform.tfplan";
 
 /// Who keeps the state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +24,18 @@ pub enum StateHome {
     File(PathBuf),
     /// A backend of this kind, which outlives the session.
     Backend(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackendError {
+    #[error("cannot read the engine's backend settings: {0}")]
+    Unreadable(#[from] serde_json::Error),
+    /// Every session's directory has the same parent, so all workspaces would share that file.
+    #[error(
+        "the local backend's state file {0:?} is outside the template, which is unpacked in a new place \
+         for each build; remove the backend, or give it an absolute path"
+    )]
+    Astray(PathBuf),
 }
 
 #[derive(Default, Deserialize)]
@@ -47,7 +58,7 @@ impl StateHome {
         dir: &Path,
         settings: Option<&[u8]>,
         workspace: Option<&str>,
-    ) -> Result<Self, serde_json::Error> {
+    ) -> Result<Self, BackendError> {
         let settings: Settings = settings
             .map(serde_json::from_slice)
             .transpose()?
@@ -62,17 +73,17 @@ impl StateHome {
             Some(name) => path("workspace_dir", WORKSPACES).join(name).join(STATE),
         };
         let mut absolute = PathBuf::new();
-        for part in dir.join(file).components() {
+        for part in dir.join(&file).components() {
             match part {
                 Component::ParentDir => _ = absolute.pop(),
                 other => absolute.push(other),
             }
         }
-        let inside = absolute.strip_prefix(dir);
-        Ok(inside.map_or_else(
-            |_| Self::Backend("local".into()),
-            |file| Self::File(file.into()),
-        ))
+        match absolute.strip_prefix(dir) {
+            Ok(inside) => Ok(Self::File(inside.into())),
+            Err(_) if file.is_absolute() => Ok(Self::Backend("local".into())),
+            Err(_) => Err(BackendError::Astray(file)),
+        }
     }
 
     /// The kind of backend.

@@ -19,7 +19,7 @@ use std::{
 pub use arrival::Arrival;
 pub use journal::{Creations, Journal};
 pub use lock::{Lock, NamedLock};
-pub use record::{Intent, Mark, Record, Settlement, StateId, Workspace};
+pub use record::{Doubts, Intent, Mark, Record, Settlement, StateId, Workspace};
 pub use session_dir::SessionDir;
 pub use store::Records;
 

@@ -2,6 +2,7 @@
 //! its result is delivered.
 
 use std::{
+    collections::HashSet,
     io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -40,6 +41,8 @@ pub struct Intent {
     pub ancestors: Vec<String>,
     /// The records whose results `base` contains.
     pub supersedes: Vec<String>,
+    /// What those applies had to say, which no client is known to have heard.
+    pub inherited: Doubts,
     /// The engine's state file, relative to the template. A backend's state has none.
     pub state_file: Option<PathBuf>,
     /// The addresses that the plan creates.
@@ -48,7 +51,14 @@ pub struct Intent {
     pub replaces: Vec<String>,
 }
 
-/// What is known after it.
+/// What a result's receiver must be told about its state.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Doubts {
+    pub warnings: Vec<String>,
+    pub possibly_existing: Vec<String>,
+}
+
+/// What is known after the apply.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settlement {
     pub finished: SystemTime,
@@ -56,6 +66,7 @@ pub struct Settlement {
     pub state: Option<StateId>,
     pub error: Option<String>,
     pub warnings: Vec<String>,
+    /// With the inherited ones.
     pub possibly_existing: Vec<String>,
 }
 
@@ -215,6 +226,27 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
         })
     };
     fs::read_optional(path)?.map(parse).transpose()
+}
+
+impl Doubts {
+    /// Adds those of a settled record, and those that it inherited.
+    pub fn add(&mut self, record: &Record, settlement: &Settlement) {
+        add_new(&mut self.warnings, &record.intent.inherited.warnings);
+        add_new(&mut self.warnings, &settlement.warnings);
+        add_new(&mut self.possibly_existing, &settlement.possibly_existing);
+    }
+
+    /// The addresses in doubt, followed by those of `more` that are not among them.
+    pub fn addresses_with(&self, more: &[String]) -> Vec<String> {
+        let mut all = self.possibly_existing.clone();
+        add_new(&mut all, more);
+        all
+    }
+}
+
+fn add_new(list: &mut Vec<String>, more: &[String]) {
+    let known: HashSet<String> = list.iter().cloned().collect();
+    list.extend(more.iter().filter(|it| !known.contains(*it)).cloned());
 }
 
 impl Settlement {

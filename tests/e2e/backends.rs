@@ -206,3 +206,17 @@ fn state_that_the_backend_refuses_is_kept_and_heals_nothing() {
         assert_eq!(daemon.undelivered().len(), 1);
     }
 }
+
+#[test]
+fn a_relative_state_file_outside_the_template_is_refused() {
+    let main = r#"terraform {
+      backend "local" { path = "../state/prod.tfstate" }
+    }"#;
+    let daemon = Daemon::start();
+    let error = daemon
+        .configured(&template(main), b"")
+        .plan(start("w"))
+        .error;
+    assert_contains(&error, r#""../state/prod.tfstate" is outside the template"#);
+    assert!(!daemon.setup.data_dir.join("work/state").exists());
+}

@@ -127,6 +127,29 @@ fn a_template_builds_unless_the_engine_would_misread_it() {
 }
 
 #[test]
+fn a_file_that_would_pass_for_one_comment_is_named_wherever_the_engine_reads_it() {
+    let desk = desk();
+    let at = |name| desk.path().join("my template").join(name);
+    fs::create_dir_all(at("a/b")).unwrap();
+    fs::write(at("calls.tf"), r#"module "a" { source = "./a" }"#).unwrap();
+    fs::write(at("a/main.tf"), r#"module "b" { source = "./b" }"#).unwrap();
+    let plan = || run(desk.path(), "plan", &["--var=who=a"]);
+    for name in ["a/b/main.tf", "terraform.tfvars", "x.auto.tfvars"] {
+        fs::write(at(name), "# one\r# two\r").unwrap();
+        assert_refused(&plan(), 1, &format!("{name}: Invalid encoding"));
+        fs::remove_file(at(name)).unwrap();
+    }
+    fs::write(at("unused.tfvars"), "# one\r").unwrap();
+    assert_eq!(result(plan())["error"], Value::Null);
+}
+
+#[test]
+fn a_data_directory_from_a_crlf_environment_file_is_refused() {
+    let refused = run(desk().path(), "plan", &["--var=who=a", "--data-dir=data\r"]);
+    assert_refused(&refused, 2, "has a control character");
+}
+
+#[test]
 fn tokens_and_certificates_from_powershell_let_a_client_in() {
     let desk = desk();
     let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();

@@ -155,15 +155,23 @@ fn when_everything_dies_the_checkpoint_and_the_list_remain() {
         );
 
         open_gate(setup.dir(), "g");
-        let text = restarted
-            .build(&chain(setup.dir(), 4, 3), b"", start("w"))
-            .text();
+        // The build that is told first never confirms its result, so the next is told again.
+        let (mut restarted, main) = (restarted, chain(setup.dir(), 4, 3));
+        let mut unheard = restarted.applying(&main, b"", start("w"));
+        assert_eq!(unheard.applied().possibly_existing, missing);
+        restarted.crash();
+        let restarted = setup.start();
+        let built = restarted.build(&main, b"", start("w"));
+        assert_eq!(built.apply.possibly_existing, missing);
+        let text = built.text();
         assert_contains(&text, &format!("possibly exist: {}\n", missing.join(", ")));
         assert_contains(
             &text,
             "not seen to begin, but could have: null_resource.r4\n",
         );
         assert!(restarted.undelivered().is_empty());
+        let later = restarted.build(&main, &built.apply.state, start("w"));
+        assert!(later.apply.possibly_existing.is_empty());
     }
 }
 

@@ -97,7 +97,7 @@ pub fn log(log: &Log) {
 
 pub fn warn_of_unrecorded(addresses: &[String]) {
     for address in addresses {
-        warn(&format!("{address} may exist, but is not in the state"));
+        warn(&format!("{address} may exist outside the state"));
     }
 }
 

@@ -15,8 +15,8 @@ use crate::{
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Listening")]
 pub struct ListenFlags {
-    /// unix:PATH or HOST:PORT; repeatable [default: systemd's sockets, else provisionerd.sock in
-    /// the runtime or data directory]
+    /// unix:PATH or HOST:PORT; repeatable, or separated by commas [default: systemd's sockets, else
+    /// provisionerd.sock in $RUNTIME_DIRECTORY or the data directory]
     #[arg(
         long,
         env = "PROVISIONERD_LISTEN",

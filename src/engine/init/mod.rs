@@ -207,12 +207,11 @@ async fn take_turn(step: Step<'_>, name: &str, purpose: &str) -> Result<NamedLoc
 
 fn state_home(step: Step) -> Result<StateHome, Failure> {
     let settings = fs::read_optional(&step.path(layout::BACKEND))?;
-    StateHome::new(
+    Ok(StateHome::new(
         &step.site.dir.template,
         settings.as_deref(),
         environment::setting("TF_WORKSPACE").as_deref(),
-    )
-    .map_err(|error| Failure::unreadable("backend settings", error))
+    )?)
 }
 
 /// What the lock file now says. If it is malformed, init is the one to complain.

@@ -99,11 +99,9 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
         .filter(|it| cache.provider(it).is_none())
         .map(|it| type_of(&it.address))
         .collect();
-    for module in [step.outline].into_iter().chain(&template::local_modules(
-        &step.site.dir.template,
-        step.outline,
-        step.engine.dialect(),
-    )) {
+    let children =
+        template::local_modules(&step.site.dir.template, step.outline, step.engine.dialect());
+    for module in [step.outline].into_iter().chain(children.values()) {
         for (name, used) in &module.providers {
             let name = type_of(used.source.as_ref().unwrap_or(name));
             let constraints: Vec<Constraints> = used
