@@ -21,41 +21,42 @@ const LANES: u64 = 2;
 
 struct Gauge {
     name: &'static str,
-    /// By how much the second half of the run may lie above the first.
-    slack: u64,
+    /// By how much the second half of the run may lie above the first, given how many more threads
+    /// it has.
+    slack: fn(u64) -> u64,
     read: fn(&Site) -> u64,
 }
 
-/// Threads come from a pool that grows and shrinks, and each brings its own memory.
+/// Threads come from a pool that grows and shrinks, and each brings a stack and a heap arena.
 const GAUGES: [Gauge; 6] = [
     Gauge {
         name: "processes",
-        slack: 0,
+        slack: |_| 0,
         read: |site| 1 + site.descendants().len() as u64,
     },
     Gauge {
         name: "descriptors",
-        slack: 0,
+        slack: |_| 0,
         read: |site| daemon(site).fd_count().unwrap() as u64,
     },
     Gauge {
         name: "threads",
-        slack: 4,
+        slack: |_| 4,
         read: |site| daemon(site).status().unwrap().threads,
     },
     Gauge {
         name: "resident KiB",
-        slack: 2048,
+        slack: |threads| 2048 + 1024 * threads,
         read: |site| daemon(site).status().unwrap().vmrss.unwrap(),
     },
     Gauge {
         name: "data KiB",
-        slack: 0,
+        slack: |_| 0,
         read: |site| sizes(&site.disk.outside).iter().sum::<u64>() / 1024,
     },
     Gauge {
         name: "data files",
-        slack: 0,
+        slack: |_| 0,
         read: |site| sizes(&site.disk.outside).len() as u64,
     },
 ];
@@ -86,10 +87,12 @@ fn soak_stays_flat() {
     ));
 
     let (early, late) = samples.split_at(samples.len() / 2);
+    let threads = GAUGES.iter().position(|it| it.name == "threads").unwrap();
+    let more_threads = median(late, threads).saturating_sub(median(early, threads));
     for (index, Gauge { name, slack, .. }) in GAUGES.iter().enumerate() {
         let (before, after) = (median(early, index), median(late, index));
         assert!(
-            after <= before + slack,
+            after <= before + slack(more_threads),
             "{name} grew from {before} to {after}"
         );
     }
