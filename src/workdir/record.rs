@@ -42,6 +42,7 @@ pub struct Intent {
     /// The records whose results `base` contains.
     pub supersedes: Vec<String>,
     /// What those applies had to say, which no client is known to have heard.
+    #[serde(default)]
     pub inherited: Doubts,
     /// The engine's state file, relative to the template. A backend's state has none.
     pub state_file: Option<PathBuf>,
