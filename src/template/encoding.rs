@@ -35,7 +35,7 @@ pub fn check_encodings<'a>(
 }
 
 fn is_loaded_for_values(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let name = source::file_name(path);
     let name = name.strip_suffix(".json").unwrap_or(&name);
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }

@@ -154,6 +154,6 @@ fn is_override(name: &str) -> bool {
     split(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
 }
 
-fn file_name(path: &Path) -> Cow<'_, str> {
+pub fn file_name(path: &Path) -> Cow<'_, str> {
     path.file_name().unwrap_or_default().to_string_lossy()
 }

@@ -349,7 +349,7 @@ fn packing_keeps_what_an_author_expects() {
     let outer = TempDir::new().unwrap();
     let at = |name: &str| outer.path().join(name);
     for name in [
-        "shared/s.tf",
+        "outer/s.tf",
         "t/run",
         "t/.git/x",
         "t/m/.terraform/x",
@@ -361,8 +361,8 @@ fn packing_keeps_what_an_author_expects() {
     fs::set_permissions(at("t/run"), fs::Permissions::from_mode(0o755)).unwrap();
     for (link, target) in [
         ("in", "run"),
-        ("out.tf", "../shared/s.tf"),
-        ("dir", "../shared"),
+        ("out.tf", "../outer/s.tf"),
+        ("dir", "../outer"),
         ("round", "../t/run"),
     ] {
         symlink(target, at("t").join(link)).unwrap();
