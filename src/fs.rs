@@ -146,6 +146,14 @@ impl AsRef<Path> for SocketPath {
     }
 }
 
+/// The last part of a path, as text.
+pub fn file_name(path: &Path) -> String {
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
+}
+
 fn parent(path: &Path) -> &Path {
     path.parent()
         .filter(|parent| !parent.as_os_str().is_empty())

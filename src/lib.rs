@@ -13,11 +13,15 @@ mod server;
 
 mod session;
 
-mod engine;
+mod build;
+
+mod monitor;
+
+mod recovery;
 
 mod cache;
+mod coder_provider;
 mod install;
-mod resources;
 
 mod process;
 mod template;
@@ -26,6 +30,7 @@ mod workdir;
 
 mod address;
 mod fs;
+mod hcl;
 mod proto;
 mod secret;
 mod telemetry;
@@ -45,7 +50,18 @@ pub mod internals {
         )*};
     }
     expose!(
-        address, cache, cli, client, coder, fs, install, proto, resources, telemetry, template,
-        terraform, workdir
+        address,
+        cache,
+        cli,
+        client,
+        coder,
+        coder_provider,
+        fs,
+        install,
+        proto,
+        telemetry,
+        template,
+        terraform,
+        workdir
     );
 }

@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 use provisionerd::internals::{
+    coder_provider::resources,
     proto::Resource,
-    resources,
     terraform::{graph::Graph, plan::Plan, values::Instances},
 };
 use serde_json::{Value, json};

@@ -11,7 +11,7 @@ use super::{
     render::{self, Output, Table},
 };
 use crate::{
-    engine::identify,
+    build::identify,
     install::{Digest, Engines, InstallError, Product},
     terraform::version::Constraints,
 };

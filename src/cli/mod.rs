@@ -79,7 +79,7 @@ pub fn main() -> ExitCode {
         .get(1)
         .is_some_and(|first| first == process::monitor::ARGUMENT)
     {
-        return crate::engine::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+        return crate::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let outcome = match read(connect::translate(args)) {
         Command::Serve(args) => serve::run(args),

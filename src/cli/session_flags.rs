@@ -10,7 +10,7 @@ use super::{
     engine_flags::EngineFlags,
 };
 use crate::{
-    engine::{self, BuildLogs},
+    build::{self, BuildLogs},
     session::{self, Healing},
     template,
     terraform::cli::Locking,
@@ -197,7 +197,7 @@ impl SessionFlags {
         })
     }
 
-    fn engine_settings(&self) -> Result<engine::Settings, Vec<String>> {
+    fn engine_settings(&self) -> Result<build::Settings, Vec<String>> {
         let log_dir = self
             .build_log_dir
             .as_deref()
@@ -214,7 +214,7 @@ impl SessionFlags {
                     .collect());
             }
         };
-        Ok(engine::Settings {
+        Ok(build::Settings {
             engines,
             archive: template::Limits {
                 expanded_bytes: self.max_archive_size.as_u64(),

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::{
-    journal::Progress,
+    job_updates::Reporter,
     outcome::{self, Failure, Kind},
-    reporter::Reporter,
+    pending_jobs::Progress,
     transport::{CallError, Connection},
 };
 use crate::proto::coderd::{CompletedJob, FailedJob};

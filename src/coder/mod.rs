@@ -6,11 +6,11 @@ mod job;
 mod metrics;
 
 mod delivery;
-mod reporter;
+mod job_updates;
 
-mod backlog;
-mod journal;
+mod log_batch;
 mod outcome;
+mod pending_jobs;
 
 mod calls;
 mod transfer;

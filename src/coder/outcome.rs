@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{backlog::storable, transfer::Upload, transport::MAX_MESSAGE};
+use super::{log_batch::storable, transfer::Upload, transport::MAX_MESSAGE};
 use crate::proto::{
     Timing,
     coderd::{CompletedJob, FailedJob, acquired_job, completed_job, failed_job},

@@ -7,8 +7,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     job::{self, Context},
-    journal::{Entry, Journal, Owner},
     metrics::JobMetrics,
+    pending_jobs::{Entry, Journal, Owner},
     transport::{Backoff, Deployment, DialError, Dialer, Link, SILENCE_LIMIT},
 };
 use crate::{

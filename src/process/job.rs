@@ -117,6 +117,26 @@ impl Outcome {
     pub fn succeeded(&self) -> bool {
         self.command.exit == Exit::Code(0) && !matches!(self.stop, Some(Stop::Frozen { .. }))
     }
+
+    /// Whether the command, a Go program, panicked.
+    pub fn crashed(&self) -> bool {
+        self.command.exit == Exit::Code(11)
+    }
+
+    /// How the engine's subcommand `step` came to its end.
+    pub fn describe(&self, step: &str) -> String {
+        let verdict = match &self.stop {
+            Some(stop) => format!("was stopped because {stop}"),
+            None if self.crashed() => "crashed with a panic, whose stack is in the log".into(),
+            None => "failed".into(),
+        };
+        let forced = if self.forced {
+            "it did not stop when asked, and "
+        } else {
+            ""
+        };
+        format!("terraform {step} {verdict}: {forced}{}", self.command)
+    }
 }
 
 impl fmt::Display for Stop {

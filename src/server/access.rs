@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 use tonic::Status;
 
-use super::watched::Watched;
+use super::reloading::Watched;
 use crate::tls::{self, TlsError};
 
 #[derive(Clone, Debug, Default)]

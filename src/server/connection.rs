@@ -26,7 +26,9 @@ use tokio_util::{
 };
 use tonic::{Status, body::Body};
 
-use super::{Offer, Shared, Stream, Transport, access::Right, authority, lobby::Seat};
+use super::{
+    Offer, Shared, Stream, Transport, access::Right, unauthenticated::Seat, unix_authority,
+};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -105,7 +107,7 @@ async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, 
     match (stream, shared.access.tls_config()) {
         (Either::Right(unix), _) => {
             let (reader, writer) = unix.into_split();
-            let mended = tokio::io::join(authority::mend(reader), writer);
+            let mended = tokio::io::join(unix_authority::mend(reader), writer);
             Ok((Box::new(mended), Chain::new()))
         }
         (Either::Left(tcp), None) => Ok((Box::new(tcp), Chain::new())),

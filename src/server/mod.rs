@@ -2,13 +2,13 @@
 
 mod access;
 mod admin;
-mod authority;
 mod connection;
 mod listener;
-mod lobby;
+mod reloading;
 mod routes;
 mod session;
-mod watched;
+mod unauthenticated;
+mod unix_authority;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,7 +22,7 @@ pub use self::{
     listener::{Endpoint, ListenError, Listener, PRIVATE, Stream},
     routes::Offer,
 };
-use self::{lobby::Lobby, routes::Routes};
+use self::{routes::Routes, unauthenticated::Lobby};
 use crate::{session::Sessions, telemetry::Metrics};
 
 #[derive(Clone, Copy, Debug)]

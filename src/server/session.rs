@@ -16,7 +16,6 @@ use tonic::{Code, Request, Response, Status, Streaming, body::Body};
 
 use crate::{
     proto::{self, provisioner_server::Provisioner, response},
-    resources,
     session::{Events, Refused, Requests, SessionError, Sessions},
 };
 
@@ -166,7 +165,7 @@ impl Call {
             && is_large
             && !plan.module_files.is_empty()
         {
-            let (upload, pieces) = resources::chunks(&std::mem::take(&mut plan.module_files));
+            let (upload, pieces) = proto::chunks(&std::mem::take(&mut plan.module_files));
             plan.module_files_hash = upload.data_hash.clone();
             self.ready.push_back(response::Type::DataUpload(upload));
             self.ready

@@ -18,7 +18,7 @@ use super::{
     outbox::Outgoing,
 };
 use crate::{
-    engine::{Build, Failure, blocking},
+    build::{Build, Failure, blocking},
     proto::{
         ApplyComplete, ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete,
         PlanRequest, request, response,

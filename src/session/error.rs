@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{engine::Failure, template::UnpackError};
+use crate::{build::Failure, template::UnpackError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {

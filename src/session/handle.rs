@@ -20,9 +20,9 @@ use super::{
     outbox::{Outbox, Outgoing},
 };
 use crate::{
-    engine::{Reporter, blocking},
+    build::{Reporter, blocking},
     proto::{self, VariableValue, request, response},
-    workdir::{Arrival, Mark, Workspace},
+    recovery::{Arrival, Mark, Workspace},
 };
 
 const MAX_AHEAD: usize = 64;

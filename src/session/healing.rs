@@ -4,7 +4,7 @@
 
 use std::time::SystemTime;
 
-use crate::{engine::salvage, workdir::StateId};
+use crate::recovery::{StateId, settle};
 
 /// What to do with a build that arrives with the state from before an undelivered apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -92,7 +92,7 @@ pub fn decide(
 /// The warning for resources that no state vouches for.
 pub fn possibly_existing(addresses: &[String]) -> Option<String> {
     let warning = "These resources were begun but may not have been saved, and possibly exist";
-    (!addresses.is_empty()).then(|| format!("{warning}: {}", salvage::listing(addresses)))
+    (!addresses.is_empty()).then(|| format!("{warning}: {}", settle::listing(addresses)))
 }
 
 #[cfg(test)]

@@ -2,7 +2,8 @@
 
 use super::{SessionError, Sessions, handle::Session, lock};
 use crate::{
-    engine::{blocking, pprof},
+    build::blocking,
+    coder_provider::pprof,
     process::{
         stacks,
         tree::{self, Process},

@@ -11,10 +11,10 @@ use super::{
     turn::{ClaimError, name, take_turn},
 };
 use crate::{
-    engine::{Applied, Build, Failure, Origin, blocking},
+    build::{Applied, Build, Failure, Origin, blocking},
     proto::Metadata,
+    recovery::{Doubts, Mark, Record, Settlement, StateId, Workspace},
     terraform::state::{self, Header},
-    workdir::{Doubts, Mark, Record, Settlement, StateId, Workspace},
 };
 
 #[derive(Default)]

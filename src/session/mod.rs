@@ -5,16 +5,16 @@
 
 mod actor;
 mod admission;
-mod backlog;
 mod error;
 mod handle;
 mod healing;
 mod inspect;
-mod janitor;
 mod lineage;
 mod outbox;
 mod recovery;
 mod turn;
+mod unread_logs;
+mod upkeep;
 
 use std::{
     collections::BTreeMap,
@@ -35,10 +35,11 @@ pub use recovery::RecordError;
 
 use self::{actor::Actor, admission::Admission};
 use crate::{
-    engine::{self, Runner, blocking},
+    build::{self, Runner, blocking},
     process,
+    recovery::{Arrival, Records},
     telemetry::{Metrics, trace},
-    workdir::{Arrival, DataDir, Records},
+    workdir::DataDir,
 };
 
 #[derive(Clone, Debug)]
@@ -56,7 +57,7 @@ pub struct Settings {
     pub unconfirmed_ttl: Duration,
     pub cache_max_bytes: u64,
     pub cache_max_age: Duration,
-    pub engine: engine::Settings,
+    pub engine: build::Settings,
 }
 
 /// Every session of this process.
@@ -86,10 +87,10 @@ impl Sessions {
             runner: Arc::new(Runner::new(settings.engine.clone(), data, metrics)?),
             settings,
         });
-        blocking(|| janitor::sweep(&shared));
+        blocking(|| upkeep::sweep(&shared));
         let chores = [
             tokio::spawn(reaper),
-            tokio::spawn(janitor::run(Arc::clone(&shared))),
+            tokio::spawn(upkeep::run(Arc::clone(&shared))),
         ];
         Ok(Self {
             shared,

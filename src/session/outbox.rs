@@ -4,7 +4,7 @@ use std::{collections::VecDeque, path::PathBuf, sync::Mutex, time::Instant};
 
 use tokio::sync::Notify;
 
-use super::{SessionError, backlog::Backlog, lock};
+use super::{SessionError, lock, unread_logs::Backlog};
 use crate::{
     proto::{Log, LogLevel, response},
     telemetry::Metrics,

@@ -9,14 +9,15 @@ use bytes::Bytes;
 
 use super::{Sessions, Shared};
 use crate::{
-    engine::{
-        blocking,
-        salvage::{self, Ending, Salvage},
-    },
+    build::blocking,
     fs,
     process::sweep,
     proto::{ApplyComplete, admin},
-    workdir::{Mark, Record, SessionDir, Settlement, Workspace},
+    recovery::{
+        Mark, Record, Settlement, Workspace,
+        settle::{self, Ending, Salvage},
+    },
+    workdir::SessionDir,
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -76,7 +77,7 @@ fn settle_where(shared: &Shared, is_abandoned: impl Fn(&Record) -> bool) -> io::
                 &record,
                 "the daemon and the apply's monitor both died".into(),
             );
-            salvage::settle(&shared.runner.data, &record, ending).1?;
+            settle::settle(&shared.runner.data, &record, ending).1?;
             tracing::warn!(
                 record = record.id(),
                 "recovered what an interrupted apply left"

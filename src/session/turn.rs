@@ -8,11 +8,7 @@ use std::{
 use tokio::time::timeout;
 
 use super::{Shared, handle::Session};
-use crate::{
-    engine::Failure,
-    proto::Metadata,
-    workdir::{NamedLock, Workspace},
-};
+use crate::{build::Failure, proto::Metadata, recovery::Workspace, workdir::NamedLock};
 
 /// A wait for the workspace that is shorter than this is not worth a word.
 const BRIEF: Duration = Duration::from_millis(100);
@@ -50,7 +46,7 @@ pub async fn take_turn(
     metadata: &Metadata,
 ) -> Result<NamedLock, ClaimError> {
     let (path, patience) = (
-        shared.runner.data.lock_of(workspace),
+        shared.runner.data.locks().join(workspace.key()),
         shared.settings.lock_timeout,
     );
     let holder = || NamedLock::note(&path).unwrap_or_else(|| "another session".into());

@@ -2,7 +2,7 @@
 
 mod filter;
 mod format;
-mod journal;
+mod journald;
 mod metrics;
 mod otlp;
 mod process_metrics;
@@ -21,7 +21,7 @@ use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
 pub use self::{
     filter::Filter,
     format::Format,
-    journal::stderr_is_journal,
+    journald::stderr_is_journal,
     metrics::Metrics,
     otlp::{Collector, Protocol},
     sink::Sink,

@@ -18,7 +18,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::{
     Format,
-    journal::{self, Journal},
+    journald::{self, Journal},
     record::{Record, Severity},
 };
 
@@ -53,7 +53,7 @@ impl Output {
                 let file = crate::fs::private_file().append(true).open(path)?;
                 Self::Stream(file.into(), *format)
             }
-            Sink::Journal => Self::Journal(Journal::open(Path::new(journal::SOCKET))?),
+            Sink::Journal => Self::Journal(Journal::open(Path::new(journald::SOCKET))?),
         })
     }
 

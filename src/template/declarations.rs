@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::{
+use super::source::Source;
+use crate::{
     hcl::{Block, Budget, Expr, Kind, Problem, Value},
-    source::Source,
+    proto::TemplateVariable,
 };
-use crate::proto::TemplateVariable;
 
 #[derive(Default)]
 pub struct Declarations {

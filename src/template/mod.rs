@@ -5,21 +5,19 @@
 mod archive;
 mod declarations;
 mod encoding;
-mod hcl;
 mod outline;
 mod parse;
 mod source;
 mod tags;
 mod tfvars;
-mod var_file;
 
 pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
 pub use encoding::{EncodingError, check_encodings};
 pub use outline::{Outline, local_modules, outline, outline_for};
 pub use parse::parse;
 pub use source::{Dialect, is_configuration};
-pub use tfvars::read_var_file;
-pub use var_file::{VariableError, encode_variables};
+pub use tfvars::read::read_var_file;
+pub use tfvars::write::{VariableError, encode_variables};
 
 #[cfg(test)]
 mod tests;

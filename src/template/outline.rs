@@ -7,10 +7,8 @@ use std::{
 
 use regex_lite::Regex;
 
-use super::{
-    hcl::{self, Block, Body, Budget, Expr, Kind},
-    source::{Dialect, Source, sources},
-};
+use super::source::{Dialect, Source, sources};
+use crate::hcl::{self, Block, Body, Budget, Expr, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Outline {

@@ -6,8 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::hcl::{self, Body, Expr, Problem};
-use crate::fs;
+use crate::{
+    fs,
+    hcl::{self, Body, Expr, Problem},
+};
 
 /// Whose rules say which files are configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    hcl::{Block, Kind, Problem},
-    source::Source,
-};
+use super::source::Source;
+use crate::hcl::{Block, Kind, Problem};
 
 /// Adds the tags of a `data` block, if it is one that holds tags.
 pub fn add(

@@ -1,18 +1,14 @@
 //! Tests of Parse, outlines and variable files.
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::{hcl::Value, outline::ProviderUse, var_file::Variables, *};
-use crate::proto::{TemplateVariable, VariableValue};
-
-pub fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::with_cases(cases)
-    }
-}
+use super::{outline::ProviderUse, tfvars::write::Variables, *};
+use crate::hcl::{self, tests::seeded};
+use crate::{
+    hcl::Value,
+    proto::{TemplateVariable, VariableValue},
+};
 
 fn module<T: AsRef<[u8]>>(files: &[(&str, T)]) -> TempDir {
     let dir = TempDir::new().unwrap();

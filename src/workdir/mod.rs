@@ -3,12 +3,8 @@
 //! Several daemons may share one. They coordinate through `flock` alone, which the kernel releases
 //! when its holder dies, so nothing here can go stale. `docs/state.md` describes the layout.
 
-mod arrival;
-mod journal;
 mod lock;
-mod record;
 mod session_dir;
-mod store;
 
 use std::{
     io,
@@ -16,12 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use arrival::Arrival;
-pub use journal::{Creations, Journal};
 pub use lock::{Lock, NamedLock};
-pub use record::{Doubts, Intent, Mark, Record, Settlement, StateId, Workspace};
 pub use session_dir::SessionDir;
-pub use store::Records;
 
 use crate::fs;
 
@@ -78,10 +70,6 @@ impl DataDir {
         self.work().join(format!("Session{session_id}"))
     }
 
-    pub fn lock_of(&self, workspace: &Workspace) -> PathBuf {
-        self.locks().join(workspace.key())
-    }
-
     /// Whether there is too little room for even a small build.
     pub fn is_full(&self) -> bool {
         rustix::fs::statvfs(&self.0).is_ok_and(|disk| {
@@ -102,18 +90,11 @@ impl DataDir {
         self.0.join("run/v1/sessions")
     }
 
-    fn arrivals(&self) -> PathBuf {
+    pub fn arrivals(&self) -> PathBuf {
         self.0.join("run/v1/arrivals")
     }
 
-    fn recovery(&self) -> PathBuf {
+    pub fn recovery(&self) -> PathBuf {
         self.0.join("recovery/v1")
     }
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
 }

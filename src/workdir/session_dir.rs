@@ -5,8 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{DataDir, Lock, file_name};
-use crate::fs;
+use super::{DataDir, Lock};
+use crate::fs::{self, file_name};
 
 /// Providers put sockets in `TMPDIR`, and a socket's path is limited to about 100 bytes.
 const LONGEST_TMPDIR: usize = 80;

@@ -12,7 +12,7 @@ mod golden;
 use std::{env, path::Path};
 
 use provisionerd::internals::{
-    resources::{self, ConvertError},
+    coder_provider::resources::{self, ConvertError},
     terraform::{graph::Graph, plan::Plan, values::Instances},
 };
 use serde_json::Value;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use provisionerd::internals::{resources::replacement_logs, terraform::plan::Plan};
+use provisionerd::internals::{coder_provider::resources::replacement_logs, terraform::plan::Plan};
 use serde_json::json;
 use tonic::Code;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};

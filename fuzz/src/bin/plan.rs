@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use provisionerd::internals::{resources, terraform::plan::Plan};
+use provisionerd::internals::{coder_provider::resources, terraform::plan::Plan};
 use provisionerd_fuzz::{graph, without_app_ids};
 
 fuzz_target!(|text: &str| {

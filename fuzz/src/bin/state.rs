@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::fuzz_target;
 use provisionerd::internals::{
-    resources,
+    coder_provider::resources,
     terraform::{state, values::Instances},
 };
 use provisionerd_fuzz::{graph, without_app_ids};

@@ -15,12 +15,12 @@ use rustix::{
 use super::{Finding, Status};
 use crate::{
     address::{Address, LONGEST_SOCKET_PATH},
+    build::identify,
     cli::{
         data_dir::{AS_THE_SERVICE, nearest_existing},
         engine_flags::EngineFlags,
     },
     daemon,
-    engine::identify,
     install::{Engines, find_on_path},
     terraform::{cli::Cli, environment},
     tls,

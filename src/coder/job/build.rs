@@ -6,10 +6,10 @@ use bytes::Bytes;
 
 use super::{
     Outcome,
-    steps::{Steps, Template},
+    session::{Steps, Template},
 };
 use crate::{
-    coder::{journal::Progress, outcome::Failure, reporter::Reporter},
+    coder::{job_updates::Reporter, outcome::Failure, pending_jobs::Progress},
     proto::{
         ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{CommitQuotaRequest, LogSource, acquired_job, completed_job},

@@ -4,10 +4,10 @@ use uuid::Uuid;
 
 use super::{
     Outcome,
-    steps::{PERSISTENT, Steps, Template},
+    session::{PERSISTENT, Steps, Template},
 };
 use crate::{
-    coder::reporter::Reporter,
+    coder::job_updates::Reporter,
     proto::{
         Config, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{acquired_job::TemplateDryRun, completed_job},

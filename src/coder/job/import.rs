@@ -2,10 +2,10 @@
 
 use super::{
     Outcome,
-    steps::{PERSISTENT, Steps, Template},
+    session::{PERSISTENT, Steps, Template},
 };
 use crate::{
-    coder::{backlog::storable, outcome::Failure, reporter::Reporter},
+    coder::{job_updates::Reporter, log_batch::storable, outcome::Failure},
     proto::{
         Config, Metadata, PlanComplete, PlanRequest, VariableValue, WorkspaceTransition,
         coderd::{UpdateJobRequest, acquired_job::TemplateImport, completed_job},

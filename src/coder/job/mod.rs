@@ -3,7 +3,7 @@
 mod build;
 mod dry_run;
 mod import;
-mod steps;
+mod session;
 
 use std::{
     sync::Arc,
@@ -13,13 +13,13 @@ use std::{
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::steps::Template;
+use self::session::Template;
 use super::{
     delivery::{self, Delivery},
-    journal::{Entry, Journal, Owner, Progress, Record},
+    job_updates::Reporter,
     metrics::JobMetrics,
     outcome::{Failure, Kind},
-    reporter::Reporter,
+    pending_jobs::{Entry, Journal, Owner, Progress, Record},
     transport::Link,
 };
 use crate::{

@@ -12,7 +12,7 @@ use tar::{EntryType, Header};
 use tempfile::TempDir;
 
 use super::*;
-use crate::template::tests::seeded;
+use crate::hcl::tests::seeded;
 
 /// Builds a tar from `name=content`, `name/`, `name->target` and `name=>hard target`, unchecked.
 fn tar(entries: &[impl AsRef<str>]) -> Vec<u8> {

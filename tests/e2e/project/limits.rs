@@ -22,17 +22,17 @@ tls.rs LARGEST_FILE B A file of tokens, keys or certificates
 session MAX_AHEAD - Requests that a client sends ahead
 session SURELY_ACCEPTED B A result that closing the call confirms
 session MAX_SPILL B Output kept on disk for a slow client
-engine/reporter.rs MAX_LOG B One log message; a longer one is split
+build/reporter.rs MAX_LOG B One log message; a longer one is split
 process/monitor/pipes.rs MAX_LINE B One line of the engine's output; a longer one is cut
-engine MAX_CAPTURED B The output of `show` or `graph`
-engine LONGEST_ENTRY B One variable of the engine's environment, such as a parameter
-engine PROBE_DEADLINE s An engine's answer to `version`
+build MAX_CAPTURED B The output of `show` or `graph`
+coder_provider LONGEST_ENTRY B One variable of the engine's environment, such as a parameter
+build PROBE_DEADLINE s An engine's answer to `version`
 template LONGEST_NAME B A name in an archive
 template LONGEST_PART B One part of such a name
-template/hcl DEEPEST - Levels of nesting in HCL and JSON that Parse reads
-template/hcl MOST_NODES - Expressions in one file that Parse reads
-template/hcl MOST_HEADINGS B Types and labels of the blocks in one JSON file that Parse reads
-template/hcl LOOP_BUDGET B Data that `for` loops and splats make or read in a template's constants
+hcl DEEPEST - Levels of nesting in HCL and JSON that Parse reads
+hcl MOST_NODES - Expressions in one file that Parse reads
+hcl MOST_HEADINGS B Types and labels of the blocks in one JSON file that Parse reads
+hcl LOOP_BUDGET B Data that `for` loops and splats make or read in a template's constants
 secret.rs SHORTEST_SECRET B The shortest secret that is masked
 install ARCHIVE_LIMIT B An engine's download
 install SILENCE_TIMEOUT s Silence during that download

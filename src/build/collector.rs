@@ -1,0 +1,177 @@
+//! Passes a command's output on to the client, and keeps what the step needs of it.
+
+use super::reporter::Reporter;
+use crate::{
+    process::Stream,
+    proto::{Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
+    terraform::{
+        busy,
+        output::{Message, Stderr},
+        timings::Timings,
+    },
+};
+
+const MAX_ERRORS: usize = 256 << 10;
+const MAX_HEADLINES: usize = 3;
+const MAX_HEADLINE: usize = 300;
+/// How much is shown of a line that the monitor had to cut.
+const SHOWN_OF_CUT_LINE: usize = 32 << 10;
+
+/// What is kept of a command's output. The texts are masked.
+#[derive(Debug, Default)]
+pub struct Output {
+    pub captured: Vec<u8>,
+    /// The end of its error output, from both streams.
+    pub errors: String,
+    /// The first few errors, a line each.
+    pub headlines: Vec<String>,
+    /// The action and the address of each change in a plan.
+    pub changes: Vec<(String, String)>,
+    /// Whether the CLI configuration replaces a provider with a local build.
+    pub has_overrides: bool,
+}
+
+pub struct Collector<'a> {
+    reporter: &'a Reporter,
+    /// `None` if the client is not to see the output.
+    stage: Option<Stage>,
+    stderr: Stderr,
+    timings: Timings,
+    output: Output,
+    awaits_detail: bool,
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(reporter: &'a Reporter, step: &'static str, stage: Option<Stage>) -> Self {
+        Self {
+            reporter,
+            stage,
+            stderr: Stderr::default(),
+            timings: Timings::new(step),
+            output: Output::default(),
+            awaits_detail: false,
+        }
+    }
+
+    pub fn capture(&mut self, bytes: &[u8]) -> usize {
+        self.output.captured.extend_from_slice(bytes);
+        self.output.captured.len()
+    }
+
+    pub fn line(&mut self, stream: Stream, bytes: &[u8], cut: bool) {
+        let text = String::from_utf8_lossy(bytes);
+        let mut text = text.trim_end_matches('\r');
+        let shortened;
+        if cut {
+            let masked = self.reporter.mask(text);
+            shortened = format!(
+                "{} [cut: the line is over 4 MiB long]",
+                &masked[..masked.floor_char_boundary(SHOWN_OF_CUT_LINE)]
+            );
+            text = &shortened;
+        }
+        if text.trim().is_empty() {
+            return;
+        }
+        let (logs, mut progress) = match stream {
+            Stream::Stderr => (self.stderr.logs(text), None),
+            Stream::Stdout => match Message::parse(text) {
+                Some(message) => self.message(message),
+                None => (vec![(LogLevel::Info, text.to_owned())], None),
+            },
+        };
+        for (level, text) in logs {
+            self.keep(level, &text);
+            if let Some(stage) = self.stage {
+                self.reporter.log(Log {
+                    stage: stage.into(),
+                    progress: progress.take(),
+                    ..Log::new(level, text)
+                });
+            }
+        }
+    }
+
+    pub fn finish(self) -> (Output, Vec<Timing>) {
+        let mut timings = self.timings.finish();
+        for timing in &mut timings {
+            timing.resource = self.reporter.mask(&timing.resource).into_owned();
+        }
+        (self.output, timings)
+    }
+
+    fn message(
+        &mut self,
+        mut message: Message,
+    ) -> (Vec<(LogLevel, String)>, Option<ResourceProgress>) {
+        self.timings.note(&message);
+        if let Some(change) = message
+            .change
+            .take()
+            .filter(|_| message.kind == "planned_change")
+        {
+            self.output
+                .changes
+                .push((change.action, change.resource.addr));
+        }
+        if let Some(diagnostic) = &mut message.diagnostic {
+            diagnostic.hide_source_of(super::directory::VARIABLES);
+        }
+        let progress = message
+            .activity()
+            .filter(|activity| activity.family != "provision")
+            .map(|activity| {
+                let address = activity.resource.addr.clone();
+                match activity.state {
+                    TimingState::Started => {
+                        self.reporter.status().in_flight.insert(address.clone())
+                    }
+                    _ => self.reporter.status().in_flight.remove(&address),
+                };
+                ResourceProgress {
+                    address,
+                    action: activity.action.into(),
+                    state: activity.state.into(),
+                }
+            });
+        (message.logs(), progress)
+    }
+
+    /// A headline is an error's summary and the first line of its detail.
+    fn note_headline(&mut self, line: &str) {
+        let line = line.strip_prefix("│ ").unwrap_or(line);
+        let line = &line[..line.floor_char_boundary(MAX_HEADLINE)];
+        let headlines = &mut self.output.headlines;
+        let quotes_source =
+            line.is_empty() || line.starts_with([' ', '│']) || line.starts_with("on ");
+        if let Some(summary) = line.strip_prefix("Error: ") {
+            self.awaits_detail = headlines.len() < MAX_HEADLINES
+                && !headlines.iter().any(|known| known.starts_with(summary));
+            headlines.extend(self.awaits_detail.then(|| summary.to_owned()));
+        } else if !quotes_source && std::mem::take(&mut self.awaits_detail) {
+            headlines
+                .last_mut()
+                .into_iter()
+                .for_each(|headline| headline.extend([": ", line]));
+        }
+    }
+
+    fn keep(&mut self, level: LogLevel, text: &str) {
+        self.output.has_overrides |=
+            level != LogLevel::Debug && text.contains("development overrides are in effect");
+        if level != LogLevel::Error && !(level == LogLevel::Info && text.contains(busy::PHRASE)) {
+            return;
+        }
+        let text = self.reporter.mask(text);
+        self.note_headline(&text);
+        let output = &mut self.output;
+        output.errors.extend([&*text, "\n"]);
+        if output.errors.len() > 2 * MAX_ERRORS {
+            output.errors.drain(
+                ..output
+                    .errors
+                    .floor_char_boundary(output.errors.len() - MAX_ERRORS),
+            );
+        }
+    }
+}

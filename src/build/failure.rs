@@ -1,0 +1,145 @@
+//! Why a step failed, in words that say what to do about it.
+
+use std::{fmt::Write, io, time::Duration};
+
+use super::collector::Output;
+use crate::{
+    coder_provider::{env::EnvError, resources::ConvertError},
+    install::InstallError,
+    process::{Exit, Outcome},
+    proto::StateLock,
+    template::{EncodingError, VariableError},
+    terraform::{
+        cli::Cli,
+        graph::GraphError,
+        layout::BackendError,
+        state_lock::{self, Conflict},
+        values::FormatError,
+        version::Version,
+    },
+};
+
+/// Coder's clients look for these in an error and turn them into error codes of their own.
+const RESERVED_PHRASES: [&str; 2] = ["missing parameter", "required template variables"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the request was canceled")]
+    Cancelled,
+    #[error("{0}")]
+    Command(String),
+    #[error("{command}. {}", explain_conflict(.conflict))]
+    Locked {
+        command: String,
+        conflict: Box<Conflict>,
+    },
+    #[error("the engine's version is {0}, but {oldest} or newer is required", oldest = Cli::OLDEST)]
+    TooOld(Version),
+    #[error("cannot read the engine's {what}: {cause}")]
+    Unreadable { what: &'static str, cause: String },
+    #[error(transparent)]
+    Install(#[from] InstallError),
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
+    #[error(transparent)]
+    Backend(#[from] BackendError),
+    #[error(transparent)]
+    Variable(#[from] VariableError),
+    #[error(transparent)]
+    Environment(#[from] EnvError),
+    #[error(transparent)]
+    Format(#[from] FormatError),
+    #[error(transparent)]
+    Graph(#[from] GraphError),
+    #[error(transparent)]
+    Convert(#[from] ConvertError),
+    #[error("{0}{disk}", disk = if .0.kind() == io::ErrorKind::StorageFull { "; the disk is full" } else { "" })]
+    Io(#[from] io::Error),
+}
+
+impl Failure {
+    pub(super) fn unreadable(what: &'static str, cause: impl ToString) -> Self {
+        Self::Unreadable {
+            what,
+            cause: cause.to_string(),
+        }
+    }
+
+    /// The failure of a command that used a backend of this kind.
+    pub(super) fn of_command(
+        step: &str,
+        outcome: &Outcome,
+        output: &Output,
+        backend: &str,
+        disk_full: bool,
+    ) -> Self {
+        let mut command = outcome.describe(step);
+        let providers_failed = output.errors.contains("Plugin did not respond");
+        for provider in &outcome.lost_workers {
+            if providers_failed || provider.exit != Exit::Unknown {
+                let _ = write!(command, "; {provider}");
+            }
+        }
+        if disk_full || output.errors.contains("no space left on device") {
+            command.push_str("; the disk is full");
+        }
+        let quotable =
+            |text: &&String| !RESERVED_PHRASES.iter().any(|phrase| text.contains(phrase));
+        for headline in output.headlines.iter().filter(quotable) {
+            let _ = write!(command, "; {}", headline.trim_end_matches('.'));
+        }
+        if state_lock::was_not_released(&output.errors) {
+            command.push_str(
+                ". The backend may still hold the state lock. Check that no other run uses this state; \
+                 the next build names the lock's id, and `provisionerd unlock --id ID TEMPLATE` releases it",
+            );
+        }
+        match Conflict::find(&output.errors, backend) {
+            Some(conflict) => Self::Locked {
+                command,
+                conflict: conflict.into(),
+            },
+            None => Self::Command(command),
+        }
+    }
+
+    pub fn state_lock(&self) -> Option<StateLock> {
+        let Self::Locked { conflict, .. } = self else {
+            return None;
+        };
+        let Conflict { id, holder } = &**conflict;
+        let mut lock = StateLock {
+            id: id.clone().unwrap_or_default(),
+            ..StateLock::default()
+        };
+        if let Some(holder) = holder.clone() {
+            (lock.holder, lock.operation, lock.created) =
+                (holder.who, holder.operation, holder.since.map(Into::into));
+        }
+        Some(lock)
+    }
+}
+
+pub(super) fn explain_conflict(Conflict { id, holder }: &Conflict) -> String {
+    let mut text = String::from("The state is locked");
+    match holder {
+        Some(holder) => {
+            let _ = write!(text, " by {} for {}", holder.who, holder.operation);
+            if let Some(age) = holder.since.and_then(|since| since.elapsed().ok()) {
+                let _ = write!(text, ", since {} ago", humantime::format_duration(Duration::from_secs(age.as_secs())));
+            }
+        }
+        None => text.push_str("; the holder and the age are unknown, as this backend and engine describe the asker instead"),
+    }
+    let _ = match id {
+        Some(id) => write!(
+            text,
+            ". The lock's id is {id}. If its holder is no longer running, release it with `provisionerd unlock --id {id} TEMPLATE`"
+        ),
+        None => write!(
+            text,
+            ". Such a lock has no id to release it by: it ends when its holder's connection to the backend does"
+        ),
+    };
+    text
+}

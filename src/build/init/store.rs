@@ -1,0 +1,204 @@
+//! Runs init so that it fetches only what the provider store lacks, and stores that.
+//!
+//! The engine gets a plugin cache of its own with links into the store. A package is linked only
+//! where the engine will accept it as it is; otherwise it would unpack over the link.
+
+use std::{collections::BTreeSet, path::Path};
+
+use super::{invocation, locked, private_cache, take_turn, text_file_busy};
+use crate::{
+    build::{
+        blocking,
+        collector::Output,
+        failure::Failure,
+        site::{Invocation, Ran},
+        step::Step,
+    },
+    cache::Provider,
+    fs, template,
+    terraform::{layout, lock_file::LockedProvider, version::Constraints},
+    workdir::NamedLock,
+};
+
+/// Without it, the engine uses no cached provider that the lock file does not list.
+const TRUST_CACHE: &str = "TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE";
+
+/// How engines say that a registry or network mirror is down, as opposed to lacking a provider.
+const OUTAGE: [&str; 10] = [
+    "could not connect",
+    "connection refused",
+    "connection reset",
+    "deadline exceeded",
+    "failed to request discovery",
+    "giving up after",
+    "no such host",
+    "request failed",
+    "timeout",
+    "unsuccessful status 5",
+];
+
+/// Returns init's output, and the stored providers that the directory now links to.
+pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), Failure> {
+    let pinned = locked(step);
+    let _fetching = claim_missing(step, &pinned).await?;
+    let cache = private_cache(step)?;
+    let offered = blocking(|| offer(step, &pinned, &cache))?;
+
+    let trusting = || {
+        let mut init = invocation(step, &cache);
+        init.env.push((TRUST_CACHE.into(), "1".into()));
+        init
+    };
+    let mut ran = text_file_busy::run_and_cure(step, &cache, trusting).await?;
+    if is_outage(&ran) && !offered.is_empty() {
+        ran = retry_offline(step, &cache).await?.unwrap_or(ran);
+    }
+    step.site.verdict(&ran, "")?;
+
+    let wanted = locked(step);
+    let providers: Vec<_> = blocking(|| {
+        wanted
+            .iter()
+            .filter_map(|provider| adopt(step, provider))
+            .collect()
+    });
+    if providers.len() == wanted.len() {
+        blocking(|| fs::remove_all(&cache))?;
+    }
+    Ok((ran.output, providers))
+}
+
+/// Locks the name of each provider that this init will probably fetch, so that other sessions wait
+/// for the download rather than repeat it.
+async fn claim_missing(
+    step: Step<'_>,
+    pinned: &[LockedProvider],
+) -> Result<Vec<NamedLock>, Failure> {
+    let missing = || blocking(|| missing_types(step, pinned));
+    let mut claims = Vec::new();
+    // Every session claims in the same order, so none can wait for one that waits for it.
+    for name in missing() {
+        let purpose = format!("another build to fetch the provider {name}");
+        let claim = take_turn(step, &format!("provider-{}", hex::encode(&name)), &purpose).await?;
+        claims.extend(missing().contains(&name).then_some(claim));
+    }
+    Ok(claims)
+}
+
+fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
+    let type_of = |name: &str| {
+        name.rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+    };
+    let cache = &step.site.runner.cache;
+    let stored = cache.providers().unwrap_or_default();
+    let mut missing: BTreeSet<_> = pinned
+        .iter()
+        .filter(|it| cache.provider(it).is_none())
+        .map(|it| type_of(&it.address))
+        .collect();
+    let children =
+        template::local_modules(&step.site.dir.template, step.outline, step.engine.dialect());
+    for module in [step.outline].into_iter().chain(children.values()) {
+        for (name, used) in &module.providers {
+            let name = type_of(used.source.as_ref().unwrap_or(name));
+            let constraints: Vec<Constraints> = used
+                .constraints
+                .iter()
+                .filter_map(|text| text.parse().ok())
+                .collect();
+            let mut versions = stored
+                .iter()
+                .filter(|it| type_of(&it.address) == name)
+                .filter_map(|it| it.version.parse().ok());
+            if !versions.any(|version| constraints.iter().all(|wanted| wanted.allows(&version))) {
+                missing.insert(name);
+            }
+        }
+    }
+    missing.retain(|name| name != "terraform" && name.len() <= 64);
+    missing
+}
+
+fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Provider>, Failure> {
+    let mut providers = step.site.runner.cache.providers()?;
+    providers.retain(|stored| {
+        let pin = pinned
+            .iter()
+            .find(|pin| pin.address == stored.address && !pin.hashes.is_empty());
+        !stored.from_mirror
+            && pin.is_none_or(|pin| {
+                pin.version == stored.version && pin.hashes.contains(&stored.hash)
+            })
+    });
+    providers
+        .iter()
+        .try_for_each(|provider| provider.link_into(cache))?;
+    Ok(providers)
+}
+
+fn is_outage(ran: &Ran) -> bool {
+    let about_providers = ran
+        .output
+        .headlines
+        .iter()
+        .any(|headline| headline.contains("provider"));
+    let errors = ran
+        .output
+        .errors
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .to_lowercase();
+    !ran.outcome.succeeded()
+        && ran.outcome.stop.is_none()
+        && about_providers
+        && OUTAGE.iter().any(|sign| errors.contains(sign))
+}
+
+/// Tries again with the stored providers as the only source. `None` if they are not enough.
+async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Ran>, Failure> {
+    step.site.reporter.warn(
+        "The provider registry cannot be reached; trying the providers that are already cached",
+    );
+    let empty = step.site.dir.private.join("no-plugins");
+    fs::create_private_dir(&empty)?;
+    let args = step.engine.cli.init(step.early_variables(), Some(cache));
+    let ran = step
+        .run(Invocation {
+            args,
+            ..invocation(step, &empty)
+        })
+        .await?;
+    // The engine remembers `-plugin-dir` here, for later inits to use.
+    fs::remove_all(&step.path(".terraform/plugin_path"))?;
+    Ok(Some(ran).filter(|ran| ran.outcome.succeeded()))
+}
+
+/// Points the directory at the store's copy of a provider. If there can be none, the build goes on
+/// with its own.
+fn adopt(step: Step, wanted: &LockedProvider) -> Option<Provider> {
+    let (runner, root) = (&step.site.runner, step.path(layout::PROVIDERS));
+    let stored = runner.cache.provider(wanted);
+    runner.metrics.cache_lookup("provider", stored.is_some());
+    let installed = Provider::place(&root, &wanted.address, &wanted.version);
+    let from_mirror = installed
+        .canonicalize()
+        .is_ok_and(|real| !real.starts_with(&step.site.dir.private));
+    let provider = stored
+        .map_or_else(
+            || runner.cache.add_provider(wanted, &installed, from_mirror),
+            Ok,
+        )
+        .and_then(|provider| {
+            let _ = provider.lock.touch();
+            provider.link_into(&root).map(|()| provider)
+        });
+    provider
+        .inspect_err(
+            |error| tracing::warn!(provider = wanted.address, %error, "cannot store a provider"),
+        )
+        .ok()
+}

@@ -1,0 +1,123 @@
+//! Diagnoses and cures an init that fails with "text file busy".
+//!
+//! The engine unpacks a provider over a cached copy that some process is still running. Unlinking
+//! the file cures that and harms nobody: the process keeps its copy.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    build::{
+        blocking,
+        failure::Failure,
+        site::{Invocation, Ran},
+        step::Step,
+    },
+    coder_provider::pprof,
+    process::tree,
+    telemetry::CRITICAL,
+    terraform::busy,
+};
+
+/// Runs init, and once more if it fails for a busy file in `cache` or the session's directory.
+pub async fn run_and_cure<'a>(
+    step: Step<'a>,
+    cache: &Path,
+    init: impl Fn() -> Invocation<'a>,
+) -> Result<Ran, Failure> {
+    let ran = step.run(init()).await?;
+    let Some(files) = busy_files(step, &ran) else {
+        return Ok(ran);
+    };
+    diagnose(step, &ran, &files).await;
+    let roots = [cache, &step.site.dir.template];
+    let unlinked: Vec<_> = files
+        .iter()
+        .filter(|file| unlink_within(file, &roots))
+        .collect();
+    for file in &unlinked {
+        step.site.reporter.warn(format!(
+            "Init failed with \"text file busy\": another process runs {}. Unlinked the file; retrying init",
+            file.display()
+        ));
+    }
+    let ran = if unlinked.is_empty() {
+        ran
+    } else {
+        step.run(init()).await?
+    };
+    step.site
+        .runner
+        .metrics
+        .text_file_busy(ran.outcome.succeeded());
+    match busy_files(step, &ran) {
+        Some(_) => Err(Failure::Command(error_of(step, &ran))),
+        None => Ok(ran),
+    }
+}
+
+fn busy_files(step: Step, ran: &Ran) -> Option<BTreeSet<PathBuf>> {
+    let files = busy::find(&ran.output.errors).filter(|_| !ran.outcome.succeeded())?;
+    Some(files.iter().map(|file| step.path(file)).collect())
+}
+
+/// The phrase is added because the engine's own words may be cut or wrapped.
+fn error_of(step: Step, ran: &Ran) -> String {
+    let failure = step
+        .site
+        .verdict(ran, "")
+        .err()
+        .map(|failure| failure.to_string());
+    format!("{} ({})", failure.unwrap_or_default(), busy::PHRASE)
+}
+
+async fn diagnose(step: Step<'_>, ran: &Ran, files: &BTreeSet<PathBuf>) {
+    let socket = step.site.runner.data.pprof_socket();
+    let stacks = step
+        .cancel
+        .run_until_cancelled(pprof::goroutines(&socket))
+        .await
+        .unwrap_or(Ok(String::new()));
+    let stacks = stacks.unwrap_or_else(|error| {
+        tracing::info!(socket = %socket.display(), %error, "the coder provider's pprof socket gave no stacks");
+        String::new()
+    });
+    let holders: Vec<_> = blocking(|| {
+        files
+            .iter()
+            .flat_map(|file| tree::running(file))
+            .map(|holder| describe(&holder))
+            .collect()
+    });
+    tracing::error!(
+        target: CRITICAL,
+        error = error_of(step, ran),
+        stderr = ran.output.errors,
+        provider_coder_stacktrace = %step.site.reporter.mask(&stacks),
+        holders = holders.join("; "),
+        "init: text file busy"
+    );
+}
+
+fn describe(holder: &tree::Process) -> String {
+    let directory = holder.working_directory().unwrap_or_default();
+    format!(
+        "{holder}, age {}, working directory {}",
+        humantime::format_duration(holder.age()),
+        directory.display()
+    )
+}
+
+/// Unlinks a regular file if, with every link resolved, it lies under one of the roots.
+fn unlink_within(file: &Path, roots: &[&Path]) -> bool {
+    let Ok(file) = file.canonicalize() else {
+        return false;
+    };
+    let inside = roots
+        .iter()
+        .filter_map(|root| root.canonicalize().ok())
+        .any(|root| file.starts_with(root));
+    inside && file.is_file() && fs_err::remove_file(file).is_ok()
+}

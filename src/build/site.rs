@@ -1,0 +1,315 @@
+//! Where a session's commands run. Every engine command goes through [`Site::run`].
+
+use std::{
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    path::{Path, PathBuf},
+    sync::{
+        Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Runner,
+    collector::{Collector, Output},
+    failure::Failure,
+    reporter::Reporter,
+};
+use crate::{
+    monitor::{Brief, Launch},
+    process::{Event, Job, Notice, Outcome, Stop, Supervised},
+    proto::{Stage, Timing},
+    recovery::Record,
+    telemetry::{CRITICAL, trace},
+    terraform::timings,
+    workdir::{NamedLock, SessionDir},
+};
+
+/// All that the kernel keeps of the name `terraform-provider-*` where the provider is a script.
+const PROVIDER_PREFIX: &str = "terraform-provi";
+const MAX_CAPTURED: usize = 1 << 30;
+const MAX_NAMED_ORPHANS: usize = 20;
+
+pub struct Site {
+    pub runner: Arc<Runner>,
+    pub reporter: Arc<Reporter>,
+    pub dir: SessionDir,
+    pub workspace_lock: OnceLock<NamedLock>,
+    tmp: PathBuf,
+    commands: AtomicU32,
+    timings: Mutex<Vec<Timing>>,
+}
+
+/// One command.
+pub struct Invocation<'a> {
+    pub step: &'static str,
+    pub program: &'a Path,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub deadline: Duration,
+    /// With a stage, the output is logged to the client. Without, stdout is captured.
+    pub stage: Option<Stage>,
+    pub providers: Vec<Launch>,
+    /// For an apply.
+    pub record: Option<Record>,
+    /// What must stay locked while it runs, beside the session and the workspace.
+    pub locks: Vec<BorrowedFd<'a>>,
+}
+
+/// A command that has ended.
+pub struct Ran {
+    pub step: &'static str,
+    pub outcome: Outcome,
+    pub output: Output,
+    /// The result of an apply, if its monitor could not store it.
+    pub unsaved: Option<Bytes>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(
+        step: &'static str,
+        program: &'a Path,
+        args: Vec<String>,
+        deadline: Duration,
+    ) -> Self {
+        Self {
+            step,
+            program,
+            args,
+            deadline,
+            env: Vec::new(),
+            stage: None,
+            providers: Vec::new(),
+            record: None,
+            locks: Vec::new(),
+        }
+    }
+}
+
+impl Site {
+    pub fn create(runner: Arc<Runner>, reporter: Arc<Reporter>, id: &str) -> io::Result<Self> {
+        let dir = SessionDir::create(&runner.data, id)?;
+        let tmp = dir.create_tmp()?;
+        Ok(Self {
+            runner,
+            reporter,
+            dir,
+            tmp,
+            workspace_lock: OnceLock::new(),
+            commands: AtomicU32::new(0),
+            timings: Mutex::default(),
+        })
+    }
+
+    /// Runs a command to its end. An error means that it was never started.
+    pub async fn run(
+        &self,
+        invocation: Invocation<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Ran, Failure> {
+        if cancel.is_cancelled() {
+            return Err(Failure::Cancelled);
+        }
+        let job = self.job(&invocation);
+        let Invocation {
+            step,
+            stage,
+            providers,
+            record,
+            mut locks,
+            ..
+        } = invocation;
+        tracing::debug!(step, args = ?job.args, supervised_providers = providers.len(), "running the engine");
+        locks.push(self.dir.lock.as_fd());
+        locks.extend(self.workspace_lock.get().map(AsFd::as_fd));
+        let brief = Brief {
+            data: self.runner.data.clone(),
+            cache: self.runner.cache.clone(),
+            providers,
+            record,
+        };
+        let mut command = Supervised::start(job, brief, &self.runner.environment, locks).await?;
+
+        let (mut collector, mut unsaved) = (Collector::new(&self.reporter, step, stage), None);
+        let (cancel, mut monitor) = (cancel.child_token(), 0);
+        let outcome = loop {
+            self.show_monitor(&mut monitor, command.monitor());
+            match command.next(&cancel).await {
+                Event::Line { stream, text, cut } => collector.line(stream, &text, cut),
+                Event::Captured(_) if cancel.is_cancelled() => {}
+                Event::Captured(bytes) if collector.capture(&bytes) > MAX_CAPTURED => {
+                    self.reporter.warn(format!(
+                        "terraform {step} printed more than the limit of 1 GiB"
+                    ));
+                    cancel.cancel();
+                }
+                Event::Captured(_) => {}
+                Event::Notice(notice) => self.announce(step, notice),
+                Event::PartingGift(gift) => unsaved = Some(gift.freeze()),
+                Event::Ended(outcome) => break outcome,
+            }
+            // A flood arrives in large reads, between which other sessions must get their turn.
+            tokio::task::consume_budget().await;
+        };
+        self.reporter.status().monitors.remove(&monitor);
+        if stage.is_none() && cancel.is_cancelled() {
+            return Err(Failure::Cancelled);
+        }
+        let (output, timings) = collector.finish();
+        trace::record_timings(&tracing::Span::current(), &timings);
+        self.add_timings(timings);
+        let ran = Ran {
+            step,
+            outcome,
+            output,
+            unsaved,
+        };
+        self.review(&ran);
+        Ok(ran)
+    }
+
+    /// Explains a command that did not succeed.
+    pub fn verdict(&self, ran: &Ran, backend: &str) -> Result<(), Failure> {
+        if ran.outcome.succeeded() {
+            return Ok(());
+        }
+        Err(Failure::of_command(
+            ran.step,
+            &ran.outcome,
+            &ran.output,
+            backend,
+            self.runner.data.is_full(),
+        ))
+    }
+
+    pub fn add_timings(&self, more: impl IntoIterator<Item = Timing>) {
+        self.timings
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(more);
+    }
+
+    /// The timings since this was last called, by their start.
+    pub fn take_timings(&self) -> Vec<Timing> {
+        let mut taken =
+            std::mem::take(&mut *self.timings.lock().unwrap_or_else(PoisonError::into_inner));
+        timings::sort(&mut taken);
+        taken
+    }
+
+    fn job(&self, invocation: &Invocation) -> Job {
+        let settings = &self.runner.settings;
+        let mut env = vec![("TMPDIR".to_owned(), self.tmp.display().to_string())];
+        env.extend(trace::environment(&tracing::Span::current()));
+        env.extend(invocation.env.iter().cloned());
+        Job {
+            program: invocation.program.into(),
+            args: invocation.args.clone(),
+            env,
+            dir: self.dir.template.clone(),
+            mark: format!(
+                "{}/{}/",
+                self.dir.id,
+                self.commands.fetch_add(1, Ordering::Relaxed)
+            ),
+            deadline: invocation.deadline,
+            grace: settings.cancel_grace,
+            liveness: settings.liveness_timeout,
+            worker_prefix: PROVIDER_PREFIX.into(),
+            outlives_daemon: invocation.record.is_some(),
+            spares_orphans: settings.keep_orphans,
+            captures_stdout: invocation.stage.is_none(),
+            transcript: settings
+                .build_logs
+                .as_ref()
+                .map(|logs| logs.transcript(&self.dir.id, self.reporter.secrets())),
+        }
+    }
+
+    fn show_monitor(&self, shown: &mut i32, current: i32) {
+        if *shown != current {
+            let monitors = &mut self.reporter.status().monitors;
+            monitors.remove(&std::mem::replace(shown, current));
+            monitors.insert(current);
+        }
+    }
+
+    fn announce(&self, step: &str, notice: Notice) {
+        match notice {
+            Notice::Started(_) | Notice::Stopping(Stop::Cancelled) => {}
+            Notice::Stopping(stop) => {
+                tracing::warn!(step, cause = %stop, "stopping the engine");
+                self.reporter
+                    .warn(format!("Stopping terraform {step} because {stop}"));
+            }
+            Notice::Stuck {
+                process,
+                frozen,
+                stacks,
+            } => {
+                let fault = if frozen {
+                    "is frozen"
+                } else {
+                    "outlasted the grace period"
+                };
+                let (provider, pid, stacks) =
+                    (&process.name, process.id.pid, self.reporter.mask(&stacks));
+                tracing::error!(target: CRITICAL, provider, pid, %stacks, "{step}: a provider {fault}");
+                self.reporter.warn(format!(
+                    "Provider {process} {fault} and was killed; its stacks are in the daemon's log"
+                ));
+                if frozen {
+                    self.runner.metrics.provider_frozen();
+                }
+            }
+            Notice::Dropped(lines) => {
+                self.runner.metrics.logs_dropped(lines);
+                self.reporter.warn(format!(
+                    "{lines} lines of output were dropped while the daemon was stalled"
+                ));
+            }
+        }
+    }
+
+    /// Reports what an operator should know of a command, however its step turns out.
+    fn review(
+        &self,
+        Ran {
+            step,
+            outcome,
+            output,
+            ..
+        }: &Ran,
+    ) {
+        if outcome.forced {
+            tracing::error!(target: CRITICAL, pid = outcome.command.pid, stacks = %output.errors, "{step}: the engine hung and was killed");
+        } else if outcome.crashed() {
+            tracing::error!(target: CRITICAL, stacks = %output.errors, "{step}: the engine crashed");
+        }
+        if !outcome.orphans.is_empty() {
+            let count = outcome.orphans.len();
+            let named: Vec<_> = outcome
+                .orphans
+                .iter()
+                .take(MAX_NAMED_ORPHANS)
+                .map(ToString::to_string)
+                .collect();
+            let processes = named.join(", ");
+            tracing::warn!(
+                step,
+                count,
+                processes,
+                "reaped processes that the engine left running"
+            );
+            self.reporter.warn(format!(
+                "Reaped {count} left running by terraform {step}: {processes}"
+            ));
+            self.runner.metrics.processes_reaped(count);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! A job's session: its requests one at a time, with their output sent to the job's log.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use crate::{
+    coder::{job_updates::Reporter, outcome::Failure},
+    proto::{
+        ApplyComplete, ApplyRequest, CancelRequest, Config, Log, ParseComplete, ParseRequest,
+        PlanComplete, PlanRequest, Stage, coderd::LogSource, request, response,
+    },
+    session::{Events, Requests, Sessions},
+};
+
+/// The stage of a plan that tells what a running workspace has.
+pub const PERSISTENT: &str = "Detecting persistent resources";
+
+/// What every kind of job needs to open its session.
+pub struct Template<'a> {
+    pub sessions: &'a Sessions,
+    pub archive: Bytes,
+    pub trace_context: BTreeMap<String, String>,
+}
+
+pub struct Steps<'a> {
+    reporter: &'a Reporter<'a>,
+    /// `None` once the session has been told to end.
+    requests: Option<Requests>,
+    events: Events,
+}
+
+impl<'a> Steps<'a> {
+    pub fn open(
+        reporter: &'a Reporter<'a>,
+        template: &Template<'_>,
+        config: Config,
+    ) -> Result<Self, Failure> {
+        let opened = template.sessions.open(&template.trace_context);
+        let (mut requests, events) = opened.map_err(Failure::new)?;
+        requests.send(request::Type::Config(Config {
+            template_source_archive: template.archive.clone(),
+            // The state is delivered when the server has it, not when this module does.
+            explicit_acknowledge: true,
+            ..config
+        }));
+        Ok(Self {
+            reporter,
+            requests: Some(requests),
+            events,
+        })
+    }
+
+    pub async fn parse(&mut self, stage: &str) -> Result<ParseComplete, Failure> {
+        let request = request::Type::Parse(ParseRequest {});
+        match self.ask(request, stage).await? {
+            response::Type::Parse(parsed) if parsed.error.is_empty() => Ok(parsed),
+            response::Type::Parse(parsed) => Err(Failure::new(parsed.error)),
+            _ => Err(mismatch()),
+        }
+    }
+
+    pub async fn plan(&mut self, plan: PlanRequest, stage: &str) -> Result<PlanComplete, Failure> {
+        match self.ask(request::Type::Plan(plan), stage).await? {
+            response::Type::Plan(planned) if planned.error.is_empty() => Ok(planned),
+            response::Type::Plan(planned) => Err(Failure::new(planned.error)),
+            _ => Err(mismatch()),
+        }
+    }
+
+    /// A failed apply is `Ok` too, as it has state.
+    pub async fn apply(
+        &mut self,
+        apply: ApplyRequest,
+        stage: &str,
+    ) -> Result<ApplyComplete, Failure> {
+        match self.ask(request::Type::Apply(apply), stage).await? {
+            response::Type::Apply(applied) => Ok(applied),
+            _ => Err(mismatch()),
+        }
+    }
+
+    /// Ends the session and waits for it, so that its slot and its workspace are free again.
+    pub async fn close(mut self) {
+        if let Some(requests) = self.requests.take() {
+            requests.close();
+        }
+        while self.events.next().await.is_some() {}
+    }
+
+    async fn ask(
+        &mut self,
+        request: request::Type,
+        stage: &str,
+    ) -> Result<response::Type, Failure> {
+        let cancel = &self.reporter.cancel;
+        match &mut self.requests {
+            Some(requests) if !cancel.is_cancelled() => requests.send(request),
+            _ => return Err(Failure::canceled()),
+        };
+        loop {
+            // The heartbeat shares this task, and a flood of output is always ready.
+            tokio::task::consume_budget().await;
+            tokio::select! {
+                event = self.events.next() => match event {
+                    Some(Ok(response::Type::Log(log))) => self.forward(&log, stage),
+                    Some(Ok(answer)) => return Ok(answer),
+                    Some(Err(error)) => return Err(Failure::new(error)),
+                    None if cancel.is_cancelled() => return Err(Failure::canceled()),
+                    None => return Err(Failure::new("the session ended without an answer")),
+                },
+                () = cancel.cancelled(), if self.requests.is_some() => self.interrupt(),
+            }
+        }
+    }
+
+    /// Closing as well makes the events end even if the request is dropped without an answer.
+    fn interrupt(&mut self) {
+        if let Some(mut requests) = self.requests.take() {
+            requests.send(request::Type::Cancel(CancelRequest {}));
+            requests.close();
+        }
+    }
+
+    fn forward(&self, log: &Log, stage: &str) {
+        let stage = match log.stage() {
+            Stage::Init => "Initializing Terraform Directory",
+            Stage::Graph => "Graphing Infrastructure",
+            Stage::Unspecified | Stage::Plan | Stage::Apply => stage,
+        };
+        (self.reporter).log(LogSource::Provisioner, log.level(), stage, &log.output);
+    }
+}
+
+fn mismatch() -> Failure {
+    Failure::new("the session answered another request than the one it was given")
+}

@@ -1,0 +1,6 @@
+//! What the `coder/coder` provider needs, and what it yields.
+
+pub mod env;
+pub mod module_archive;
+pub mod pprof;
+pub mod resources;

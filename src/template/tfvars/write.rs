@@ -1,0 +1,126 @@
+//! Writes variable values so that the engine reads them as it would read `-var`, but from a file.
+
+use std::{collections::BTreeMap, fmt};
+
+use crate::{
+    hcl::{self, Budget},
+    proto::VariableValue,
+    template::outline::{Notation, Outline},
+};
+
+/// What Linux allows one environment entry, less the name `TF_CLI_ARGS_plan=`.
+const LONGEST_ARGUMENTS: usize = 131_071 - 17;
+
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Variables {
+    /// The content of a `-var-file` in native syntax.
+    pub file: String,
+    /// Quoted `-var` flags for `TF_CLI_ARGS_plan`, for variables whose type could not be read.
+    pub cli_args: Option<String>,
+}
+
+impl fmt::Debug for Variables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Variables").finish_non_exhaustive()
+    }
+}
+
+/// No variant holds any part of a value.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VariableError {
+    #[error("{0:?} is not a valid name for a variable")]
+    InvalidName(String),
+    #[error("a value was given for the undeclared variable {0:?}")]
+    Undeclared(String),
+    #[error(
+        "the value of variable {name:?} must be one constant HCL expression, such as [\"a\"] or \
+         {{ a = 1 }}, because of its declared type: {reason}"
+    )]
+    NotAnExpression { name: String, reason: &'static str },
+    #[error(
+        "the declared type of variable {0:?} could not be read, so its value must fit in the \
+         environment: under 128 KiB in all, and without NUL"
+    )]
+    UnfitForEnvironment(String),
+}
+
+/// Encodes the values of a request. Of several for one name, the last counts.
+pub fn encode_variables(
+    values: &[VariableValue],
+    outline: &Outline,
+) -> Result<Variables, VariableError> {
+    let latest: BTreeMap<_, _> = values.iter().map(|v| (&v.name, &v.value)).collect();
+    let (mut encoded, mut budget) = (Variables::default(), Budget::default());
+    for (name, value) in latest {
+        if !hcl::is_identifier(name) {
+            return Err(VariableError::InvalidName(name.clone()));
+        }
+        match outline
+            .variables
+            .get(name)
+            .map(|declared| declared.notation)
+        {
+            Some(Notation::Text) => encoded.file += &format!("{name} = {}\n", quoted(value)),
+            // The line ends keep a trailing comment or heredoc from taking the bracket.
+            Some(Notation::Expression) => {
+                let value = expression(name, value, &mut budget)?;
+                encoded.file += &format!("{name} = (\n{value}\n)\n");
+            }
+            None if outline.complete => return Err(VariableError::Undeclared(name.clone())),
+            None | Some(Notation::Unknown) => {
+                add_argument(encoded.cli_args.get_or_insert_default(), name, value)?;
+            }
+        }
+    }
+    Ok(encoded)
+}
+
+pub(super) fn quoted(text: &str) -> String {
+    let mut quoted = String::with_capacity(text.len() + 2);
+    quoted.push('"');
+    let mut characters = text.chars().peekable();
+    while let Some(c) = characters.next() {
+        match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
+            // Unlike doubling the sign, a numeric escape does not depend on what comes before it.
+            _ if c.is_control() || matches!((c, characters.peek()), ('$' | '%', Some('{'))) => {
+                quoted += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => quoted.push(c),
+        }
+    }
+    quoted + "\""
+}
+
+/// Checks that text cannot reach beyond its own assignment, nor make the engine quote it in an error.
+fn expression<'a>(
+    name: &str,
+    text: &'a str,
+    budget: &mut Budget,
+) -> Result<&'a str, VariableError> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let problem = match hcl::read_expression(text) {
+        // Whether a constant makes sense is left to the engine.
+        Ok(expr) => {
+            (expr.evaluate(budget).err()).filter(|problem| problem.summary == hcl::NOT_CONSTANT)
+        }
+        Err(problem) => Some(problem),
+    };
+    problem.map_or(Ok(text), |problem| {
+        Err(VariableError::NotAnExpression {
+            name: name.to_owned(),
+            reason: problem.summary,
+        })
+    })
+}
+
+fn add_argument(arguments: &mut String, name: &str, value: &str) -> Result<(), VariableError> {
+    if !arguments.is_empty() {
+        arguments.push(' ');
+    }
+    *arguments += &format!("-var '{name}={}'", value.replace('\'', r"'\''"));
+    if arguments.len() > LONGEST_ARGUMENTS || value.contains('\0') {
+        return Err(VariableError::UnfitForEnvironment(name.to_owned()));
+    }
+    Ok(())
+}
