@@ -2,9 +2,6 @@
 
 use std::{fmt, path::PathBuf, str::FromStr};
 
-/// `sockaddr_un` has 108 bytes, and the last is a NUL.
-pub const LONGEST_SOCKET_PATH: usize = 107;
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Unix(PathBuf),

@@ -31,9 +31,11 @@ mod workdir;
 mod address;
 mod fs;
 mod hcl;
+mod limits;
 mod proto;
 mod secret;
 mod telemetry;
+mod text;
 mod tls;
 
 pub use cli::main;
@@ -58,6 +60,7 @@ pub mod internals {
         coder_provider,
         fs,
         install,
+        limits,
         proto,
         telemetry,
         template,

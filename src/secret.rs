@@ -4,10 +4,9 @@ use std::{borrow::Cow, collections::BTreeSet, fmt};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
-const MARKER: &str = "[masked]";
+use crate::limits;
 
-/// Masking shorter text would garble the logs, and reveal the secret by what it garbles.
-const SHORTEST_SECRET: usize = 4;
+const MARKER: &str = "[masked]";
 
 /// The parts of a secret must be longer, as they are often no secret at all (`name: x`).
 const SHORTEST_PART: usize = 8;
@@ -79,7 +78,7 @@ impl fmt::Debug for Masker {
 
 /// The ways in which a secret turns up in an engine's output.
 fn forms(secret: &str) -> BTreeSet<String> {
-    let whole = Some(secret.trim()).filter(|whole| whole.len() >= SHORTEST_SECRET);
+    let whole = Some(secret.trim()).filter(|whole| whole.len() >= limits::SHORTEST_SECRET);
     // A list, map or JSON document is printed value by value.
     let structured = secret.trim_start().starts_with(['[', '{']);
     let values = secret.split('"').skip(1).step_by(2).filter(|_| structured);

@@ -18,13 +18,7 @@ use rustls::{
 };
 use secrecy::SecretString;
 
-use crate::fs;
-
-/// Many times the size of a system's whole bundle of authorities.
-const LARGEST_FILE: u64 = 8 << 20;
-
-/// A token travels in a header, and servers bound those.
-const LONGEST_TOKEN: usize = 8 << 10;
+use crate::{fs, limits};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
@@ -129,8 +123,11 @@ pub fn read_tokens(path: &Path) -> Result<Vec<SecretString>, TlsError> {
             let problem = format!("has a character other than printable ASCII in line {number}");
             return Err(bad(path, problem));
         }
-        if line.len() > LONGEST_TOKEN {
-            let problem = format!("has more than {LONGEST_TOKEN} characters in line {number}");
+        if line.len() > limits::TOKEN {
+            let problem = format!(
+                "has more than {} characters in line {number}",
+                limits::TOKEN
+            );
             return Err(bad(path, problem));
         }
         tokens.push(line.into());
@@ -177,9 +174,9 @@ fn malformed(cause: &pem::Error) -> &'static str {
 /// The file's lines without padding, or the byte-order marks that joining files leaves among them.
 fn read_lines(path: &Path) -> Result<String, TlsError> {
     let mut content = Vec::new();
-    let mut file = fs_err::File::open(path)?.take(LARGEST_FILE + 1);
-    if file.read_to_end(&mut content)? as u64 > LARGEST_FILE {
-        let problem = format!("is larger than {} MiB", LARGEST_FILE >> 20);
+    let mut file = fs_err::File::open(path)?.take(limits::CREDENTIAL_FILE + 1);
+    if file.read_to_end(&mut content)? as u64 > limits::CREDENTIAL_FILE {
+        let problem = format!("is larger than {} MiB", limits::CREDENTIAL_FILE >> 20);
         return Err(bad(path, problem));
     }
     let content = fs::as_utf8(&content);
@@ -259,7 +256,7 @@ mod tests {
             (b"# revoked\n", "holds no token"),
             (b"a\0b\0", "ASCII in line 1"),
             ("a\ns\u{e9}cret".as_bytes(), "ASCII in line 2"),
-            (&[b'a'; LONGEST_TOKEN + 1], "more than 8192"),
+            (&[b'a'; limits::TOKEN + 1], "more than 8192"),
             (&vec![b'\n'; 9 << 20], "larger than 8 MiB"),
         ] {
             let error = read_token(file(content).path()).unwrap_err().to_string();

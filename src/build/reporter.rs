@@ -8,12 +8,11 @@ use std::{
 };
 
 use crate::{
+    limits,
     proto::{Log, LogLevel},
     secret::Masker,
 };
 
-/// A longer text is split, so that no client's message limit can break a build.
-const MAX_LOG: usize = 64 << 10;
 const MAX_LAST_OUTPUT: usize = 200;
 
 pub struct Reporter {
@@ -107,13 +106,13 @@ impl Reporter {
             log.output = log.output.replace('\0', "\u{fffd}");
         }
         self.note_output(&log.output);
-        if log.output.len() <= MAX_LOG {
+        if log.output.len() <= limits::LOG_MESSAGE {
             return (self.sink)(log);
         }
         let text = std::mem::take(&mut log.output);
         let mut rest = text.as_str();
         while !rest.is_empty() {
-            let (piece, later) = rest.split_at(rest.floor_char_boundary(MAX_LOG));
+            let (piece, later) = rest.split_at(rest.floor_char_boundary(limits::LOG_MESSAGE));
             (self.sink)(Log {
                 output: piece.into(),
                 ..log.clone()

@@ -5,7 +5,6 @@ use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Stdio,
-    time::Duration,
 };
 
 use serde::Deserialize;
@@ -18,11 +17,10 @@ use super::{
 };
 use crate::{
     install::{Product, Release},
+    limits,
     template::Dialect,
     terraform::{cli::Cli, environment, version::Constraints},
 };
-
-const PROBE_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Engine {
@@ -183,7 +181,7 @@ impl Asker<'_> {
             return ask_directly(program, args).await;
         };
         let args = args.iter().map(|arg| (*arg).to_owned()).collect();
-        let invocation = Invocation::new("version", program, args, PROBE_DEADLINE);
+        let invocation = Invocation::new("version", program, args, limits::VERSION_PROBE);
         let ran = site.run(invocation, cancel).await?;
         site.verdict(&ran, "").map(|()| ran.output.captured)
     }
@@ -199,11 +197,11 @@ async fn ask_directly(program: &Path, args: &[&str]) -> Result<Vec<u8>, Failure>
         .stdin(Stdio::null())
         .kill_on_drop(true)
         .output();
-    let problem = match timeout(PROBE_DEADLINE, running).await {
+    let problem = match timeout(limits::VERSION_PROBE, running).await {
         Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
         Ok(Ok(output)) => output.status.to_string(),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("no answer in {PROBE_DEADLINE:?}"),
+        Err(_) => format!("no answer in {:?}", limits::VERSION_PROBE),
     };
     Err(Failure::unreadable("version", problem))
 }

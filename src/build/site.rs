@@ -21,6 +21,7 @@ use super::{
     reporter::Reporter,
 };
 use crate::{
+    limits,
     monitor::{Brief, Launch},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Stage, Timing},
@@ -32,7 +33,6 @@ use crate::{
 
 /// All that the kernel keeps of the name `terraform-provider-*` where the provider is a script.
 const PROVIDER_PREFIX: &str = "terraform-provi";
-const MAX_CAPTURED: usize = 1 << 30;
 const MAX_NAMED_ORPHANS: usize = 20;
 
 pub struct Site {
@@ -142,7 +142,7 @@ impl Site {
             match command.next(&cancel).await {
                 Event::Line { stream, text, cut } => collector.line(stream, &text, cut),
                 Event::Captured(_) if cancel.is_cancelled() => {}
-                Event::Captured(bytes) if collector.capture(&bytes) > MAX_CAPTURED => {
+                Event::Captured(bytes) if collector.capture(&bytes) > limits::CAPTURED_OUTPUT => {
                     self.reporter.warn(format!(
                         "terraform {step} printed more than the limit of 1 GiB"
                     ));

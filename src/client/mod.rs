@@ -3,7 +3,7 @@
 mod session;
 mod transport;
 
-use std::{error::Error, io, time::Duration};
+use std::{error::Error, io};
 
 use secrecy::{ExposeSecret, SecretString};
 use tonic::{
@@ -19,12 +19,10 @@ use tonic_health::pb::{
 pub use self::{session::Session, transport::Tls};
 use crate::{
     address::Address,
+    limits,
     proto::{Config, admin::admin_client::AdminClient},
     tls,
 };
-
-/// How long a call other than a session may take.
-const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -100,7 +98,7 @@ impl Client {
         call: impl AsyncFnOnce(&mut AdminClient<Service>) -> Result<tonic::Response<T>, Status>,
     ) -> Result<T, Status> {
         let mut client = AdminClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
-        let reply = tokio::time::timeout(CALL_TIMEOUT, call(&mut client)).await;
+        let reply = tokio::time::timeout(limits::CLIENT_ADMIN_CALL, call(&mut client)).await;
         let reply = reply.map_err(|_| Status::deadline_exceeded("the daemon did not answer"))?;
         Ok(reply?.into_inner())
     }

@@ -13,9 +13,8 @@ use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint, Error};
 
 use super::Settings;
-use crate::{address::Address, fs::SocketPath};
+use crate::{address::Address, fs::SocketPath, limits};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const PING_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -43,7 +42,7 @@ pub async fn connect(settings: &Settings) -> Result<Channel, Error> {
     let origin = Endpoint::from_shared(format!("{scheme}://{authority}"))?;
     let mut endpoint = Endpoint::from_static("http://localhost")
         .origin(origin.uri().clone())
-        .connect_timeout(CONNECT_TIMEOUT)
+        .connect_timeout(limits::CLIENT_CONNECT)
         .initial_stream_window_size(WINDOW)
         .initial_connection_window_size(WINDOW);
     if settings.keep_alive {

@@ -6,10 +6,13 @@ use bytes::Bytes;
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
-use super::{log_batch::storable, transfer::Upload, transport::MAX_MESSAGE};
-use crate::proto::{
-    Timing,
-    coderd::{CompletedJob, FailedJob, acquired_job, completed_job, failed_job},
+use super::{log_batch::storable, transfer::Upload};
+use crate::{
+    limits,
+    proto::{
+        Timing,
+        coderd::{CompletedJob, FailedJob, acquired_job, completed_job, failed_job},
+    },
 };
 
 const LONGEST_ERROR: usize = 16 << 10;
@@ -119,7 +122,7 @@ pub fn state_of_completed(job: &CompletedJob) -> Bytes {
 
 /// Takes the module files out of an import that is too large with them and fits without.
 pub fn detach_modules(job: &mut CompletedJob) -> Option<Upload> {
-    if job.encoded_len() <= MAX_MESSAGE {
+    if job.encoded_len() <= limits::CODER_MESSAGE {
         return None;
     }
     let Some(completed_job::Type::TemplateImport(import)) = &mut job.r#type else {
@@ -127,14 +130,14 @@ pub fn detach_modules(job: &mut CompletedJob) -> Option<Upload> {
     };
     let upload = Upload::new(std::mem::take(&mut import.module_files));
     import.module_files_hash = upload.hash.clone();
-    (job.encoded_len() <= MAX_MESSAGE).then_some(upload)
+    (job.encoded_len() <= limits::CODER_MESSAGE).then_some(upload)
 }
 
 /// Sheds timings, then most of the error, and last the state, until the message fits.
 ///
 /// Returns whether the state is still in it. If not, the error names `state_file`.
 pub fn shrink(job: &mut FailedJob, state_file: Option<&Path>) -> bool {
-    let mut excess = job.encoded_len().saturating_sub(MAX_MESSAGE);
+    let mut excess = job.encoded_len().saturating_sub(limits::CODER_MESSAGE);
     let Some(failed_job::Type::WorkspaceBuild(build)) = &mut job.r#type else {
         return true;
     };
@@ -199,15 +202,15 @@ mod tests {
         assert!(shrink(&mut small, None));
         assert_eq!(small, failed_build(&error, 10, 3));
 
-        let mut timed = failed_build(&error, MAX_MESSAGE - 1000, 50);
+        let mut timed = failed_build(&error, limits::CODER_MESSAGE - 1000, 50);
         assert!(shrink(&mut timed, None));
-        assert_eq!(timed, failed_build(&error, MAX_MESSAGE - 1000, 0));
+        assert_eq!(timed, failed_build(&error, limits::CODER_MESSAGE - 1000, 0));
 
-        let mut wordy = failed_build(&error, MAX_MESSAGE - 300, 50);
+        let mut wordy = failed_build(&error, limits::CODER_MESSAGE - 300, 50);
         assert!(shrink(&mut wordy, None));
-        assert!(wordy.encoded_len() <= MAX_MESSAGE && wordy.error.len() > 200);
+        assert!(wordy.encoded_len() <= limits::CODER_MESSAGE && wordy.error.len() > 200);
 
-        let mut huge = failed_build("failed", MAX_MESSAGE, 0);
+        let mut huge = failed_build("failed", limits::CODER_MESSAGE, 0);
         assert!(!shrink(&mut huge, Some(Path::new("/data/state"))));
         assert!(huge.encoded_len() < 200 && huge.error.ends_with("in /data/state"));
     }

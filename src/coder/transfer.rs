@@ -3,10 +3,12 @@
 use bytes::{Bytes, BytesMut};
 use sha2::{Digest, Sha256};
 
-use crate::proto::{ChunkPiece, DataUpload, DataUploadType, FileUpload, file_upload::Type};
+use crate::{
+    limits,
+    proto::{ChunkPiece, DataUpload, DataUploadType, FileUpload, file_upload::Type},
+};
 
 const CHUNK: usize = 2 << 20;
-const LARGEST_FILE: usize = 100 << 20;
 
 pub struct Upload {
     file: Bytes,
@@ -44,7 +46,7 @@ impl Upload {
 pub enum DownloadError {
     #[error("{0}")]
     Failed(String),
-    #[error("the file's size of {0} bytes is not between 0 and {LARGEST_FILE}")]
+    #[error("the file's size of {0} bytes is not between 0 and {most}", most = limits::CODER_FILE)]
     Size(i64),
     #[error("the parts of the file came out of order")]
     Order,
@@ -68,7 +70,7 @@ impl Download {
         let announced = match (part, &mut self.announced) {
             (Some(Type::Error(failed)), _) => return Err(DownloadError::Failed(failed.error)),
             (Some(Type::DataUpload(announced)), slot @ None) => {
-                if !(0..=LARGEST_FILE as i64).contains(&announced.file_size) {
+                if !(0..=limits::CODER_FILE as i64).contains(&announced.file_size) {
                     return Err(DownloadError::Size(announced.file_size));
                 }
                 slot.insert(announced)

@@ -9,9 +9,10 @@ use super::{
     job::{self, Context},
     metrics::JobMetrics,
     pending_jobs::{Entry, Journal, Owner},
-    transport::{Backoff, Deployment, DialError, Dialer, Link, SILENCE_LIMIT},
+    transport::{Backoff, Deployment, DialError, Dialer, Link},
 };
 use crate::{
+    limits,
     proto::coderd::AcquiredJob,
     session::{self, Sessions},
     telemetry::Metrics,
@@ -76,7 +77,7 @@ impl Worker {
                 server: deployment.url.origin().ascii_serialization(),
                 daemon: deployment.name.clone(),
             },
-            link: Link::start(Dialer::new(deployment)?, SILENCE_LIMIT),
+            link: Link::start(Dialer::new(deployment)?, limits::CODER_SILENCE),
             sessions,
             journal,
             metrics: JobMetrics::register(metrics),

@@ -1,6 +1,6 @@
 //! Serves the metrics over HTTP, on every path.
 
-use std::{convert::Infallible, future, time::Duration};
+use std::{convert::Infallible, future};
 
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use hyper::{server::conn::http1, service::service_fn};
@@ -10,12 +10,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     address::Address,
+    limits,
     server::{Endpoint, ListenError, Listener, PRIVATE, Stream},
     telemetry::Metrics,
 };
 
-const CONNECTIONS: usize = 32;
-const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_REQUEST: usize = 32 << 10;
 
 /// It serves until it is dropped.
@@ -36,7 +35,7 @@ impl MetricsEndpoint {
             let mut scrapes = JoinSet::new();
             loop {
                 tokio::select! {
-                    stream = listener.accept(), if scrapes.len() < CONNECTIONS => {
+                    stream = listener.accept(), if scrapes.len() < limits::METRICS_CONNECTIONS => {
                         scrapes.spawn(scrape(stream, metrics.clone()));
                     }
                     Some(_) = scrapes.join_next() => {}
@@ -58,7 +57,7 @@ async fn scrape(stream: Stream, metrics: Metrics) {
         .half_close(true)
         .max_buf_size(LARGEST_REQUEST)
         .serve_connection(TokioIo::new(stream), service);
-    if let Ok(Err(error)) = tokio::time::timeout(SCRAPE_TIMEOUT, connection).await {
+    if let Ok(Err(error)) = tokio::time::timeout(limits::METRICS_SCRAPE, connection).await {
         tracing::debug!(%error, "a scrape failed");
     }
 }

@@ -1,12 +1,7 @@
 //! A position in source text, and the tokens that can be taken from it.
 
 use super::{Expr, Kind, Problem, Result};
-
-/// Reading and evaluating this many levels fits a thread's 2 MiB, even without optimisation.
-pub const DEEPEST: usize = 128;
-
-/// Bounds the memory that one file's tree takes.
-const MOST_NODES: usize = 2_000_000;
+use crate::limits;
 
 pub struct Cursor<'a> {
     text: &'a str,
@@ -104,7 +99,7 @@ impl<'a> Cursor<'a> {
 
     /// Reads one level further in.
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth == DEEPEST {
+        if self.depth == limits::HCL_DEPTH {
             return Err(too_deep(self.at));
         }
         self.depth += 1;
@@ -128,8 +123,11 @@ impl<'a> Cursor<'a> {
     /// Counts one more piece of the tree.
     pub fn count(&mut self) -> Result<()> {
         self.nodes += 1;
-        if self.nodes > MOST_NODES {
-            let detail = format!("A file may hold {MOST_NODES} expressions; split this one.");
+        if self.nodes > limits::HCL_EXPRESSIONS {
+            let detail = format!(
+                "A file may hold {} expressions; split this one.",
+                limits::HCL_EXPRESSIONS
+            );
             return Err(Problem::new(self.at, "File too large", detail));
         }
         Ok(())
@@ -159,7 +157,10 @@ impl<'a> Cursor<'a> {
 }
 
 pub fn too_deep(at: usize) -> Problem {
-    let detail = format!("Blocks and expressions may nest {DEEPEST} levels deep.");
+    let detail = format!(
+        "Blocks and expressions may nest {} levels deep.",
+        limits::HCL_DEPTH
+    );
     Problem::new(at, "Nested too deeply", detail)
 }
 

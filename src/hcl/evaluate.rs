@@ -3,16 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Expr, For, Kind, Loop, Part, Problem, Result, Step, Value,
-    cursor::{DEEPEST, too_deep},
-    operators::reduce,
+    Expr, For, Kind, Loop, Part, Problem, Result, Step, Value, cursor::too_deep, operators::reduce,
 };
+use crate::limits;
 
 /// The summary of the problem that a reference or a call is.
 pub const NOT_CONSTANT: &str = "References and function calls are not allowed here";
-
-/// Loops and splats multiply, so the bytes that they may make or read are limited.
-const LOOP_BUDGET: usize = 16 << 20;
 
 /// What loops have used. The constants of one input share it, or their number would multiply too.
 #[derive(Default)]
@@ -23,8 +19,11 @@ pub struct Budget {
 impl Budget {
     fn spend(&mut self, expr: &Expr, bytes: usize) -> Result<()> {
         self.spent += bytes;
-        if self.spent > LOOP_BUDGET {
-            let detail = format!("Loops make more than {} MiB in all.", LOOP_BUDGET >> 20);
+        if self.spent > limits::HCL_LOOP_DATA {
+            let detail = format!(
+                "Loops make more than {} MiB in all.",
+                limits::HCL_LOOP_DATA >> 20
+            );
             return Err(Problem::new(expr.span.start, "Value too large", detail));
         }
         Ok(())
@@ -64,7 +63,7 @@ impl<'a> Scope<'a> {
         }?;
         if !self.names.is_empty() {
             let (bytes, depth) = value.measure();
-            if depth > DEEPEST {
+            if depth > limits::HCL_DEPTH {
                 return Err(too_deep(expr.span.start));
             }
             self.budget.spend(expr, bytes + names_read(expr))?;
@@ -189,7 +188,7 @@ impl<'a> Scope<'a> {
 
     fn traversal(&mut self, base: &'a Expr, steps: &'a [Step]) -> Result<Value> {
         let splats = |step: &&Step| matches!(step, Step::FullSplat);
-        if steps.iter().filter(splats).count() > DEEPEST {
+        if steps.iter().filter(splats).count() > limits::HCL_DEPTH {
             return Err(too_deep(base.span.start));
         }
         let value = self.value(base)?;
@@ -202,7 +201,7 @@ impl<'a> Scope<'a> {
             });
         }
         let value = self.follow(base, value, steps, &keys)?;
-        if value.measure().1 > DEEPEST {
+        if value.measure().1 > limits::HCL_DEPTH {
             return Err(too_deep(base.span.start));
         }
         Ok(value)

@@ -3,9 +3,7 @@
 use serde::de::IgnoredAny;
 
 use super::{Attribute, Block, Body, Expr, Kind, Problem, Result, Value, cursor::Cursor};
-
-/// A label that is written once is copied into every block below it, so the copies are limited.
-const MOST_HEADINGS: usize = 64 << 20;
+use crate::limits;
 
 /// The blocks of a file, as far as `labels_of` knows them.
 pub fn read_json(text: &str) -> Result<Body> {
@@ -80,8 +78,8 @@ impl Builder {
         }
         for object in one_or_many(value) {
             self.copied += kind.len() + labels.iter().copied().map(str::len).sum::<usize>();
-            if self.copied > MOST_HEADINGS {
-                let limit = MOST_HEADINGS >> 20;
+            if self.copied > limits::HCL_JSON_LABELS {
+                let limit = limits::HCL_JSON_LABELS >> 20;
                 let detail =
                     format!("The types and labels of a file's blocks may take {limit} MiB.");
                 return Err(Problem::new(at, "File too large", detail));

@@ -2,7 +2,8 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{cursor::DEEPEST, *};
+use super::*;
+use crate::limits;
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -114,8 +115,8 @@ fn nesting_is_limited_and_the_limit_fits_a_small_stack() {
             ("[for a in [] : ", "]"),
         ] {
             let nest = |depth: usize| format!("{}1{}", open.repeat(depth), close.repeat(depth));
-            assert!(json_of(&nest(DEEPEST - 1)).is_ok(), "{open}");
-            for depth in [DEEPEST, 100_000] {
+            assert!(json_of(&nest(limits::HCL_DEPTH - 1)).is_ok(), "{open}");
+            for depth in [limits::HCL_DEPTH, 100_000] {
                 let problem = json_of(&nest(depth)).unwrap_err();
                 assert_eq!(problem.summary, "Nested too deeply", "{open}");
             }

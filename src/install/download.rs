@@ -10,10 +10,9 @@ use bytesize::ByteSize;
 use url::Url;
 
 use super::Progress;
+use crate::limits;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
-const TOTAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -67,8 +66,8 @@ async fn get(url: Url) -> reqwest::Result<reqwest::Response> {
     let client = reqwest::Client::builder()
         .user_agent(concat!("provisionerd/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(SILENCE_TIMEOUT)
-        .timeout(TOTAL_TIMEOUT)
+        .read_timeout(limits::ENGINE_DOWNLOAD_SILENCE)
+        .timeout(limits::ENGINE_DOWNLOAD_TIME)
         .build()?;
     client.get(url).send().await?.error_for_status()
 }

@@ -23,9 +23,11 @@ pub use self::{
     openpgp::Keyring,
     release::{Digest, Product, Release},
 };
-use crate::terraform::version::{Constraints, Version};
+use crate::{
+    limits,
+    terraform::version::{Constraints, Version},
+};
 
-const ARCHIVE_LIMIT: ByteSize = ByteSize::mib(512);
 const INDEX_LIMIT: ByteSize = ByteSize::mib(64);
 const CHECKSUMS_LIMIT: ByteSize = ByteSize::kib(256);
 
@@ -220,7 +222,13 @@ impl Engines {
             None => self.trusted_digest(release).await?,
         };
         let mut archive = self.store.scratch_file()?;
-        download(url, ARCHIVE_LIMIT, &mut archive, progress).await?;
+        download(
+            url,
+            ByteSize(limits::ENGINE_DOWNLOAD),
+            &mut archive,
+            progress,
+        )
+        .await?;
         let (store, owned) = (self.store.clone(), release.clone());
         let adding = tokio::task::spawn_blocking(move || store.add(&owned, archive, digest));
         let program = adding.await.map_err(io::Error::other)??;

@@ -29,8 +29,7 @@ use tonic::{Status, body::Body};
 use super::{
     Offer, Shared, Stream, Transport, access::Right, unauthenticated::Seat, unix_authority,
 };
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
+use crate::limits;
 
 /// How long, at shutdown, a client has to take its last messages.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,11 +41,6 @@ const STRANGER_FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
 const STREAM_WINDOW: u32 = 2 << 20;
 /// What a slow client has not read waits in its session's backlog, which spills to disk, not here.
 const SEND_BUFFER: usize = 64 << 10;
-
-const STREAMS: u32 = 1000;
-
-/// Calls that need no credentials, at one time on one connection.
-const OPEN_CALLS: usize = 32;
 
 trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -81,7 +75,7 @@ pub async fn serve(stream: Stream, offer: Offer, seat: Arc<Seat>, shared: Arc<Sh
             chain,
             offer,
             seat: Arc::clone(&seat),
-            open_calls: Arc::new(Semaphore::new(OPEN_CALLS)),
+            open_calls: Arc::new(Semaphore::new(limits::CALLS_WITHOUT_TOKEN)),
             retire: shared.closing.child_token(),
             first_denial: Once::new(),
             shared: Arc::clone(&shared),
@@ -113,7 +107,7 @@ async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, 
         (Either::Left(tcp), None) => Ok((Box::new(tcp), Chain::new())),
         (Either::Left(tcp), Some(config)) => {
             let accept = TlsAcceptor::from(config).accept(tcp);
-            let tls = tokio::time::timeout(HANDSHAKE_TIMEOUT, accept).await??;
+            let tls = tokio::time::timeout(limits::TLS_HANDSHAKE, accept).await??;
             let chain = tls
                 .get_ref()
                 .1
@@ -129,11 +123,11 @@ fn http2(transport: Transport) -> http2::Builder<TokioExecutor> {
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder
         .timer(TokioTimer::new())
-        .max_concurrent_streams(STREAMS)
+        .max_concurrent_streams(limits::CALLS_PER_CONNECTION)
         .max_send_buf_size(SEND_BUFFER)
         .initial_stream_window_size(STREAM_WINDOW)
         // With less, the unread archives of queued sessions could starve the running ones.
-        .initial_connection_window_size(STREAMS * STREAM_WINDOW);
+        .initial_connection_window_size(limits::CALLS_PER_CONNECTION * STREAM_WINDOW);
     if let Some(keep_alive) = transport.keep_alive {
         builder
             .keep_alive_interval(keep_alive.interval)

@@ -13,8 +13,9 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixSocket, UnixStream};
 use tokio_util::either::Either;
 
 use crate::{
-    address::{Address, LONGEST_SOCKET_PATH},
+    address::Address,
     fs::{self, SocketPath},
+    limits,
 };
 
 /// The mode of a socket that only this user may use.
@@ -200,7 +201,7 @@ async fn bind_unix(path: PathBuf, mode: u32) -> io::Result<Listener> {
     fs::create_private_dir(path.parent().unwrap_or(&path))?;
     let mut claim = Claim::take(&path)?;
     // The real path is the one that `ss` should show, where it fits.
-    let short = (path.as_os_str().len() > LONGEST_SOCKET_PATH).then(|| SocketPath::new(&path));
+    let short = (path.as_os_str().len() > limits::SOCKET_PATH).then(|| SocketPath::new(&path));
     let short = short.transpose()?;
     let name = short.as_ref().map_or(path.as_path(), AsRef::as_ref);
     match UnixStream::connect(name)

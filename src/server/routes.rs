@@ -13,6 +13,7 @@ use super::{
     session::{SessionService, watch_reset},
 };
 use crate::{
+    limits,
     proto::{
         self,
         admin::admin_server::{self, AdminServer},
@@ -20,9 +21,6 @@ use crate::{
     },
     session::Sessions,
 };
-
-/// Requests about health and descriptions hold no more than a name.
-const SMALL_MESSAGE: usize = 4 << 10;
 
 /// Which services a listener has beside health and reflection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,18 +88,18 @@ impl Routes {
         let admin = AdminServer::new(AdminService::new(sessions))
             .max_decoding_message_size(max_message_size);
         let (health, checks) = tonic_health::server::health_reporter();
-        let checks = checks.max_decoding_message_size(SMALL_MESSAGE);
+        let checks = checks.max_decoding_message_size(limits::HEALTH_REQUEST);
         report(&health, ServingStatus::Serving).await;
 
         let valid = "the descriptors come from the compiler";
         let v1 = reflection()
             .build_v1()
             .expect(valid)
-            .max_decoding_message_size(SMALL_MESSAGE);
+            .max_decoding_message_size(limits::HEALTH_REQUEST);
         let v1alpha = reflection()
             .build_v1alpha()
             .expect(valid)
-            .max_decoding_message_size(SMALL_MESSAGE);
+            .max_decoding_message_size(limits::HEALTH_REQUEST);
         let routes = [
             Route::new(
                 provisioner_server::SERVICE_NAME,

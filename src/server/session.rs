@@ -15,12 +15,10 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming, body::Body};
 
 use crate::{
+    limits,
     proto::{self, provisioner_server::Provisioner, response},
     session::{Events, Refused, Requests, SessionError, Sessions},
 };
-
-/// A Plan's result that is larger sends its module files ahead, in chunks.
-const INLINE_LIMIT: usize = 4 << 20;
 
 /// Some clients that give up on a call close their side first and reset it a moment later.
 const RESET_LAG: Duration = Duration::from_millis(5);
@@ -159,8 +157,8 @@ impl Call {
     }
 
     fn prepare(&mut self, mut response: response::Type) {
-        let is_large =
-            matches!(response, response::Type::Plan(_)) && response.encoded_len() > INLINE_LIMIT;
+        let is_large = matches!(response, response::Type::Plan(_))
+            && response.encoded_len() > limits::INLINE_PLAN;
         if let response::Type::Plan(plan) = &mut response
             && is_large
             && !plan.module_files.is_empty()

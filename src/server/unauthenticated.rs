@@ -15,8 +15,7 @@ use std::{
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-/// A quarter of the usual limit on open files.
-const SEATS: usize = 256;
+use crate::limits;
 
 /// Every connection gets this long for its first call, so that a burst of clients evicts none.
 const TENURE: Duration = Duration::from_secs(2);
@@ -60,14 +59,14 @@ impl Lobby {
     fn make_room(&mut self) -> bool {
         self.0
             .retain(|seat| seat.upgrade().is_some_and(|seat| !seat.is_admitted()));
-        if self.0.len() >= SEATS
+        if self.0.len() >= limits::UNAUTHENTICATED_CONNECTIONS
             && let Some(oldest) = self.0.front().and_then(Weak::upgrade)
             && oldest.since.elapsed() >= TENURE
         {
             oldest.evicted.cancel();
             self.0.pop_front();
         }
-        self.0.len() < SEATS
+        self.0.len() < limits::UNAUTHENTICATED_CONNECTIONS
     }
 }
 
@@ -80,7 +79,7 @@ mod tests {
         let mut lobby = Lobby::default();
         let mut seats = vec![lobby.seat().await];
         seats[0].admit();
-        for _ in 0..=SEATS {
+        for _ in 0..=limits::UNAUTHENTICATED_CONNECTIONS {
             seats.push(lobby.seat().await);
         }
         let evicted: Vec<_> = (0..seats.len())

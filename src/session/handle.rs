@@ -21,14 +21,10 @@ use super::{
 };
 use crate::{
     build::{Reporter, blocking},
+    limits,
     proto::{self, VariableValue, request, response},
     recovery::{Arrival, Mark, Workspace},
 };
-
-const MAX_AHEAD: usize = 64;
-
-/// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
-const SURELY_ACCEPTED: usize = 4 << 20;
 
 pub struct Session {
     pub id: String,
@@ -113,7 +109,7 @@ pub(super) fn create(
         cause: Mutex::default(),
         delivery: Mutex::default(),
     });
-    let (queue, inbox) = mpsc::channel(MAX_AHEAD);
+    let (queue, inbox) = mpsc::channel(limits::REQUESTS_AHEAD);
     let requests = Requests {
         shared: Arc::clone(shared),
         session: Arc::clone(&session),
@@ -225,7 +221,8 @@ impl Requests {
         if let Some(queue) = &self.queue
             && let Err(mpsc::error::TrySendError::Full(_)) = queue.try_send(queued)
         {
-            self.session.end(SessionError::TooFarAhead(MAX_AHEAD));
+            self.session
+                .end(SessionError::TooFarAhead(limits::REQUESTS_AHEAD));
         }
     }
 }
@@ -280,7 +277,7 @@ impl Events {
         }
         let mut delivery = lock(&self.session.delivery);
         delivery.sent.push_back(records);
-        delivery.in_doubt |= bytes > SURELY_ACCEPTED;
+        delivery.in_doubt |= bytes > limits::RESULT_CONFIRMED_BY_CLOSE;
     }
 }
 

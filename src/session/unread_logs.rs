@@ -7,11 +7,13 @@ use std::{collections::VecDeque, fs::File, io, os::unix::fs::FileExt, path::Path
 
 use prost::Message;
 
-use crate::proto::{Log, LogLevel};
+use crate::{
+    limits,
+    proto::{Log, LogLevel},
+};
 
 const CHUNK: usize = 64 << 10;
 const CHUNKS_IN_MEMORY: usize = 2;
-const MAX_SPILL: u64 = 64 << 20;
 
 /// The fields are in order of age.
 #[derive(Default)]
@@ -75,7 +77,7 @@ impl Backlog {
 
 impl Spill {
     fn write(&mut self, chunk: &[u8], dir: &Path) -> io::Result<()> {
-        if self.written >= MAX_SPILL {
+        if self.written >= limits::UNREAD_OUTPUT {
             return Err(io::ErrorKind::QuotaExceeded.into());
         }
         let file = match self.file.take() {

@@ -21,12 +21,7 @@ use super::{
     journald::{self, Journal},
     record::{Record, Severity},
 };
-
-/// Once this many bytes wait, further records are dropped and counted.
-const BACKLOG: usize = 4 << 20;
-
-/// Critical records still find room when all others are dropped.
-const CRITICAL_BACKLOG: usize = 64 << 20;
+use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Sink {
@@ -117,8 +112,8 @@ impl Queue {
 
     pub fn push(&self, record: Arc<Record>) {
         let limit = match record.severity {
-            Severity::Critical => CRITICAL_BACKLOG,
-            _ => BACKLOG,
+            Severity::Critical => limits::WAITING_CRITICAL_RECORDS,
+            _ => limits::WAITING_LOG_RECORDS,
         };
         if self.backlog.bytes.load(Relaxed) >= limit {
             self.backlog.dropped.fetch_add(1, Relaxed);
@@ -146,7 +141,9 @@ fn write_all(mut output: Output, messages: &mpsc::Receiver<Message>, backlog: &B
                     backlog.dropped.fetch_add(1, Relaxed);
                 }
                 // One notice once there is room again, rather than one for each gap.
-                if backlog.bytes.fetch_sub(record.size(), Relaxed) - record.size() < BACKLOG / 2 {
+                if backlog.bytes.fetch_sub(record.size(), Relaxed) - record.size()
+                    < limits::WAITING_LOG_RECORDS / 2
+                {
                     announce_loss(&mut output, &backlog.dropped);
                 }
             }
@@ -198,14 +195,17 @@ mod tests {
         for _ in 0..100 {
             queue.push(record(Severity::Error, 100_000));
         }
-        queue.push(record(Severity::Critical, 2 * BACKLOG));
+        queue.push(record(Severity::Critical, 2 * limits::WAITING_LOG_RECORDS));
         queue.flush(Instant::now());
         drop(queue);
 
         let text = io::read_to_string(reader).unwrap();
         let mut lines: Vec<Value> = text.lines().map(|line| line.parse().unwrap()).collect();
         let (notice, critical) = (lines.pop().unwrap(), lines.pop().unwrap());
-        assert_eq!(critical["message"].as_str().unwrap().len(), 2 * BACKLOG);
+        assert_eq!(
+            critical["message"].as_str().unwrap().len(),
+            2 * limits::WAITING_LOG_RECORDS
+        );
         assert_eq!(notice["count"], 100 - lines.len());
     }
 }

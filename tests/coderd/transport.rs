@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use http::HeaderValue;
 use provisionerd::internals::{
-    coder::{CallError, Connection, Credential, Deployment, Dialer, Link, MAX_MESSAGE},
+    coder::{CallError, Connection, Credential, Deployment, Dialer, Link},
+    limits::CODER_MESSAGE,
     proto::coderd::UpdateJobRequest,
 };
 use serde_json::json;
@@ -15,7 +16,7 @@ use crate::harness::{Coderd, Job, KEY, assert_contains};
 use crate::support::PATIENCE;
 
 /// A `Vec<u8>` is a message with one field, whose tag and length take five bytes at this size.
-const LARGEST_FIELD: usize = MAX_MESSAGE - 5;
+const LARGEST_FIELD: usize = CODER_MESSAGE - 5;
 
 fn link(coderd: &Coderd, silence_limit: Duration) -> Link {
     #[allow(deprecated, reason = "these connections use no TLS")]
@@ -57,8 +58,8 @@ async fn four_mebibytes_pass_each_way_and_one_byte_more_does_not() {
 
     largest.push(0);
     let unsent = call(&server, "/test/Echo", &largest).await.unwrap_err();
-    assert!(matches!(unsent, CallError::TooLarge(size) if size == MAX_MESSAGE + 1));
-    let size = (MAX_MESSAGE + 1).to_string().into_bytes();
+    assert!(matches!(unsent, CallError::TooLarge(size) if size == CODER_MESSAGE + 1));
+    let size = (CODER_MESSAGE + 1).to_string().into_bytes();
     let unread = call(&server, "/test/Produce", &size).await.unwrap_err();
     assert_contains(&unread.to_string(), "larger than 4194304 bytes");
     assert_works(&server).await;

@@ -1,14 +1,12 @@
 //! Extra HTTP headers, from flags and from a command. Their values are taken for secrets.
 
-use std::{process::Stdio, time::Duration};
+use std::process::Stdio;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::{process::Command, time::timeout};
 use url::Url;
 
-use crate::fs;
-
-const COMMAND_DEADLINE: Duration = Duration::from_secs(120);
+use crate::{fs, limits};
 
 /// A header value that `Debug` does not show.
 pub fn secret(value: &str) -> Option<HeaderValue> {
@@ -43,8 +41,8 @@ pub async fn from_command(command: &str, url: &Url) -> Result<HeaderMap, String>
             .kill_on_drop(true)
             .spawn()
             .map_err(|error| format!("cannot run sh: {error}"))?;
-        let output = (timeout(COMMAND_DEADLINE, child.wait_with_output()).await)
-            .map_err(|_| format!("it did not end within {COMMAND_DEADLINE:?}"))?
+        let output = (timeout(limits::HEADER_COMMAND, child.wait_with_output()).await)
+            .map_err(|_| format!("it did not end within {:?}", limits::HEADER_COMMAND))?
             .map_err(|error| error.to_string())?;
         if !output.status.success() {
             return Err(format!("it ended with {}", output.status));

@@ -14,7 +14,7 @@ use rustix::{
 
 use super::{Finding, Status};
 use crate::{
-    address::{Address, LONGEST_SOCKET_PATH},
+    address::Address,
     build::identify,
     cli::{
         data_dir::{AS_THE_SERVICE, nearest_existing},
@@ -22,6 +22,7 @@ use crate::{
     },
     daemon,
     install::{Engines, find_on_path},
+    limits,
     terraform::{cli::Cli, environment},
     tls,
 };
@@ -142,10 +143,13 @@ pub fn sockets(listen: &[Address], data_dir: &Path) -> Vec<Finding> {
 
 fn socket(path: PathBuf) -> Finding {
     let (length, shown) = (path.as_os_str().len(), path.display());
-    if length <= LONGEST_SOCKET_PATH {
+    if length <= limits::SOCKET_PATH {
         return ok("socket", shown);
     }
-    let detail = format!("{shown} has {length} bytes; most clients manage {LONGEST_SOCKET_PATH}");
+    let detail = format!(
+        "{shown} has {length} bytes; most clients manage {}",
+        limits::SOCKET_PATH
+    );
     warning("socket", detail, "give --listen a shorter unix:PATH")
 }
 

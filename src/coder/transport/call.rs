@@ -5,7 +5,8 @@ use std::fmt::Display;
 use futures_util::{AsyncWriteExt, StreamExt};
 use prost::Message;
 
-use super::frame::{Decoder, Encoder, Kind, MAX_MESSAGE};
+use super::frame::{Decoder, Encoder, Kind};
+use crate::limits;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -16,7 +17,7 @@ pub enum CallError {
     #[error("{0}")]
     Lost(String),
     /// Nothing was sent: the server would close the stream without saying why.
-    #[error("the message has {0} bytes, and Coder accepts at most {MAX_MESSAGE}")]
+    #[error("the message has {0} bytes, and Coder accepts at most {most}", most = limits::CODER_MESSAGE)]
     TooLarge(usize),
 }
 
@@ -53,7 +54,7 @@ impl Call {
 
     pub async fn send(&mut self, message: &impl Message) -> Result<(), CallError> {
         match message.encoded_len() {
-            size if size > MAX_MESSAGE => Err(CallError::TooLarge(size)),
+            size if size > limits::CODER_MESSAGE => Err(CallError::TooLarge(size)),
             _ => self.write(Kind::Message, &message.encode_to_vec()).await,
         }
     }

@@ -7,9 +7,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Backoff, CallError, Connection, DialError, Dialer, websocket::ByteStream};
 
-/// The server pings every 30 seconds, so this much silence is two missed pings.
-pub const SILENCE_LIMIT: Duration = Duration::from_secs(75);
-
 /// A connection that ends sooner does not reset the back-off.
 const STEADY: Duration = Duration::from_secs(5);
 

@@ -14,6 +14,5 @@ pub use backoff::Backoff;
 pub use call::{Call, CallError};
 pub use connection::Connection;
 pub use dial::{Credential, Deployment, Dialer};
-pub use frame::MAX_MESSAGE;
-pub use link::{Link, SILENCE_LIMIT};
+pub use link::Link;
 pub use refusal::DialError;

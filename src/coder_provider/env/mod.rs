@@ -1,14 +1,14 @@
 //! The `CODER_*` variables through which the `coder/coder` provider learns about a build.
 
 mod bootstrap;
-mod limits;
 #[cfg(test)]
 mod tests;
+mod variables;
 
-pub use limits::EnvError;
-use limits::Variables;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+pub use variables::EnvError;
+use variables::Variables;
 
 use crate::proto::{Metadata, PlanRequest, PrebuiltWorkspaceBuildStage as Stage};
 
@@ -32,12 +32,12 @@ pub fn for_plan(request: &PlanRequest) -> Result<Vec<(String, String)>, EnvError
             variables.set(name, &provider.access_token, origin);
         }
     }
-    variables.checked(limits::room())
+    variables.checked(variables::room())
 }
 
 /// As in Coder, an apply sees neither parameters nor external auth: the plan has read them.
 pub fn for_apply(metadata: &Metadata) -> Result<Vec<(String, String)>, EnvError> {
-    of_metadata(metadata).checked(limits::room())
+    of_metadata(metadata).checked(variables::room())
 }
 
 /// What must be masked wherever a build's output goes.

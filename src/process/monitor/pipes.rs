@@ -16,13 +16,14 @@ use super::{
     spool::{Batch, Spool},
     transcript::TranscriptFile,
 };
-use crate::process::{
-    job::{Job, Stream},
-    wire::{self, tag},
+use crate::{
+    limits,
+    process::{
+        job::{Job, Stream},
+        wire::{self, tag},
+    },
 };
 
-/// Of a longer line, only this much goes to the daemon.
-const MAX_LINE: usize = 4 << 20;
 const CHUNK: usize = 64 << 10;
 
 pub struct Pipes<'a, C> {
@@ -160,7 +161,7 @@ impl Splitter {
             self.pending
                 .extend_from_slice(&bytes[..newline.unwrap_or(bytes.len())]);
             bytes = newline.map_or(&[], |at| &bytes[at + 1..]);
-            if newline.is_some() || self.pending.len() >= MAX_LINE {
+            if newline.is_some() || self.pending.len() >= limits::OUTPUT_LINE {
                 emit(Piece {
                     text: &self.pending,
                     starts_line: !self.continues,
@@ -198,7 +199,7 @@ mod tests {
     #[test]
     fn an_overlong_line_comes_in_bounded_pieces() {
         let (mut splitter, mut pieces) = (Splitter::default(), Vec::new());
-        let text = [&vec![b'x'; MAX_LINE + 5][..], b"\nshort\n"].concat();
+        let text = [&vec![b'x'; limits::OUTPUT_LINE + 5][..], b"\nshort\n"].concat();
         for chunk in text.chunks(CHUNK) {
             splitter.feed(chunk, |piece| {
                 pieces.push((piece.text.len(), piece.starts_line, piece.ends_line))
@@ -206,7 +207,11 @@ mod tests {
         }
         assert_eq!(
             pieces,
-            [(MAX_LINE, true, false), (5, false, true), (5, true, true)]
+            [
+                (limits::OUTPUT_LINE, true, false),
+                (5, false, true),
+                (5, true, true)
+            ]
         );
     }
 }

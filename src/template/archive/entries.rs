@@ -9,9 +9,7 @@ use flate2::bufread::GzDecoder;
 use tar::EntryType;
 
 use super::{Limits, UnpackError};
-
-/// Of an entry, and of a link's target.
-pub const LONGEST_NAME: usize = 1024;
+use crate::limits;
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
@@ -144,7 +142,7 @@ impl<'a> Archive<'a> {
                 // No limit counts these bytes, so only enough are read to tell a target too long.
                 let read = file
                     .by_ref()
-                    .take(LONGEST_NAME as u64 + 1)
+                    .take(limits::ARCHIVE_NAME as u64 + 1)
                     .read_to_end(&mut target);
                 read.map_err(UnpackError::malformed)?;
                 Kind::Symlink(target)

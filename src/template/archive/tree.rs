@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use super::{
     Limits, UnpackError,
-    entries::{Archive, Entry, Kind, LONGEST_NAME},
+    entries::{Archive, Entry, Kind},
     is_within, shown,
 };
-use crate::template::source::is_configuration;
+use crate::{limits, template::source::is_configuration};
 
-const LONGEST_PART: usize = 255;
 const MOST_WARNINGS: usize = 20;
 
 /// Following a link through more names than this counts as a loop.
@@ -90,7 +89,8 @@ impl Tree {
                 size: entry.size,
             }),
             Kind::Symlink(target) => {
-                let valid = (1..=LONGEST_NAME).contains(&target.len()) && !target.contains(&0);
+                let valid =
+                    (1..=limits::ARCHIVE_NAME).contains(&target.len()) && !target.contains(&0);
                 let target = valid.then(|| target.clone())?;
                 Some(Node::Link { target })
             }
@@ -240,14 +240,14 @@ fn normalize(name: &[u8]) -> Result<Vec<u8>, &'static str> {
         [] => return Err("it has no name"),
         [b'/', ..] => return Err("its name is absolute"),
         _ if name.contains(&0) => return Err("its name holds a NUL"),
-        _ if name.len() > LONGEST_NAME => return Err("its name is longer than 1024 bytes"),
+        _ if name.len() > limits::ARCHIVE_NAME => return Err("its name is longer than 1024 bytes"),
         _ => {}
     }
     let mut kept = Vec::new();
     for part in parts(name) {
         match part {
             b".." => _ = kept.pop().ok_or("its name leads out of the template")?,
-            _ if part.len() > LONGEST_PART => {
+            _ if part.len() > limits::ARCHIVE_NAME_PART => {
                 return Err("a part of its name is longer than 255 bytes");
             }
             _ => kept.push(part),

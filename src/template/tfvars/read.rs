@@ -29,12 +29,13 @@ pub enum VarFileError {
 /// The file is JSON if it begins with a brace, whatever its name: it may be a pipe.
 pub fn read_var_file(path: &Path, outline: &Outline) -> Result<VarFile, VarFileError> {
     let content = fs_err::read(path)?;
-    let content = crate::fs::as_utf8(&content);
+    let text = crate::text::decode(&content);
+    let content = text.as_bytes();
     let syntax = match content.trim_ascii_start() {
         [b'{', ..] => Syntax::JsonValues,
         _ => Syntax::Native,
     };
-    let source = Source::new(path.display().to_string(), &content, syntax);
+    let source = Source::new(path.display().to_string(), content, syntax);
     assignments(&source, outline).map_err(|mut problem| {
         // That detail quotes a word, and a password without its quotes is one.
         if problem.summary == hcl::NOT_CONSTANT {

@@ -6,8 +6,7 @@
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
-/// The most that either side accepts in one packet.
-pub const MAX_MESSAGE: usize = 4 << 20;
+use crate::limits;
 
 const MAX_FRAME: usize = 64 << 10;
 const LAST: u8 = 0x01;
@@ -56,7 +55,7 @@ impl Packet {
 pub enum FrameError {
     #[error("a number in a frame header does not fit 64 bits")]
     Varint,
-    #[error("a packet is larger than {MAX_MESSAGE} bytes")]
+    #[error("a packet is larger than {most} bytes", most = limits::CODER_MESSAGE)]
     TooLarge,
     #[error("a packet's id is lower than that of an earlier one")]
     StaleId,
@@ -149,7 +148,7 @@ impl Decoder {
         if *self.kind.get_or_insert(header.kind()) != header.kind() {
             return Err(FrameError::KindChanged);
         }
-        if header.length > (MAX_MESSAGE - self.payload.len()) as u64 {
+        if header.length > (limits::CODER_MESSAGE - self.payload.len()) as u64 {
             return Err(FrameError::TooLarge);
         }
         Ok(())

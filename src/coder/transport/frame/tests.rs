@@ -8,6 +8,7 @@ use proptest::{
 };
 
 use super::*;
+use crate::limits;
 
 fn hex(text: &str) -> Vec<u8> {
     hex::decode(text.replace(' ', "")).unwrap()
@@ -100,9 +101,9 @@ fn a_large_packet_is_split_where_go_splits_it() {
 
 #[test]
 fn the_size_limit_is_exact_and_needs_only_the_header() {
-    let fits = [packet(Kind::Message, &vec![1; MAX_MESSAGE])];
+    let fits = [packet(Kind::Message, &vec![1; limits::CODER_MESSAGE])];
     assert!(decode_in_pieces(&encode(&fits), 16_384).unwrap() == fits);
-    let over = encode(&[packet(Kind::Message, &vec![1; MAX_MESSAGE + 1])]);
+    let over = encode(&[packet(Kind::Message, &vec![1; limits::CODER_MESSAGE + 1])]);
     assert_eq!(decode_in_pieces(&over, 16_384), Err(FrameError::TooLarge));
     assert_eq!(
         decode("05 01 01 ff ff ff ff ff ff ff ff ff 01"),

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use rustix::process::{Resource, getrlimit};
 
-/// Linux's limit for one `NAME=VALUE`.
-const LONGEST_ENTRY: usize = 131_071;
+use crate::limits;
 
 /// Each entry also takes a `=`, a terminator and a pointer.
 const ENTRY_OVERHEAD: usize = 2 + size_of::<usize>();
@@ -82,12 +81,12 @@ impl Entry {
     fn check(&self, name: &str) -> Result<(), EnvError> {
         let origin = self.origin.clone();
         let size = self.value.len();
-        let limit = LONGEST_ENTRY.saturating_sub(name.len() + 1);
+        let limit = limits::ENVIRONMENT_ENTRY.saturating_sub(name.len() + 1);
         if name.contains(['=', '\0']) {
             Err(EnvError::Name { origin })
         } else if self.value.contains('\0') {
             Err(EnvError::Nul { origin })
-        } else if name.len() + 1 + size > LONGEST_ENTRY {
+        } else if name.len() + 1 + size > limits::ENVIRONMENT_ENTRY {
             Err(EnvError::TooLarge {
                 origin,
                 size,

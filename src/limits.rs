@@ -1,0 +1,78 @@
+//! The limits that have no flag. `docs/reference.md` lists them, in these words.
+
+use std::time::Duration;
+
+macro_rules! limits {
+    ($($(#[$why:meta])* $unit:ident $name:ident: $type:ty = $value:expr, $what:literal;)*) => {
+        $(#[doc = $what] #[doc = ""] $(#[$why])* pub const $name: $type = $value;)*
+
+        /// What each limit bounds, its unit, and its value in that unit.
+        #[cfg(feature = "internals")]
+        pub const ALL: &[(&str, &str, u64)] =
+            &[$(($what, stringify!($unit), limits!($unit $name))),*];
+    };
+    (time $name:ident) => { $name.as_secs() };
+    ($unit:ident $name:ident) => { $name as u64 };
+}
+
+limits! {
+    /// Requests about health and descriptions hold no more than a name.
+    bytes HEALTH_REQUEST: usize = 4 << 10, "A health or reflection request";
+    /// Calls that need no credentials, at one time on one connection.
+    count CALLS_WITHOUT_TOKEN: usize = 32, "Calls at a time on a connection that need no token";
+    /// A quarter of the usual limit on open files.
+    count UNAUTHENTICATED_CONNECTIONS: usize = 256, "Connections of one listener that have made no authorised call";
+    count CALLS_PER_CONNECTION: u32 = 1000, "Calls at a time on one connection";
+    time TLS_HANDSHAKE: Duration = Duration::from_secs(20), "A TLS handshake";
+    /// A Plan's result that is larger sends its module files ahead, in chunks.
+    bytes INLINE_PLAN: usize = 4 << 20, "A `PlanComplete` whose module files are not sent ahead";
+    /// `sockaddr_un` has 108 bytes, and the last is a NUL.
+    bytes SOCKET_PATH: usize = 107, "A unix socket's path, for most clients";
+    /// A token travels in a header, and servers bound those.
+    bytes TOKEN: usize = 8 << 10, "A token";
+    /// Many times the size of a system's whole bundle of authorities.
+    bytes CREDENTIAL_FILE: u64 = 8 << 20, "A file of tokens, keys or certificates";
+    count REQUESTS_AHEAD: usize = 64, "Requests that a client sends ahead";
+    /// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
+    bytes RESULT_CONFIRMED_BY_CLOSE: usize = 4 << 20, "A result that closing the call confirms";
+    bytes UNREAD_OUTPUT: u64 = 64 << 20, "Output kept on disk for a slow client";
+    /// A longer text is split, so that no client's message limit can break a build.
+    bytes LOG_MESSAGE: usize = 64 << 10, "One log message; a longer one is split";
+    /// Of a longer line, only this much goes to the daemon.
+    bytes OUTPUT_LINE: usize = 4 << 20, "One line of the engine's output; a longer one is cut";
+    bytes CAPTURED_OUTPUT: usize = 1 << 30, "The output of `show` or `graph`";
+    /// Linux's limit for one `NAME=VALUE`.
+    bytes ENVIRONMENT_ENTRY: usize = 131_071, "One variable of the engine's environment, such as a parameter";
+    time VERSION_PROBE: Duration = Duration::from_secs(60), "An engine's answer to `version`";
+    /// Of an entry, and of a link's target.
+    bytes ARCHIVE_NAME: usize = 1024, "A name in an archive";
+    bytes ARCHIVE_NAME_PART: usize = 255, "One part of such a name";
+    /// Reading and evaluating this many levels fits a thread's 2 MiB, even without optimisation.
+    count HCL_DEPTH: usize = 128, "Levels of nesting in HCL and JSON that Parse reads";
+    /// Bounds the memory that one file's tree takes.
+    count HCL_EXPRESSIONS: usize = 2_000_000, "Expressions in one file that Parse reads";
+    /// A label that is written once is copied into every block below it, so the copies are limited.
+    bytes HCL_JSON_LABELS: usize = 64 << 20, "Types and labels of the blocks in one JSON file that Parse reads";
+    /// Loops and splats multiply, so the bytes that they may make or read are limited.
+    bytes HCL_LOOP_DATA: usize = 16 << 20, "Data that `for` loops and splats make or read in a template's constants";
+    /// Masking shorter text would garble the logs, and reveal the secret by what it garbles.
+    bytes SHORTEST_SECRET: usize = 4, "The shortest secret that is masked";
+    bytes ENGINE_DOWNLOAD: u64 = 512 << 20, "An engine's download";
+    time ENGINE_DOWNLOAD_SILENCE: Duration = Duration::from_secs(60), "Silence during that download";
+    time ENGINE_DOWNLOAD_TIME: Duration = Duration::from_secs(30 * 60), "The whole of that download";
+    /// Once this many bytes wait, further records are dropped and counted.
+    bytes WAITING_LOG_RECORDS: usize = 4 << 20, "Records that wait for a stuck log";
+    /// Critical records still find room when all others are dropped.
+    bytes WAITING_CRITICAL_RECORDS: usize = 64 << 20, "The same, for critical records";
+    count METRICS_CONNECTIONS: usize = 32, "Connections to `--metrics-listen`";
+    time METRICS_SCRAPE: Duration = Duration::from_secs(10), "One scrape";
+    time CLIENT_CONNECT: Duration = Duration::from_secs(20), "The command line's attempt to connect";
+    /// How long a call other than a session may take.
+    time CLIENT_ADMIN_CALL: Duration = Duration::from_secs(300), "The command line's wait for an admin call";
+    /// The most that either side accepts in one packet.
+    bytes CODER_MESSAGE: usize = 4 << 20, "A message to or from a Coder server";
+    bytes CODER_FILE: usize = 100 << 20, "A file that is sent to or from it in pieces";
+    /// The server pings every 30 seconds, so this much silence is two missed pings.
+    time CODER_SILENCE: Duration = Duration::from_secs(75), "Silence of a Coder server before `connect` dials again";
+    time HEADER_COMMAND: Duration = Duration::from_secs(120), "`--header-command`";
+}
