@@ -17,7 +17,7 @@ fn sample() -> Setup {
     assert!(
         Command::new("cp")
             .arg("-R")
-            .arg(testdata("formats/data-v1"))
+            .arg(testdata("formats/bec4c19/data-v1"))
             .arg(&setup.data_dir)
             .status()
             .unwrap()
@@ -91,7 +91,7 @@ fn what_is_stored_today_has_the_shape_of_the_samples() {
     daemon.cli(&["recover", "get", &record]);
     assert_eq!(
         shapes(&daemon.setup.data_dir),
-        shapes(&testdata("formats/data-v1"))
+        shapes(&testdata("formats/bec4c19/data-v1"))
     );
 }
 

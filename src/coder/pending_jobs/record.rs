@@ -139,7 +139,10 @@ mod tests {
 
     fn stored(step: &str) -> Vec<u8> {
         let root = env!("CARGO_MANIFEST_DIR");
-        fs_err::read(format!("{root}/testdata/formats/coder-job-v1/{step}.json")).unwrap()
+        fs_err::read(format!(
+            "{root}/testdata/formats/bec4c19/coder-job-v1/{step}.json"
+        ))
+        .unwrap()
     }
 
     #[test]
