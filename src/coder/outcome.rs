@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{log_batch::storable, transfer::Upload};
 use crate::{
+    coder_provider::error_codes::CODES,
     limits,
     proto::{
         Timing,
@@ -16,12 +17,6 @@ use crate::{
 };
 
 const LONGEST_ERROR: usize = 16 << 10;
-
-/// Coder's clients act on these codes, which its own provisioner derives from the same phrases.
-const CODES: [(&str, &str); 2] = [
-    ("required template variables", "REQUIRED_TEMPLATE_VARIABLES"),
-    ("missing parameter", "MISSING_TEMPLATE_PARAMETER"),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
