@@ -1,3 +1,6 @@
+//! What a template sees of the directory that it is built in.
+
+use crate::support::*;
 
 #[test]
 fn a_template_finds_the_same_files_in_plan_and_apply() {
