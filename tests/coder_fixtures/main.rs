@@ -56,8 +56,10 @@ fn compare_all(kind: &str, convert: impl Fn(&[u8], &Graph) -> Result<Value, Conv
         let expected: Value = serde_json::from_str(&read("expected.json")).unwrap();
         let name = case.file_name().unwrap().to_string_lossy();
         match (convert(read("json").as_bytes(), &graph), expected) {
-            // The wording of errors is ours.
-            (Err(_), Value::String(_)) => {}
+            (Err(error), Value::String(expected)) if is_same_error(&error, &expected) => {}
+            (Err(error), Value::String(expected)) => differences.push(format!(
+                "{name}: got the error {error}, expected {expected}"
+            )),
             (Err(error), _) => differences.push(format!("{name}: {error}")),
             (Ok(actual), expected) => {
                 let (actual, expected) = (golden::normalise(actual), golden::normalise(expected));
@@ -67,6 +69,17 @@ fn compare_all(kind: &str, convert: impl Fn(&[u8], &Graph) -> Result<Value, Conv
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
     println!("{} cases match", cases.len());
+}
+
+/// The wording of errors is ours, but the kind and the subject must be Coder's. A case with another
+/// kind of error fails until that kind is listed here.
+fn is_same_error(ours: &ConvertError, theirs: &str) -> bool {
+    match ours {
+        ConvertError::DuplicateMetadata { label, .. } => {
+            theirs.starts_with("duplicate metadata") && theirs.ends_with(&format!(" {label}"))
+        }
+        _ => false,
+    }
 }
 
 fn first_difference(path: &str, actual: &Value, expected: &Value) -> Option<String> {
