@@ -1,9 +1,15 @@
 //! What a release has stored opens in every later one. Never change the samples; add new ones.
 
-use std::{collections::BTreeSet, fs, path::Path, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use provisionerd::internals::{cache::Cache, workdir::DataDir};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -58,40 +64,87 @@ fn a_settled_record_and_an_interrupted_session_both_heal() {
     assert!(daemon.undelivered().is_empty());
 }
 
-/// The kinds of file in the recovery store and the cache, and the members of our JSON files there.
-fn shapes(data_dir: &Path) -> BTreeSet<String> {
+/// The digest of each release's directory of samples. Lines are added here, and never changed.
+const RELEASED: [(&str, &str); 1] = [(
+    "bec4c19",
+    "a4de8c3b7025d876e96660e513435fa1a11ae53d7401d816397a6f8db30e6746",
+)];
+
+#[test]
+fn the_samples_of_a_release_never_change() {
+    for (release, expected) in RELEASED {
+        let dir = testdata("formats").join(release);
+        let mut files = files_under(&dir);
+        files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        // The lines that `sha256sum` prints.
+        let line = |file: &PathBuf| {
+            let digest = hex::encode(Sha256::digest(fs::read(file).unwrap()));
+            format!("{digest}  {}\n", file.strip_prefix(&dir).unwrap().display())
+        };
+        let listing: String = files.iter().map(line).collect();
+        assert_eq!(
+            hex::encode(Sha256::digest(&listing)),
+            expected,
+            "the samples of {release} have changed:\n{listing}"
+        );
+    }
+}
+
+/// For each versioned directory of a recovery store or cache below `dir`, such as `recovery/v1`:
+/// the kinds of file in its entries, and the members of our JSON files there.
+fn shapes(dir: &Path) -> BTreeMap<String, BTreeSet<String>> {
     fn members(prefix: String, value: &Value, all: &mut BTreeSet<String>) {
         for (name, member) in value.as_object().into_iter().flatten() {
             members(format!("{prefix} {name}"), member, all);
         }
         all.insert(prefix);
     }
-    let mut all = BTreeSet::new();
-    let files = ["recovery", "cache"].map(|part| files_under(&data_dir.join(part)));
-    for file in files.concat() {
-        let path = file.strip_prefix(data_dir).unwrap().to_str().unwrap();
+    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+    for file in files_under(dir) {
+        let path = file.strip_prefix(dir).unwrap().to_str().unwrap();
         // What lies deeper is a provider's or a module's own.
-        if let [part, version, _entry, name] = path.split('/').collect::<Vec<_>>()[..] {
+        if let [.., part @ ("recovery" | "cache"), version, _entry, name] =
+            path.split('/').collect::<Vec<_>>()[..]
+        {
             let json = match name.ends_with(".json") {
                 true => serde_json::from_slice(&fs::read(&file).unwrap()).unwrap(),
                 false => Value::Null,
             };
-            members(format!("{part}/{version}/{name}"), &json, &mut all);
+            members(
+                name.into(),
+                &json,
+                all.entry(format!("{part}/{version}")).or_default(),
+            );
         }
     }
     all
 }
 
+/// A version may gain files and members, which the samples prove optional by opening without them.
+/// To drop or rename one takes a new version.
 #[test]
-fn what_is_stored_today_has_the_shape_of_the_samples() {
+fn what_is_stored_today_has_all_that_the_samples_of_its_version_have() {
     let daemon = Daemon::start();
     let main = r#"resource "null_resource" "kept" {}"#;
     let mut session = daemon.applying(&template(main), b"", start("w"));
     let record = session.applied().recovery_id;
     daemon.cli(&["recover", "get", &record]);
+
+    let (today, samples) = (shapes(&daemon.setup.data_dir), shapes(&testdata("formats")));
+    for (version, written) in &today {
+        let sampled = (samples.get(version))
+            .unwrap_or_else(|| panic!("testdata/formats has no sample of {version}"));
+        let lost: Vec<_> = sampled.difference(written).collect();
+        assert!(lost.is_empty(), "{version} no longer has {lost:?}");
+    }
+    let stores = |versions: Vec<&String>| -> BTreeSet<String> {
+        let unversioned = |it: &String| it.trim_end_matches(char::is_numeric).to_owned();
+        versions.into_iter().map(unversioned).collect()
+    };
     assert_eq!(
-        shapes(&daemon.setup.data_dir),
-        shapes(&testdata("formats/bec4c19/data-v1"))
+        stores(today.keys().collect()),
+        stores(samples.keys().collect()),
+        "this build must write to every store"
     );
 }
 
