@@ -1,7 +1,10 @@
 //! What keeps the code's layers and the manual from drifting. `UPDATE_DOCS=1` rewrites the reference.
 
 mod flags;
+mod imports;
 mod limits;
+mod modules;
+mod structure;
 
 use std::{
     fs,
@@ -28,64 +31,6 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
         .captures_iter(text)
         .map(|found| found[1].to_owned())
         .collect()
-}
-
-/// The top-level modules that a source file names after `crate::`.
-fn imports(source: &str) -> Vec<String> {
-    let mut names = captures(r"\bcrate::(\w+)", source);
-    for mut list in captures(r"\bcrate::\{([^;]*)\};", source) {
-        let innermost = Regex::new(r"\{[^{}]*\}").unwrap();
-        while innermost.is_match(&list) {
-            list = innermost.replace_all(&list, "").into_owned();
-        }
-        names.extend(captures(r"(?:^|,)\s*(\w+)", &list));
-    }
-    names
-}
-
-#[test]
-fn modules_import_only_from_the_layers_below() {
-    let groups = read("src/lib.rs")
-        .split("\n\n")
-        .map(|group| captures(r"(?m)^mod (\w+);", group))
-        .collect::<Vec<_>>();
-    let layers: Vec<_> = groups
-        .into_iter()
-        .filter(|group| !group.is_empty())
-        .collect();
-    let layer_of = |module: &str| {
-        layers
-            .iter()
-            .position(|layer| layer.iter().any(|name| name == module))
-    };
-    let mut checked = 0;
-    for file in files_under(&path("src"))
-        .iter()
-        .filter(|file| file.extension().is_some_and(|it| it == "rs"))
-    {
-        let top = file
-            .strip_prefix(path("src"))
-            .unwrap()
-            .iter()
-            .next()
-            .unwrap()
-            .to_str()
-            .unwrap()
-            .trim_end_matches(".rs");
-        let Some(own) = layer_of(top) else { continue };
-        for imported in imports(&fs::read_to_string(file).unwrap())
-            .iter()
-            .filter(|name| *name != top)
-        {
-            let theirs = layer_of(imported).unwrap();
-            assert!(
-                theirs > own || theirs == layers.len() - 1,
-                "{file:?} imports {imported}"
-            );
-            checked += 1;
-        }
-    }
-    assert!(checked > 100);
 }
 
 /// The reference is generated from the first of these headings to the second.
