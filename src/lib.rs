@@ -34,6 +34,7 @@ mod hcl;
 mod limits;
 mod proto;
 mod secret;
+mod task;
 mod telemetry;
 mod text;
 mod tls;

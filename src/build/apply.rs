@@ -6,12 +6,12 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    blocking,
     directory::Build,
-    failure::Failure,
-    init::Initialized,
-    plan::{Changes, NOTHING_TO_DO, Planned},
-    site::{Invocation, Ran},
+    error::BuildError,
+    failure::CommandError,
+    planned::{NOTHING_TO_DO, Planned, Progress},
+    reporter::Phase,
+    site::{Finished, Invocation},
     step::Step,
 };
 use crate::{
@@ -21,8 +21,9 @@ use crate::{
         Doubts, Intent, Record, Records, Workspace,
         settle::{self, Ending, Salvage},
     },
+    task::blocking,
     terraform::{state, values::Instances},
-    workdir::Lock,
+    workdir::{Lock, NamedLock},
 };
 
 /// Where the state that an apply begins from came from.
@@ -40,7 +41,7 @@ pub struct Origin {
 pub struct Applied {
     /// Its state is the newest that there is, the origin's at worst. Its error is left empty.
     pub complete: ApplyComplete,
-    pub failure: Option<Failure>,
+    pub failure: Option<BuildError>,
     /// Set if the apply left something that must not be lost.
     pub record: Option<Record>,
     /// Whether `complete` holds a new state, which is the record's.
@@ -53,10 +54,11 @@ impl Build {
         &mut self,
         metadata: &Metadata,
         origin: &Origin,
+        workspace_lock: Option<&NamedLock>,
         cancel: &CancellationToken,
     ) -> Applied {
-        self.site.reporter.enter("apply");
-        self.site
+        self.commands.reporter.enter(Phase::Apply);
+        self.commands
             .reporter
             .add_secrets(env::secrets_of_metadata(metadata));
         self.begin_request();
@@ -71,16 +73,15 @@ impl Build {
             record: None,
             advanced: false,
         };
-        let (Some(Planned::Changes(changes)), Some(ready)) = (self.planned.take(), &self.ready)
-        else {
-            self.site.reporter.info(NOTHING_TO_DO);
+        let Progress::Planned(mut planned) = std::mem::take(&mut self.progress) else {
+            self.commands.reporter.info(NOTHING_TO_DO);
             return applied;
         };
-        let step = changes.tools.step(&self.site, &self.outline, cancel);
+        blocking(|| planned.ready.check_providers(&planned.spec));
+        let step = self.step(&planned.spec, &planned.variables, workspace_lock, cancel);
         let apply = Apply {
             step,
-            ready,
-            changes: &changes,
+            planned: &planned,
             metadata,
             origin,
         };
@@ -91,7 +92,8 @@ impl Build {
             result = apply.describe(&mut applied.complete).await;
         }
         applied.failure = result.err();
-        applied.complete.timings = self.site.take_timings();
+        applied.complete.timings = self.commands.take_timings();
+        self.progress = Progress::Initialized(planned.ready);
         self.unsettled = applied.record.clone();
         applied
     }
@@ -99,8 +101,7 @@ impl Build {
 
 struct Apply<'a> {
     step: Step<'a>,
-    ready: &'a Initialized,
-    changes: &'a Changes,
+    planned: &'a Planned,
     metadata: &'a Metadata,
     origin: &'a Origin,
 }
@@ -111,18 +112,23 @@ impl Apply<'_> {
         &self,
         log_setting: Option<(String, String)>,
         applied: &mut Applied,
-    ) -> Result<(), Failure> {
-        let Self { step, ready, .. } = *self;
+    ) -> Result<(), BuildError> {
+        let (step, ready) = (self.step, &self.planned.ready);
         let mut env = env::for_apply(self.metadata)?;
         env.extend(log_setting);
-        if step.engine.cli.applies_with_variables() {
-            env.extend(self.changes.tools.extra_args("apply"));
+        if step.spec.engine.cli.applies_with_variables() {
+            env.extend(
+                self.planned
+                    .variables
+                    .extra_args("apply", &step.spec.environment),
+            );
         }
         let (record, lock) = blocking(|| self.begin_record())?;
         applied.record = Some(record.clone());
 
         let args =
-            step.engine
+            step.spec
+                .engine
                 .cli
                 .apply(&step.plan_file(), step.settings().locking, step.variables);
         let mut apply = Invocation {
@@ -132,26 +138,26 @@ impl Apply<'_> {
             ..step.with_providers(ready, "apply", args, step.settings().apply_timeout)
         };
         apply.locks.push(lock.as_fd());
-        let ran = match step.run(apply).await {
-            Ok(ran) => ran,
+        let finished = match step.run(apply).await {
+            Ok(finished) => finished,
             Err(never_started) => {
                 applied.record = None;
                 return record
                     .remove()
-                    .map_err(Failure::from)
+                    .map_err(BuildError::from)
                     .and(Err(never_started));
             }
         };
-        let salvage = blocking(|| self.collect(&record, &ran))?;
+        let salvage = blocking(|| self.collect(&record, &finished))?;
         let error = salvage.settlement.error.clone();
         blocking(|| self.take(record, salvage, applied))?;
-        step.verdict(&ran, &ready.home)?;
-        error.map_or(Ok(()), |error| Err(Failure::Command(error)))
+        step.check(&finished, &ready.home)?;
+        error.map_or(Ok(()), |error| Err(CommandError::Failed(error).into()))
     }
 
     /// Writes the recovery record first, so that no crash can come too early for it.
     fn begin_record(&self) -> std::io::Result<(Record, Lock)> {
-        let (changes, site) = (&self.changes.list, self.step.site);
+        let (changes, step) = (&self.planned.changes, self.step);
         let addresses = |wanted: &str| {
             let matching = changes.iter().filter(|(action, _)| action == wanted);
             matching.map(|(_, address)| address.clone()).collect()
@@ -160,13 +166,13 @@ impl Apply<'_> {
             workspace: self.origin.workspace.clone(),
             workspace_name: self.metadata.workspace_name.clone(),
             build_id: self.metadata.workspace_build_id.clone(),
-            session_id: site.dir.id.clone(),
+            session_id: step.commands.dir.id.clone(),
             started: SystemTime::now(),
             base: state::digest(&self.origin.state),
             ancestors: self.origin.ancestors.clone(),
             supersedes: self.origin.supersedes.clone(),
             inherited: self.origin.inherited.clone(),
-            state_file: self.ready.home.file().cloned(),
+            state_file: self.planned.ready.home.file().cloned(),
             creates: addresses("create"),
             replaces: addresses("replace"),
         };
@@ -175,25 +181,25 @@ impl Apply<'_> {
             .iter()
             .map(|(_, address)| 4 * address.len() as u64 + 8)
             .sum();
-        Records::new(site.runner.data.clone()).begin(intent, journal_bytes, &self.changes.dot)
+        Records::new(step.context.data.clone()).begin(intent, journal_bytes, &self.planned.dot)
     }
 
     /// Reads what the monitor stored, or makes up for a monitor that could not.
-    fn collect(&self, record: &Record, ran: &Ran) -> std::io::Result<Salvage> {
-        if let Some(unsaved) = &ran.unsaved {
+    fn collect(&self, record: &Record, finished: &Finished) -> std::io::Result<Salvage> {
+        if let Some(unsaved) = &finished.unsaved {
             return Salvage::decode(unsaved);
         }
         if let Some(stored) = Salvage::read(record)? {
             return Ok(stored);
         }
-        let ending = Ending::unobserved(record, ran.outcome.describe(ran.step));
-        let (salvage, _stored) = settle::settle(&self.step.site.runner.data, record, ending);
+        let ending = Ending::unobserved(record, finished.outcome.describe(finished.step));
+        let (salvage, _stored) = settle::settle(&self.step.context.data, record, ending);
         Ok(salvage)
     }
 
     /// Moves the salvage into `applied`.
     fn take(&self, record: Record, salvage: Salvage, applied: &mut Applied) -> std::io::Result<()> {
-        let reporter = &self.step.site.reporter;
+        let reporter = self.step.reporter();
         salvage
             .settlement
             .warnings
@@ -201,7 +207,7 @@ impl Apply<'_> {
             .for_each(|warning| reporter.warn(warning));
         let is_empty = salvage.is_empty();
         applied.complete.possibly_existing = salvage.settlement.possibly_existing;
-        match (salvage.state, self.ready.home.file()) {
+        match (salvage.state, self.planned.ready.home.file()) {
             (Some(state), Some(_)) => (applied.complete.state, applied.advanced) = (state, true),
             (Some(_), None) => reporter.warn(format!(
                 "The backend did not take the new state. It is kept: fetch it with `provisionerd recover get {}` and push it with `terraform state push`",
@@ -217,7 +223,7 @@ impl Apply<'_> {
     }
 
     /// The work is done, so a cancel counts only once its grace period is over.
-    async fn show_state(&self) -> Result<Vec<u8>, Failure> {
+    async fn show_state(&self) -> Result<Vec<u8>, BuildError> {
         let overdue = CancellationToken::new();
         let step = Step {
             cancel: &overdue,
@@ -230,15 +236,15 @@ impl Apply<'_> {
             std::future::pending().await
         };
         tokio::select! {
-            shown = step.show(self.ready, &["-json"]) => shown,
+            shown = step.show(&self.planned.ready, &["-json"]) => shown,
             never = countdown => never,
         }
     }
 
     /// Adds the resources to a result.
-    async fn describe(&self, complete: &mut ApplyComplete) -> Result<(), Failure> {
+    async fn describe(&self, complete: &mut ApplyComplete) -> Result<(), BuildError> {
         let step = self.step;
-        let readable = step.settings().shortcuts && self.ready.home.file().is_some();
+        let readable = step.settings().shortcuts && self.planned.ready.home.file().is_some();
         let instances = match readable
             .then(|| blocking(|| Instances::from_state(state::content(&complete.state))))
         {
@@ -248,7 +254,7 @@ impl Apply<'_> {
                 blocking(|| Instances::from_show(&shown))?
             }
         };
-        let described = blocking(|| resources::from_state(&instances, &self.changes.graph))?;
+        let described = blocking(|| resources::from_state(&instances, &self.planned.graph))?;
         *complete = ApplyComplete {
             state: complete.state.clone(),
             possibly_existing: complete.possibly_existing.clone(),

@@ -20,7 +20,7 @@ pub struct BuildLogs {
 }
 
 impl BuildLogs {
-    pub(super) fn transcript(&self, session_id: &str, secrets: Vec<String>) -> Transcript {
+    pub fn transcript(&self, session_id: &str, secrets: Vec<String>) -> Transcript {
         let path = self.dir.join(format!("build-{session_id}.log"));
         Transcript {
             path,

@@ -6,6 +6,7 @@ use crate::{
     proto::{Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
     terraform::{
         busy,
+        layout::REQUEST_VALUES,
         output::{Message, Stderr},
         timings::Timings,
     },
@@ -115,25 +116,21 @@ impl<'a> Collector<'a> {
                 .push((change.action, change.resource.addr));
         }
         if let Some(diagnostic) = &mut message.diagnostic {
-            diagnostic.hide_source_of(super::directory::VARIABLES);
+            diagnostic.hide_source_of(REQUEST_VALUES);
         }
-        let progress = message
-            .activity()
-            .filter(|activity| activity.family != "provision")
-            .map(|activity| {
-                let address = activity.resource.addr.clone();
-                match activity.state {
-                    TimingState::Started => {
-                        self.reporter.status().in_flight.insert(address.clone())
-                    }
-                    _ => self.reporter.status().in_flight.remove(&address),
-                };
-                ResourceProgress {
-                    address,
-                    action: activity.action.into(),
-                    state: activity.state.into(),
-                }
-            });
+        let activity = message.activity().filter(|it| it.family != "provision");
+        let progress = activity.map(|activity| ResourceProgress {
+            address: activity.resource.addr.clone(),
+            action: activity.action.into(),
+            state: activity.state.into(),
+        });
+        if let Some(progress) = &progress {
+            let in_flight = &mut self.reporter.status().in_flight;
+            match progress.state() {
+                TimingState::Started => in_flight.insert(progress.address.clone()),
+                _ => in_flight.remove(&progress.address),
+            };
+        }
         (message.logs(), progress)
     }
 
@@ -147,12 +144,15 @@ impl<'a> Collector<'a> {
         if let Some(summary) = line.strip_prefix("Error: ") {
             self.awaits_detail = headlines.len() < MAX_HEADLINES
                 && !headlines.iter().any(|known| known.starts_with(summary));
-            headlines.extend(self.awaits_detail.then(|| summary.to_owned()));
-        } else if !quotes_source && std::mem::take(&mut self.awaits_detail) {
-            headlines
-                .last_mut()
-                .into_iter()
-                .for_each(|headline| headline.extend([": ", line]));
+            if self.awaits_detail {
+                headlines.push(summary.to_owned());
+            }
+        } else if self.awaits_detail
+            && !quotes_source
+            && let Some(headline) = headlines.last_mut()
+        {
+            self.awaits_detail = false;
+            headline.extend([": ", line]);
         }
     }
 

@@ -1,72 +1,33 @@
-//! Why a step failed, in words that say what to do about it.
+//! Why an engine's command failed, in words that say what to do about it.
 
 use std::{fmt::Write, io, time::Duration};
 
 use super::collector::Output;
 use crate::{
-    coder_provider::{env::EnvError, resources::ConvertError},
-    install::InstallError,
+    coder_provider::error_codes::CODES,
     process::{Exit, Outcome},
     proto::StateLock,
-    template::{EncodingError, VariableError},
-    terraform::{
-        cli::Cli,
-        graph::GraphError,
-        layout::BackendError,
-        state_lock::{self, Conflict},
-        values::FormatError,
-        version::Version,
-    },
+    terraform::state_lock::{self, Conflict},
 };
 
-/// Coder's clients look for these in an error and turn them into error codes of their own.
-const RESERVED_PHRASES: [&str; 2] = ["missing parameter", "required template variables"];
-
 #[derive(Debug, thiserror::Error)]
-pub enum Failure {
+pub enum CommandError {
     #[error("the request was canceled")]
     Cancelled,
     #[error("{0}")]
-    Command(String),
+    Failed(String),
     #[error("{command}. {}", explain_conflict(.conflict))]
     Locked {
         command: String,
         conflict: Box<Conflict>,
     },
-    #[error("the engine's version is {0}, but {oldest} or newer is required", oldest = Cli::OLDEST)]
-    TooOld(Version),
-    #[error("cannot read the engine's {what}: {cause}")]
-    Unreadable { what: &'static str, cause: String },
-    #[error(transparent)]
-    Install(#[from] InstallError),
-    #[error(transparent)]
-    Encoding(#[from] EncodingError),
-    #[error(transparent)]
-    Backend(#[from] BackendError),
-    #[error(transparent)]
-    Variable(#[from] VariableError),
-    #[error(transparent)]
-    Environment(#[from] EnvError),
-    #[error(transparent)]
-    Format(#[from] FormatError),
-    #[error(transparent)]
-    Graph(#[from] GraphError),
-    #[error(transparent)]
-    Convert(#[from] ConvertError),
     #[error("{0}{disk}", disk = if .0.kind() == io::ErrorKind::StorageFull { "; the disk is full" } else { "" })]
     Io(#[from] io::Error),
 }
 
-impl Failure {
-    pub(super) fn unreadable(what: &'static str, cause: impl ToString) -> Self {
-        Self::Unreadable {
-            what,
-            cause: cause.to_string(),
-        }
-    }
-
+impl CommandError {
     /// The failure of a command that used a backend of this kind.
-    pub(super) fn of_command(
+    pub fn of_command(
         step: &str,
         outcome: &Outcome,
         output: &Output,
@@ -83,8 +44,8 @@ impl Failure {
         if disk_full || output.errors.contains("no space left on device") {
             command.push_str("; the disk is full");
         }
-        let quotable =
-            |text: &&String| !RESERVED_PHRASES.iter().any(|phrase| text.contains(phrase));
+        // Coder's clients would turn these phrases into error codes of their own.
+        let quotable = |text: &&String| !CODES.iter().any(|(phrase, _)| text.contains(phrase));
         for headline in output.headlines.iter().filter(quotable) {
             let _ = write!(command, "; {}", headline.trim_end_matches('.'));
         }
@@ -99,7 +60,7 @@ impl Failure {
                 command,
                 conflict: conflict.into(),
             },
-            None => Self::Command(command),
+            None => Self::Failed(command),
         }
     }
 
@@ -120,7 +81,7 @@ impl Failure {
     }
 }
 
-pub(super) fn explain_conflict(Conflict { id, holder }: &Conflict) -> String {
+pub fn explain_conflict(Conflict { id, holder }: &Conflict) -> String {
     let mut text = String::from("The state is locked");
     match holder {
         Some(holder) => {

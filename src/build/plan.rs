@@ -1,13 +1,17 @@
 //! The Plan request.
 
-use bytes::Bytes;
+use std::io;
+
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    blocking,
-    directory::{Build, Tools},
-    failure::Failure,
-    init::{self, Initialized},
+    directory::Build,
+    error::BuildError,
+    init,
+    initialized::Initialized,
+    planned::{NOTHING_TO_DO, Planned, Progress},
+    reporter::Phase,
     site::Invocation,
     step::Step,
 };
@@ -15,112 +19,96 @@ use crate::{
     coder_provider::{env, module_archive, resources},
     fs,
     proto::{
-        Log, LogLevel, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage,
+        Log, LogLevel, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage,
         WorkspaceTransition,
     },
+    task::blocking,
     terraform::{graph::Graph, layout, plan::Plan, state},
+    workdir::NamedLock,
 };
 
 /// A workspace of the engine's that has no state, in which a graph for the cache is drawn.
 const STATELESS: &str = "provisionerd-graph";
 
-pub(super) const NOTHING_TO_DO: &str = "There is no state, so there is nothing to do";
-
-/// What Apply needs of a successful Plan.
-pub(super) enum Planned {
-    /// A destroy without state.
-    Nothing,
-    Changes(Box<Changes>),
-}
-
-pub(super) struct Changes {
-    pub tools: Tools,
-    pub dot: String,
-    pub graph: Graph,
-    /// The action and the address of each.
-    pub list: Vec<(String, String)>,
-}
-
 impl Build {
     pub async fn plan(
         &mut self,
         request: &PlanRequest,
-        state: &Bytes,
+        state: &[u8],
+        workspace_lock: Option<&NamedLock>,
         cancel: &CancellationToken,
-    ) -> Result<PlanComplete, Failure> {
-        self.site.reporter.enter("init");
+    ) -> Result<PlanComplete, BuildError> {
+        self.commands.reporter.enter(Phase::Init);
         self.begin_request();
-        let engine = self.choose_engine(cancel).await?;
-        let metadata = request.metadata.clone().unwrap_or_default();
-        let destroy = metadata.workspace_transition() == WorkspaceTransition::Destroy;
-        if destroy && state::content(state).is_empty() && self.outline.backend.is_none() {
-            self.site.reporter.info(NOTHING_TO_DO);
-            self.planned = Some(Planned::Nothing);
+        let spec = self.specify(cancel).await?;
+        if is_destroy(request) && state::content(state).is_empty() && self.outline.backend.is_none()
+        {
+            self.commands.reporter.info(NOTHING_TO_DO);
+            self.progress = Progress::NothingToDestroy;
             return Ok(PlanComplete::default());
         }
 
-        let tools = self.tools(engine, &request.variable_values)?;
+        let variables = self.write_variables(&request.variable_values)?;
         let mut env = env::for_plan(request)?;
-        env.extend(
-            self.log_setting()
-                .into_iter()
-                .chain(tools.extra_args("plan")),
-        );
-        let ready = self.initialize(&tools, state, cancel).await?;
+        env.extend(self.log_setting());
+        env.extend(variables.extra_args("plan", &spec.environment));
+        let earlier = self.progress.take_initialized();
+        let step = self.step(&spec, &variables, workspace_lock, cancel);
+        let ready = init::initialize(step, earlier, state, self.debug).await?;
 
-        self.site.reporter.enter("plan");
-        let step = tools.step(&self.site, &self.outline, cancel);
-        let drawn = plan_and_draw(step, &ready, destroy, env).await;
-        let ready = self.ready.insert(ready);
-        let (list, mut json, dot) = drawn?;
-
-        let (plan, graph) =
-            blocking(|| Ok::<_, Failure>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
-        let mut complete = blocking(|| resources::from_plan(&plan, &graph))?;
-        let claims =
-            metadata.prebuilt_workspace_build_stage() == PrebuiltWorkspaceBuildStage::Claim;
-        log_replacements(step, ready, &plan, claims && !destroy).await;
-        complete.modules = module_archive::list(&self.site.dir.template);
-        if !request.omit_module_files {
-            complete.module_files = blocking(|| module_archive::archive(&self.site.dir.template));
+        step.reporter().enter(Phase::Plan);
+        match make(step, &ready, request, env).await {
+            Ok((complete, changes, dot, graph)) => {
+                self.progress = Progress::Planned(Box::new(Planned {
+                    spec,
+                    variables,
+                    ready,
+                    dot,
+                    graph,
+                    changes,
+                }));
+                Ok(complete)
+            }
+            Err(error) => {
+                self.progress = Progress::Initialized(ready);
+                Err(error)
+            }
         }
-        self.planned = Some(Planned::Changes(Box::new(Changes {
-            tools,
-            dot,
-            graph,
-            list,
-        })));
-        json.truncate(json.trim_ascii_end().len());
-        Ok(PlanComplete {
-            plan: json.into(),
-            timings: self.site.take_timings(),
-            ..complete
-        })
     }
+}
 
-    /// Initialises the directory unless an earlier request has, and puts the state in place.
-    pub(super) async fn initialize(
-        &mut self,
-        tools: &Tools,
-        state: &[u8],
-        cancel: &CancellationToken,
-    ) -> Result<Initialized, Failure> {
-        let earlier = self
-            .ready
-            .take()
-            .filter(|_| !self.outline.needs_variables_early);
-        let step = tools.step(&self.site, &self.outline, cancel);
-        step.stage("init", async {
-            let mut ready = match earlier {
-                Some(ready) => ready,
-                None => init::initialize(step, &self.digest).await?,
-            };
-            ready.load_state(step, state).await?;
-            ready.choose_supervised(step, self.debug);
-            Ok(ready)
-        })
-        .await
-    }
+fn is_destroy(request: &PlanRequest) -> bool {
+    let metadata = request.metadata.as_ref();
+    metadata.is_some_and(|it| it.workspace_transition() == WorkspaceTransition::Destroy)
+}
+
+/// Returns the reply, the plan's changes, and the graph as text and as read.
+async fn make(
+    step: Step<'_>,
+    ready: &Initialized,
+    request: &PlanRequest,
+    env: Vec<(String, String)>,
+) -> Result<(PlanComplete, Vec<(String, String)>, String, Graph), BuildError> {
+    let destroy = is_destroy(request);
+    let (changes, mut json, dot) = plan_and_draw(step, ready, destroy, env).await?;
+    let (plan, graph) =
+        blocking(|| Ok::<_, BuildError>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
+    let mut complete = blocking(|| resources::from_plan(&plan, &graph))?;
+    let stage = request
+        .metadata
+        .as_ref()
+        .map(Metadata::prebuilt_workspace_build_stage);
+    let claims = stage == Some(PrebuiltWorkspaceBuildStage::Claim);
+    log_replacements(step, ready, &plan, claims && !destroy).await;
+    blocking(|| {
+        complete.modules = module_archive::list(&step.spec.root);
+        if !request.omit_module_files {
+            complete.module_files = module_archive::archive(&step.spec.root);
+        }
+    });
+    json.truncate(json.trim_ascii_end().len());
+    (complete.plan, complete.timings) = (json.into(), step.commands.take_timings());
+    Ok((complete, changes, dot, graph))
 }
 
 /// Returns the plan's changes, its JSON and the graph. The graph is drawn while the plan is made.
@@ -129,7 +117,7 @@ async fn plan_and_draw(
     ready: &Initialized,
     destroy: bool,
     env: Vec<(String, String)>,
-) -> Result<(Vec<(String, String)>, Vec<u8>, String), Failure> {
+) -> Result<(Vec<(String, String)>, Vec<u8>, String), BuildError> {
     let needless = step.cancel.child_token();
     let graph_step = Step {
         cancel: &needless,
@@ -137,6 +125,7 @@ async fn plan_and_draw(
     };
     let file = step.plan_file();
     let args = step
+        .spec
         .engine
         .cli
         .plan(&file, destroy, step.settings().locking, step.variables);
@@ -148,7 +137,7 @@ async fn plan_and_draw(
     let planning = async {
         let planned = async {
             let changes = step.stage("plan", step.succeed(plan, ready)).await?.changes;
-            Ok::<_, Failure>((changes, step.show(ready, &["-json", &file]).await?))
+            Ok::<_, BuildError>((changes, step.show(ready, &["-json", &file]).await?))
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
@@ -164,17 +153,20 @@ async fn plan_and_draw(
 
 /// The graph in DOT. State adds only nodes for what is about to be destroyed, so one graph serves
 /// every workspace of a template, for Plan and Apply alike.
-async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, Failure> {
-    let runner = &step.site.runner;
+async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildError> {
+    let context = &step.context;
     let mut graph = step.with_providers(
         ready,
         "graph",
-        step.engine.cli.graph(step.early_variables()),
+        step.spec.engine.cli.graph(step.early_variables()),
         step.settings().plan_timeout,
     );
     if let Some(key) = &ready.graph_key {
-        let cached = blocking(|| runner.cache.graph(key));
-        runner.metrics.cache_lookup("graph", cached.is_some());
+        let (cache, key) = (context.cache.clone(), key.clone());
+        let cached = spawn_blocking(move || cache.graph(&key))
+            .await
+            .unwrap_or_default();
+        context.metrics.cache_lookup("graph", cached.is_some());
         if let Some(dot) = cached {
             return Ok(dot);
         }
@@ -182,11 +174,18 @@ async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, Failure> {
     }
     let dot = String::from_utf8_lossy(&step.succeed(graph, ready).await?.captured).into_owned();
     if let Some(key) = &ready.graph_key {
-        fs::remove_all(&step.path(layout::WORKSPACES).join(STATELESS))?;
-        let _ = fs_err::remove_dir(step.path(layout::WORKSPACES));
-        if let Err(error) = blocking(|| runner.cache.add_graph(key, &dot)) {
-            tracing::warn!(%error, "cannot cache a graph");
-        }
+        let (cache, key, dot) = (context.cache.clone(), key.clone(), dot.clone());
+        let workspaces = step.path(layout::WORKSPACES);
+        let keep = move || {
+            if let Err(error) = cache.add_graph(&key, &dot) {
+                tracing::warn!(%error, "cannot cache a graph");
+            }
+            fs::remove_all(&workspaces.join(STATELESS))?;
+            // It stays if the template's own state is in there.
+            let _ = fs_err::remove_dir(workspaces);
+            Ok::<_, io::Error>(())
+        };
+        spawn_blocking(keep).await.map_err(io::Error::from)??;
     }
     Ok(dot)
 }
@@ -217,7 +216,7 @@ async fn log_replacements(step: Step<'_>, ready: &Initialized, plan: &Plan, clai
         );
     }
     for log in logs {
-        step.site.reporter.log(Log {
+        step.reporter().log(Log {
             stage: Stage::Plan.into(),
             ..log
         });

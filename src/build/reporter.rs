@@ -3,9 +3,11 @@
 use std::{
     borrow::Cow,
     collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+    pin::pin,
     time::{Duration, SystemTime},
 };
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{
     limits,
@@ -13,6 +15,8 @@ use crate::{
     secret::Masker,
 };
 
+/// A wait that is shorter than this is not worth a word.
+const BRIEF: Duration = Duration::from_millis(100);
 const MAX_LAST_OUTPUT: usize = 200;
 
 pub struct Reporter {
@@ -21,10 +25,28 @@ pub struct Reporter {
     status: Mutex<Status>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Idle,
+    Queued,
+    Unpacking,
+    Parse,
+    Waiting,
+    Init,
+    Plan,
+    Apply,
+}
+
+impl Phase {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
 /// What a session is doing.
 #[derive(Clone, Debug)]
 pub struct Status {
-    pub phase: &'static str,
+    pub phase: Phase,
     pub phase_since: SystemTime,
     /// Completes "waiting for", where there is more to say than the phase.
     pub waiting_for: Option<String>,
@@ -43,7 +65,7 @@ impl Status {
         let mut what = self
             .waiting_for
             .clone()
-            .unwrap_or_else(|| format!("{} to finish", self.phase));
+            .unwrap_or_else(|| format!("{} to finish", self.phase.name()));
         if !self.in_flight.is_empty() {
             let named: Vec<_> = self
                 .in_flight
@@ -59,7 +81,7 @@ impl Status {
             what = format!("{what}, which is working on {}{more}", named.join(", "));
         }
         let time = Duration::from_secs(self.phase_since.elapsed().unwrap_or_default().as_secs());
-        (self.phase != "idle").then(|| {
+        (self.phase != Phase::Idle).then(|| {
             format!(
                 "Still waiting for {what} ({})",
                 humantime::format_duration(time)
@@ -71,7 +93,7 @@ impl Status {
 impl Reporter {
     pub fn new(sink: impl Fn(Log) + Send + Sync + 'static) -> Self {
         let status = Status {
-            phase: "idle",
+            phase: Phase::Idle,
             phase_since: SystemTime::now(),
             waiting_for: None,
             in_flight: BTreeSet::new(),
@@ -122,12 +144,12 @@ impl Reporter {
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        lock(&self.secrets).1.mask(text)
+        self.secrets.lock().1.mask(text)
     }
 
     /// Masks these for the rest of the session.
     pub fn add_secrets(&self, more: impl IntoIterator<Item = String>) {
-        let (secrets, masker) = &mut *lock(&self.secrets);
+        let (secrets, masker) = &mut *self.secrets.lock();
         let known = secrets.len();
         for secret in more {
             if !secrets.contains(&secret) {
@@ -140,17 +162,26 @@ impl Reporter {
     }
 
     pub fn secrets(&self) -> Vec<String> {
-        lock(&self.secrets).0.clone()
+        self.secrets.lock().0.clone()
     }
 
-    pub fn enter(&self, phase: &'static str) {
+    pub fn enter(&self, phase: Phase) {
         let mut status = self.status();
         (status.phase, status.phase_since, status.waiting_for) = (phase, SystemTime::now(), None);
         status.in_flight.clear();
     }
 
     /// Tells the client what the session waits for, for as long as `wait` takes.
-    pub async fn waiting_for<T>(&self, what: String, wait: impl Future<Output = T>) -> T {
+    pub async fn waiting_for<T>(
+        &self,
+        what: impl FnOnce() -> String,
+        wait: impl Future<Output = T>,
+    ) -> T {
+        let mut wait = pin!(wait);
+        if let Ok(outcome) = tokio::time::timeout(BRIEF, &mut wait).await {
+            return outcome;
+        }
+        let what = what();
         self.info(format!("Waiting for {what}"));
         self.status().waiting_for = Some(what);
         let outcome = wait.await;
@@ -159,7 +190,7 @@ impl Reporter {
     }
 
     pub fn status(&self) -> MutexGuard<'_, Status> {
-        lock(&self.status)
+        self.status.lock()
     }
 
     fn note_output(&self, text: &str) {
@@ -169,8 +200,4 @@ impl Reporter {
             status.last_output_at = Some(SystemTime::now());
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

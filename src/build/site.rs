@@ -1,45 +1,58 @@
-//! Where a session's commands run. Every engine command goes through [`Site::run`].
+//! Runs a session's engine commands. Every one goes through [`CommandRunner::run`].
 
 use std::{
     io,
     os::fd::{AsFd, BorrowedFd},
     path::{Path, PathBuf},
     sync::{
-        Arc, Mutex, OnceLock, PoisonError,
+        Arc,
         atomic::{AtomicU32, Ordering},
     },
     time::Duration,
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Runner,
+    build_log::BuildLogs,
     collector::{Collector, Output},
-    failure::Failure,
+    failure::CommandError,
     reporter::Reporter,
 };
 use crate::{
+    cache::Cache,
     limits,
-    monitor::{Brief, Launch},
+    monitor::{Launch, Task},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Stage, Timing},
     recovery::Record,
-    telemetry::{CRITICAL, trace},
-    terraform::timings,
-    workdir::{NamedLock, SessionDir},
+    telemetry::{CRITICAL, Metrics, trace},
+    terraform::{environment::Environment, timings},
+    workdir::{DataDir, SessionDir},
 };
 
 /// All that the kernel keeps of the name `terraform-provider-*` where the provider is a script.
 const PROVIDER_PREFIX: &str = "terraform-provi";
 const MAX_NAMED_ORPHANS: usize = 20;
 
-pub struct Site {
-    pub runner: Arc<Runner>,
+/// How commands run, whichever session they belong to.
+#[derive(Clone)]
+pub struct Rules {
+    pub cancel_grace: Duration,
+    pub liveness_timeout: Duration,
+    pub keep_orphans: bool,
+    pub build_logs: Option<BuildLogs>,
+}
+
+pub struct CommandRunner {
     pub reporter: Arc<Reporter>,
     pub dir: SessionDir,
-    pub workspace_lock: OnceLock<NamedLock>,
+    rules: Rules,
+    data: DataDir,
+    cache: Cache,
+    metrics: Metrics,
     tmp: PathBuf,
     commands: AtomicU32,
     timings: Mutex<Vec<Timing>>,
@@ -50,6 +63,9 @@ pub struct Invocation<'a> {
     pub step: &'static str,
     pub program: &'a Path,
     pub args: Vec<String>,
+    pub dir: &'a Path,
+    pub environment: &'a Environment,
+    /// Added to the environment.
     pub env: Vec<(String, String)>,
     pub deadline: Duration,
     /// With a stage, the output is logged to the client. Without, stdout is captured.
@@ -57,30 +73,26 @@ pub struct Invocation<'a> {
     pub providers: Vec<Launch>,
     /// For an apply.
     pub record: Option<Record>,
-    /// What must stay locked while it runs, beside the session and the workspace.
+    /// What must stay locked while it runs, beside the session.
     pub locks: Vec<BorrowedFd<'a>>,
 }
 
-/// A command that has ended.
-pub struct Ran {
-    pub step: &'static str,
-    pub outcome: Outcome,
-    pub output: Output,
-    /// The result of an apply, if its monitor could not store it.
-    pub unsaved: Option<Bytes>,
-}
-
 impl<'a> Invocation<'a> {
+    /// A command whose stdout is captured.
     pub fn new(
         step: &'static str,
         program: &'a Path,
         args: Vec<String>,
+        dir: &'a Path,
+        environment: &'a Environment,
         deadline: Duration,
     ) -> Self {
         Self {
             step,
             program,
             args,
+            dir,
+            environment,
             deadline,
             env: Vec::new(),
             stage: None,
@@ -91,16 +103,35 @@ impl<'a> Invocation<'a> {
     }
 }
 
-impl Site {
-    pub fn create(runner: Arc<Runner>, reporter: Arc<Reporter>, id: &str) -> io::Result<Self> {
-        let dir = SessionDir::create(&runner.data, id)?;
+/// A command that has ended.
+pub struct Finished {
+    pub step: &'static str,
+    pub outcome: Outcome,
+    pub output: Output,
+    /// The result of an apply, if its monitor could not store it.
+    pub unsaved: Option<Bytes>,
+}
+
+impl CommandRunner {
+    /// Makes the session's directories.
+    pub fn create(
+        rules: Rules,
+        data: DataDir,
+        cache: Cache,
+        metrics: Metrics,
+        reporter: Arc<Reporter>,
+        id: &str,
+    ) -> io::Result<Self> {
+        let dir = SessionDir::create(&data, id)?;
         let tmp = dir.create_tmp()?;
         Ok(Self {
-            runner,
             reporter,
             dir,
+            rules,
+            data,
+            cache,
+            metrics,
             tmp,
-            workspace_lock: OnceLock::new(),
             commands: AtomicU32::new(0),
             timings: Mutex::default(),
         })
@@ -111,9 +142,9 @@ impl Site {
         &self,
         invocation: Invocation<'_>,
         cancel: &CancellationToken,
-    ) -> Result<Ran, Failure> {
+    ) -> Result<Finished, CommandError> {
         if cancel.is_cancelled() {
-            return Err(Failure::Cancelled);
+            return Err(CommandError::Cancelled);
         }
         let job = self.job(&invocation);
         let Invocation {
@@ -122,18 +153,18 @@ impl Site {
             providers,
             record,
             mut locks,
+            environment,
             ..
         } = invocation;
         tracing::debug!(step, args = ?job.args, supervised_providers = providers.len(), "running the engine");
         locks.push(self.dir.lock.as_fd());
-        locks.extend(self.workspace_lock.get().map(AsFd::as_fd));
-        let brief = Brief {
-            data: self.runner.data.clone(),
-            cache: self.runner.cache.clone(),
+        let task = Task {
+            data: self.data.clone(),
+            cache: self.cache.clone(),
             providers,
             record,
         };
-        let mut command = Supervised::start(job, brief, &self.runner.environment, locks).await?;
+        let mut command = Supervised::start(job, task, environment.variables(), locks).await?;
 
         let (mut collector, mut unsaved) = (Collector::new(&self.reporter, step, stage), None);
         let (cancel, mut monitor) = (cancel.child_token(), 0);
@@ -150,7 +181,7 @@ impl Site {
                 }
                 Event::Captured(_) => {}
                 Event::Notice(notice) => self.announce(step, notice),
-                Event::PartingGift(gift) => unsaved = Some(gift.freeze()),
+                Event::UnsavedResult(result) => unsaved = Some(result.freeze()),
                 Event::Ended(outcome) => break outcome,
             }
             // A flood arrives in large reads, between which other sessions must get their turn.
@@ -158,52 +189,48 @@ impl Site {
         };
         self.reporter.status().monitors.remove(&monitor);
         if stage.is_none() && cancel.is_cancelled() {
-            return Err(Failure::Cancelled);
+            return Err(CommandError::Cancelled);
         }
         let (output, timings) = collector.finish();
         trace::record_timings(&tracing::Span::current(), &timings);
         self.add_timings(timings);
-        let ran = Ran {
+        let finished = Finished {
             step,
             outcome,
             output,
             unsaved,
         };
-        self.review(&ran);
-        Ok(ran)
+        self.report_anomalies(&finished);
+        Ok(finished)
     }
 
     /// Explains a command that did not succeed.
-    pub fn verdict(&self, ran: &Ran, backend: &str) -> Result<(), Failure> {
-        if ran.outcome.succeeded() {
+    pub fn check(&self, finished: &Finished, backend: &str) -> Result<(), CommandError> {
+        if finished.outcome.succeeded() {
             return Ok(());
         }
-        Err(Failure::of_command(
-            ran.step,
-            &ran.outcome,
-            &ran.output,
+        Err(CommandError::of_command(
+            finished.step,
+            &finished.outcome,
+            &finished.output,
             backend,
-            self.runner.data.is_full(),
+            self.data.is_full(),
         ))
     }
 
     pub fn add_timings(&self, more: impl IntoIterator<Item = Timing>) {
-        self.timings
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .extend(more);
+        self.timings.lock().extend(more);
     }
 
     /// The timings since this was last called, by their start.
     pub fn take_timings(&self) -> Vec<Timing> {
-        let mut taken =
-            std::mem::take(&mut *self.timings.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut taken = std::mem::take(&mut *self.timings.lock());
         timings::sort(&mut taken);
         taken
     }
 
     fn job(&self, invocation: &Invocation) -> Job {
-        let settings = &self.runner.settings;
+        let settings = &self.rules;
         let mut env = vec![("TMPDIR".to_owned(), self.tmp.display().to_string())];
         env.extend(trace::environment(&tracing::Span::current()));
         env.extend(invocation.env.iter().cloned());
@@ -211,7 +238,7 @@ impl Site {
             program: invocation.program.into(),
             args: invocation.args.clone(),
             env,
-            dir: self.dir.template.clone(),
+            dir: invocation.dir.into(),
             mark: format!(
                 "{}/{}/",
                 self.dir.id,
@@ -264,11 +291,11 @@ impl Site {
                     "Provider {process} {fault} and was killed; its stacks are in the daemon's log"
                 ));
                 if frozen {
-                    self.runner.metrics.provider_frozen();
+                    self.metrics.provider_frozen();
                 }
             }
             Notice::Dropped(lines) => {
-                self.runner.metrics.logs_dropped(lines);
+                self.metrics.logs_dropped(lines);
                 self.reporter.warn(format!(
                     "{lines} lines of output were dropped while the daemon was stalled"
                 ));
@@ -277,14 +304,14 @@ impl Site {
     }
 
     /// Reports what an operator should know of a command, however its step turns out.
-    fn review(
+    fn report_anomalies(
         &self,
-        Ran {
+        Finished {
             step,
             outcome,
             output,
             ..
-        }: &Ran,
+        }: &Finished,
     ) {
         if outcome.forced {
             tracing::error!(target: CRITICAL, pid = outcome.command.pid, stacks = %output.errors, "{step}: the engine hung and was killed");
@@ -309,7 +336,7 @@ impl Site {
             self.reporter.warn(format!(
                 "Reaped {count} left running by terraform {step}: {processes}"
             ));
-            self.runner.metrics.processes_reaped(count);
+            self.metrics.processes_reaped(count);
         }
     }
 }

@@ -10,44 +10,52 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    Settings,
     collector::Output,
-    failure::Failure,
-    init::Initialized,
-    select_engine::Engine,
-    site::{Invocation, Ran, Site},
-    supervised_providers,
+    context::{BuildContext, Settings},
+    error::BuildError,
+    initialized::Initialized,
+    reporter::Reporter,
+    site::{CommandRunner, Finished, Invocation},
+    spec::BuildSpec,
 };
 use crate::{
     template::Outline,
     terraform::{layout::StateHome, timings},
+    workdir::NamedLock,
 };
 
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
-    pub site: &'a Site,
-    pub engine: &'a Engine,
+    pub context: &'a BuildContext,
+    pub commands: &'a CommandRunner,
+    pub spec: &'a BuildSpec,
     /// Of the root module.
     pub outline: &'a Outline,
     /// The file with the request's variables, if it has any.
     pub variables: Option<&'a Path>,
+    /// Every command shares it, so that it holds until the engine has exited.
+    pub workspace_lock: Option<&'a NamedLock>,
     pub cancel: &'a CancellationToken,
 }
 
 impl<'a> Step<'a> {
     pub fn settings(&self) -> &'a Settings {
-        &self.site.runner.settings
+        &self.context.settings
     }
 
-    /// The path of something in the template's directory.
+    pub fn reporter(&self) -> &'a Reporter {
+        &self.commands.reporter
+    }
+
+    /// The path of something in the root module's folder.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
-        self.site.dir.template.join(relative)
+        self.spec.root.join(relative)
     }
 
     /// Where the plan is saved. It holds secrets, and a template that lists its own directory must
     /// find the same files in plan and apply.
     pub fn plan_file(&self) -> String {
-        self.site.dir.private.join("plan").display().to_string()
+        self.commands.dir.private.join("plan").display().to_string()
     }
 
     /// The variables, for the commands that need them only where init does.
@@ -62,7 +70,13 @@ impl<'a> Step<'a> {
         args: Vec<String>,
         deadline: Duration,
     ) -> Invocation<'a> {
-        Invocation::new(step, &self.engine.program, args, deadline)
+        let BuildSpec {
+            engine,
+            root,
+            environment,
+            ..
+        } = self.spec;
+        Invocation::new(step, &engine.program, args, root, environment, deadline)
     }
 
     /// A command that needs the providers.
@@ -74,7 +88,7 @@ impl<'a> Step<'a> {
         deadline: Duration,
     ) -> Invocation<'a> {
         Invocation {
-            providers: supervised_providers::launches(ready),
+            providers: ready.launches.clone(),
             locks: ready
                 .providers
                 .iter()
@@ -84,12 +98,16 @@ impl<'a> Step<'a> {
         }
     }
 
-    pub async fn run(&self, invocation: Invocation<'_>) -> Result<Ran, Failure> {
-        self.site.run(invocation, self.cancel).await
+    pub async fn run(&self, invocation: Invocation<'_>) -> Result<Finished, BuildError> {
+        let mut invocation: Invocation = invocation;
+        invocation
+            .locks
+            .extend(self.workspace_lock.map(AsFd::as_fd));
+        Ok(self.commands.run(invocation, self.cancel).await?)
     }
 
-    pub fn verdict(&self, ran: &Ran, home: &StateHome) -> Result<(), Failure> {
-        self.site.verdict(ran, home.backend())
+    pub fn check(&self, finished: &Finished, home: &StateHome) -> Result<(), BuildError> {
+        Ok(self.commands.check(finished, home.backend())?)
     }
 
     /// Runs a command that has to succeed.
@@ -97,42 +115,45 @@ impl<'a> Step<'a> {
         &self,
         invocation: Invocation<'_>,
         ready: &Initialized,
-    ) -> Result<Output, Failure> {
-        let ran = self.run(invocation).await?;
-        self.verdict(&ran, &ready.home).map(|()| ran.output)
+    ) -> Result<Output, BuildError> {
+        let finished = self.run(invocation).await?;
+        self.check(&finished, &ready.home).map(|()| finished.output)
     }
 
     /// What `show` prints with these arguments.
-    pub async fn show(&self, ready: &Initialized, what: &[&str]) -> Result<Vec<u8>, Failure> {
-        let args = self.engine.cli.show(what, self.early_variables());
+    pub async fn show(&self, ready: &Initialized, what: &[&str]) -> Result<Vec<u8>, BuildError> {
+        let args = self.spec.engine.cli.show(what, self.early_variables());
         let show = self.with_providers(ready, "show", args, self.settings().plan_timeout);
         Ok(self.succeed(show, ready).await?.captured)
     }
 
     /// Waits for something, unless the request is cancelled first.
-    pub async fn unless_cancelled<T>(&self, wait: impl Future<Output = T>) -> Result<T, Failure> {
+    pub async fn unless_cancelled<T>(
+        &self,
+        wait: impl Future<Output = T>,
+    ) -> Result<T, BuildError> {
         self.cancel
             .run_until_cancelled(wait)
             .await
-            .ok_or(Failure::Cancelled)
+            .ok_or(BuildError::CANCELLED)
     }
 
     /// Does the work of a stage, and accounts for its time.
     pub async fn stage<T>(
         &self,
         name: &'static str,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
+        work: impl Future<Output = Result<T, BuildError>>,
+    ) -> Result<T, BuildError> {
         let start = SystemTime::now();
         let result = work
             .instrument(tracing::info_span!("stage", otel.name = name, stage = name))
             .await;
-        self.site.runner.metrics.stage_finished(
+        self.context.metrics.stage_finished(
             name,
             result.is_ok(),
             start.elapsed().unwrap_or_default(),
         );
-        self.site
+        self.commands
             .add_timings([timings::of_stage(name, start, result.is_ok())]);
         result
     }

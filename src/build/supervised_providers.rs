@@ -9,8 +9,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{init::Initialized, step::Step};
-use crate::{cache::Provider, monitor::Launch, template::Outline, terraform::environment};
+use super::{initialized::Initialized, step::Step};
+use crate::{
+    template::{self, Outline},
+    terraform::{layout::provider_type, modules},
+};
 
 /// Providers that start no programs, and so are harmless even when they inherit the attachment.
 const START_NO_PROGRAMS: [&str; 8] = [
@@ -24,13 +27,26 @@ const START_NO_PROGRAMS: [&str; 8] = [
     "hashicorp/tls",
 ];
 
+/// The addresses of the providers to supervise.
+pub fn choose(step: Step, ready: &Initialized, debug: bool) -> BTreeSet<String> {
+    if !ready.all_stored || ready.providers.is_empty() || !is_allowed(step, debug) {
+        return BTreeSet::new();
+    }
+    let addresses: Vec<_> = ready
+        .providers
+        .iter()
+        .map(|it| it.address.as_str())
+        .collect();
+    eligible(&addresses, step.outline, &child_outlines(step))
+}
+
 /// Whether anything about the daemon or the session speaks against it.
-pub fn is_allowed(step: Step, debug: bool) -> bool {
+fn is_allowed(step: Step, debug: bool) -> bool {
     // The engine relays the logs only of providers that it started.
     let interferes = |name: &str| name.starts_with("TF_LOG") || name == "TF_REATTACH_PROVIDERS";
-    let settings = environment::engine_settings();
+    let settings = step.spec.environment.engine_settings();
     step.settings().supervised_providers
-        && step.engine.cli.attaches_providers()
+        && step.spec.engine.cli.attaches_providers()
         && !debug
         && !settings
             .iter()
@@ -38,7 +54,7 @@ pub fn is_allowed(step: Step, debug: bool) -> bool {
 }
 
 /// Those of `addresses`, which are all that the template uses, that can be supervised.
-pub fn eligible(addresses: &[&str], root: &Outline, children: &[Outline]) -> BTreeSet<String> {
+fn eligible(addresses: &[&str], root: &Outline, children: &[Outline]) -> BTreeSet<String> {
     if [root]
         .into_iter()
         .chain(children)
@@ -67,39 +83,26 @@ pub fn eligible(addresses: &[&str], root: &Outline, children: &[Outline]) -> BTr
 ///
 /// The engine's graph could say too, but it omits a configuration that only the state still uses.
 fn configurations(address: &str, module: &Outline) -> usize {
-    let type_of = |name: &str| {
-        name.rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase()
-    };
-    let uses = module
-        .providers
-        .iter()
-        .filter(|(name, used)| type_of(used.source.as_ref().unwrap_or(name)) == type_of(address));
+    let uses = module.providers.iter().filter(|(name, used)| {
+        provider_type(used.source.as_ref().unwrap_or(name)) == provider_type(address)
+    });
     uses.map(|(_, used)| if used.aliased { 2 } else { used.blocks })
         .sum()
 }
 
-/// What the monitor is to start for the next command. If one has been tampered with, none is, and
-/// the engine's own check of the lock file names it.
-pub fn launches(ready: &Initialized) -> Vec<Launch> {
-    let launch = |provider: &Provider| {
-        let program = provider.executable().filter(|_| provider.is_intact())?;
-        Some(Launch {
-            address: provider.address.clone(),
-            hash: provider.hash.clone(),
-            program,
-        })
-    };
-    let supervised = ready
-        .providers
+/// The outline of each directory that holds a called module.
+fn child_outlines(step: Step) -> Vec<Outline> {
+    let manifest = modules::manifest(&step.spec.root);
+    let dirs: BTreeSet<_> = manifest.iter().map(|module| &module.dir).collect();
+    let mut outlines: Vec<_> = dirs
         .iter()
-        .filter(|provider| ready.supervised.contains(&provider.address));
-    supervised
-        .map(launch)
-        .collect::<Option<_>>()
-        .unwrap_or_default()
+        .map(|dir| template::outline_for(&step.path(dir), step.spec.engine.dialect()))
+        .collect();
+    if manifest.is_empty() && !step.outline.module_sources.is_empty() {
+        // Modules are called, but the manifest does not say where they are: an incomplete outline.
+        outlines.push(Outline::default());
+    }
+    outlines
 }
 
 #[cfg(test)]

@@ -4,7 +4,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     directory::Build,
-    failure::{Failure, explain_conflict},
+    error::BuildError,
+    failure::{CommandError, explain_conflict},
+    init,
+    reporter::Phase,
     site::Invocation,
 };
 use crate::proto::{Stage, VariableValue};
@@ -17,27 +20,28 @@ impl Build {
         id: &str,
         values: &[VariableValue],
         cancel: &CancellationToken,
-    ) -> Result<(), Failure> {
-        self.site.reporter.enter("init");
-        let engine = self.choose_engine(cancel).await?;
-        let tools = self.tools(engine, values)?;
-        let ready = self.initialize(&tools, &[], cancel).await?;
-        let step = tools.step(&self.site, &self.outline, cancel);
-        let (cli, deadline) = (&step.engine.cli, step.settings().plan_timeout);
+    ) -> Result<(), BuildError> {
+        self.commands.reporter.enter(Phase::Init);
+        let spec = self.specify(cancel).await?;
+        let variables = self.write_variables(values)?;
+        let step = self.step(&spec, &variables, None, cancel);
+        let ready = init::initialize(step, None, &[], self.debug).await?;
+        let (cli, deadline) = (&step.spec.engine.cli, step.settings().plan_timeout);
 
         let probe = step
             .run(step.invocation("untaint", cli.probe_lock(), deadline))
             .await?;
-        let conflict = match step.verdict(&probe, &ready.home) {
-            Ok(()) => return Err(Failure::Command("the state is not locked".into())),
-            Err(Failure::Locked { conflict, .. }) => conflict,
-            Err(other) => return Err(other),
+        let conflict = match step.commands.check(&probe, ready.home.backend()) {
+            Ok(()) => return Err(CommandError::Failed("the state is not locked".into()).into()),
+            Err(CommandError::Locked { conflict, .. }) => conflict,
+            Err(other) => return Err(other.into()),
         };
         if conflict.id.as_deref() != Some(id) {
-            return Err(Failure::Command(format!(
+            return Err(CommandError::Failed(format!(
                 "no lock has the id {id}. {}",
                 explain_conflict(&conflict)
-            )));
+            ))
+            .into());
         }
         tracing::warn!(
             id,

@@ -1,13 +1,14 @@
 //! Keeps an apply's state and its list of begun resources safe, even on a full disk.
 
-use std::{sync::Mutex, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use bytes::Bytes;
 use memchr::memmem;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{checkpoint::Checkpoints, lock};
+use super::checkpoint::Checkpoints;
 use crate::{
     process::Outcome,
     proto::TimingState,
@@ -25,7 +26,7 @@ const DUMP_WITHIN: usize = 256;
 const MAX_DUMP: usize = 2 << 30;
 const RETRY: Duration = Duration::from_millis(100);
 
-pub struct Keeper {
+pub struct ApplyRecorder {
     data: DataDir,
     record: Record,
     checkpoints: Mutex<Option<Checkpoints>>,
@@ -40,7 +41,7 @@ struct Dump {
     continues: bool,
 }
 
-impl Keeper {
+impl ApplyRecorder {
     pub fn start(data: DataDir, record: Record) -> Self {
         let dir = data.template_of(&record.intent.session_id);
         let checkpoints = record
@@ -62,8 +63,8 @@ impl Keeper {
         if activity.family == "apply" && matches!(activity.action, "create" | "replace") {
             let address = activity.resource.addr.clone();
             match activity.state {
-                TimingState::Started => lock(&self.journal).begin(address),
-                TimingState::Completed => lock(&self.journal).finish(address),
+                TimingState::Started => self.journal.lock().begin(address),
+                TimingState::Completed => self.journal.lock().finish(address),
                 TimingState::Failed => {}
             }
         }
@@ -71,7 +72,7 @@ impl Keeper {
 
     /// Whether this piece of stdout is printed state, which is kept and must stay out of all logs.
     pub fn takes_printed_state(&self, piece: &[u8], ends_line: bool) -> bool {
-        let mut dump = lock(&self.dump);
+        let mut dump = self.dump.lock();
         if !dump.continues {
             if memmem::find(&piece[..piece.len().min(DUMP_WITHIN)], DUMP).is_none() {
                 return false;
@@ -87,23 +88,24 @@ impl Keeper {
 
     /// Settles the record. Returns the result, encoded, if the disk would not take it.
     pub fn settle(&self, outcome: &Outcome) -> Option<Vec<u8>> {
-        if let Some(checkpoints) = lock(&self.checkpoints).take() {
+        if let Some(checkpoints) = self.checkpoints.lock().take() {
             checkpoints.stop();
         }
         let ending = Ending::observed(
             outcome,
-            lock(&self.journal).creations.clone(),
+            self.journal.lock().creations.clone(),
             self.printed_state(),
         );
         let (salvage, stored) = settle::settle(&self.data, &self.record, ending);
-        stored
-            .is_err()
-            .then(|| lock(&self.unsaved).insert(salvage).encode())
+        if stored.is_ok() {
+            return None;
+        }
+        Some(self.unsaved.lock().insert(salvage).encode())
     }
 
     /// Holds on to an unsaved result until there is room for it, or a client has confirmed it.
     pub fn store_when_possible(&self) {
-        if let Some(salvage) = lock(&self.unsaved).take() {
+        if let Some(salvage) = self.unsaved.lock().take() {
             while self.record.exists() && salvage.store(&self.record).is_err() {
                 thread::sleep(RETRY);
             }
@@ -116,7 +118,7 @@ impl Keeper {
             #[serde(borrow)]
             state: &'a RawValue,
         }
-        let line = Bytes::from(std::mem::take(&mut lock(&self.dump).line));
+        let line = Bytes::from(std::mem::take(&mut self.dump.lock().line));
         let Line { state } = serde_json::from_slice(&line).ok()?;
         Some(line.slice_ref(state.get().as_bytes()))
     }

@@ -1,24 +1,20 @@
 //! Checks that a supervised provider still answers `grpc.health.v1.Health/Check`.
 
 use std::{
-    error::Error,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use tonic::transport::Endpoint;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use super::{lock, runtime};
+use super::runtime::runtime;
 
 /// Most commands are over before the first check.
 const INTERVAL: Duration = Duration::from_secs(1);
-
-/// An uncompressed gRPC message of 8 bytes: `service: "plugin"`.
-const REQUEST: &[u8] = b"\0\0\0\0\x08\x0a\x06plugin";
 
 #[derive(Default)]
 pub struct Heartbeat(Mutex<Option<Instant>>);
@@ -29,12 +25,14 @@ impl Heartbeat {
         let heartbeat = Arc::new(Self::default());
         let asked = Arc::clone(&heartbeat);
         thread::spawn(move || {
+            thread::sleep(INTERVAL);
+            let Ok(runtime) = runtime() else { return };
             loop {
-                thread::sleep(INTERVAL);
-                *lock(&asked.0) = Some(Instant::now());
+                *asked.0.lock() = Some(Instant::now());
                 // Any end of the call is a sign of life or of death. Only silence means a hang.
-                let _ = runtime().map(|runtime| runtime.block_on(check(&socket)));
-                *lock(&asked.0) = None;
+                let _ = runtime.block_on(check(&socket));
+                *asked.0.lock() = None;
+                runtime.block_on(async { tokio::time::sleep(INTERVAL).await });
             }
         });
         heartbeat
@@ -42,20 +40,18 @@ impl Heartbeat {
 
     /// When the check was sent that has not been answered yet.
     pub fn silent_since(&self) -> Option<Instant> {
-        *lock(&self.0)
+        *self.0.lock()
     }
 }
 
-async fn check(socket: &Path) -> Result<(), Box<dyn Error>> {
-    let stream = TokioIo::new(tokio::net::UnixStream::connect(socket).await?);
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), stream).await?;
-    tokio::spawn(connection);
-    let request = http::Request::post("http://plugin/grpc.health.v1.Health/Check")
-        .header("content-type", "application/grpc")
-        .header("te", "trailers")
-        .body(Full::new(Bytes::from_static(REQUEST)))?;
-    sender.send_request(request).await?.collect().await?;
+async fn check(socket: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    let endpoint = Endpoint::from_shared(format!("unix:{}", socket.display()))?;
+    let request = HealthCheckRequest {
+        service: "plugin".into(),
+    };
+    HealthClient::new(endpoint.connect().await?)
+        .check(request)
+        .await?;
     Ok(())
 }
 

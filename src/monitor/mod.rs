@@ -4,69 +4,50 @@ mod apply_recorder;
 mod checkpoint;
 mod health;
 mod providers;
+mod runtime;
 mod schema_proxy;
+mod task;
 
 use std::{io, os::fd::OwnedFd, path::PathBuf, sync::OnceLock, time::Instant};
 
 use memchr::memmem;
 use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 
-use self::{apply_recorder::Keeper, providers::Providers};
+pub use self::task::{Launch, Task};
+use self::{apply_recorder::ApplyRecorder, providers::Providers, runtime::runtime};
 use crate::{
-    cache::Cache,
     coder_provider::pprof,
-    process::{self, Handle, Job, Outcome, Stream, monitor::Companion, tree::Process},
-    recovery::Record,
+    process::{self, Handle, Job, Outcome, Stream, monitor::Hooks, tree::Process},
     terraform::output::Message,
-    workdir::DataDir,
 };
-
-#[derive(Serialize, Deserialize)]
-pub struct Brief {
-    pub data: DataDir,
-    pub cache: Cache,
-    pub providers: Vec<Launch>,
-    /// For an apply.
-    pub record: Option<Record>,
-}
-
-/// A provider for the monitor to start.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Launch {
-    pub address: String,
-    pub program: PathBuf,
-    /// Of its package.
-    pub hash: String,
-}
 
 /// The `main` of a monitor process.
 pub fn run() -> io::Result<()> {
-    process::monitor::run::<Minder>()
+    process::monitor::run::<TerraformHooks>()
 }
 
-struct Minder {
+struct TerraformHooks {
     pprof: PathBuf,
     providers: Providers,
-    keeper: Option<Keeper>,
+    recorder: Option<ApplyRecorder>,
     summarised: OnceLock<Instant>,
 }
 
-impl Companion for Minder {
-    type Brief = Brief;
+impl Hooks for TerraformHooks {
+    type Task = Task;
 
     fn new(
-        Brief {
+        Task {
             data,
             cache,
             providers,
             record,
-        }: Brief,
+        }: Task,
     ) -> Self {
         Self {
             pprof: data.pprof_socket(),
             providers: Providers::new(providers, cache),
-            keeper: record.map(|record| Keeper::start(data, record)),
+            recorder: record.map(|record| ApplyRecorder::start(data, record)),
             summarised: OnceLock::new(),
         }
     }
@@ -80,9 +61,9 @@ impl Companion for Minder {
             return true;
         }
         if self
-            .keeper
+            .recorder
             .as_ref()
-            .is_some_and(|keeper| keeper.takes_printed_state(piece, ends_line))
+            .is_some_and(|recorder| recorder.takes_printed_state(piece, ends_line))
         {
             return false;
         }
@@ -111,15 +92,17 @@ impl Companion for Minder {
     }
 
     fn finish(&self, outcome: &Outcome) -> Option<Vec<u8>> {
-        self.keeper.as_ref()?.settle(outcome)
+        self.recorder.as_ref()?.settle(outcome)
     }
 
-    fn linger(&self) {
-        self.keeper.iter().for_each(Keeper::store_when_possible);
+    fn before_exit(&self) {
+        self.recorder
+            .iter()
+            .for_each(ApplyRecorder::store_when_possible);
     }
 }
 
-impl Minder {
+impl TerraformHooks {
     fn note(&self, message: &Message) {
         if let Some(changes) = message
             .changes
@@ -127,11 +110,11 @@ impl Minder {
             .filter(|_| message.kind == "change_summary")
         {
             // An apply may sum up its plan before it starts.
-            if self.keeper.is_none() || changes.operation != "plan" {
+            if self.recorder.is_none() || changes.operation != "plan" {
                 self.summarised.get_or_init(Instant::now);
             }
-        } else if let (Some(keeper), Some(activity)) = (&self.keeper, message.activity()) {
-            keeper.note(&activity);
+        } else if let (Some(recorder), Some(activity)) = (&self.recorder, message.activity()) {
+            recorder.note(&activity);
         }
     }
 
@@ -144,17 +127,4 @@ impl Minder {
             .block_on(pprof::goroutines(&self.pprof))
             .ok()
     }
-}
-
-/// A runtime for a thread that has to speak HTTP to a provider.
-fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

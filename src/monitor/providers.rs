@@ -1,4 +1,4 @@
-//! Starts providers for the engine to attach to. `attach` decides which.
+//! Starts providers for the engine to attach to. The daemon decides which.
 
 use std::{
     fs::File,
@@ -6,17 +6,18 @@ use std::{
     os::fd::{AsRawFd, OwnedFd},
     path::PathBuf,
     sync::{
-        Arc, Mutex,
+        Arc,
         mpsc::{self, Receiver},
     },
     thread,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use rustix::process::Signal;
 use serde_json::{Map, json};
 
-use super::{Launch, health::Heartbeat, lock, schema_proxy};
+use super::{health::Heartbeat, schema_proxy, task::Launch};
 use crate::{
     cache::Cache,
     process::{Handle, Job, monitor, tree::Process},
@@ -60,7 +61,7 @@ impl Providers {
     /// Returns the providers' pids and the variable that attaches the engine. If any fails to
     /// start, the engine is left to start them all, and to explain the failure.
     pub fn start(&self, job: &Job, stderr: &OwnedFd) -> (Vec<i32>, Vec<(String, String)>) {
-        let mut running = lock(&self.running);
+        let mut running = self.running.lock();
         running.extend(
             self.launches
                 .iter()
@@ -89,7 +90,7 @@ impl Providers {
     }
 
     pub fn silent_since(&self, pid: i32) -> Option<Instant> {
-        let running = lock(&self.running);
+        let running = self.running.lock();
         running
             .iter()
             .find(|provider| provider.pid == pid)?
@@ -100,7 +101,7 @@ impl Providers {
 
     /// Kills a provider of ours with SIGQUIT, and returns the stacks that it prints.
     pub fn quit(&self, process: &Process) -> Option<String> {
-        let running = lock(&self.running);
+        let running = self.running.lock();
         let provider = running
             .iter()
             .find(|provider| provider.pid == process.id.pid)?;

@@ -4,7 +4,7 @@
 //! declares `get_provider_schema_optional` has promised to work without being asked, and engines
 //! rely on that within one command; this extends it across commands.
 //!
-//! The engine asks for the schema on a connection of its own. The relay then steps aside, so the
+//! The engine asks for the schema on a connection of its own. The proxy then steps aside, so the
 //! real work goes straight to the provider and does not depend on the monitor's life.
 
 use std::{
@@ -28,23 +28,20 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tokio::net::{UnixListener, UnixStream};
 
-use super::{Launch, runtime};
+use super::{runtime::runtime, task::Launch};
 use crate::cache::Cache;
 
 type Body = BoxBody<Bytes, hyper::Error>;
 
-/// These differ between shells and say nothing to a provider.
-const INCIDENTAL: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
 const STATUS: &str = "grpc-status";
 const OK: HeaderValue = HeaderValue::from_static("0");
 /// The engine reports this status as "Plugin did not respond".
 const UNAVAILABLE: HeaderValue = HeaderValue::from_static("14");
 
-struct Relay {
+struct SchemaProxy {
     cache: Cache,
     address: String,
-    /// Of the package and the environment, where a variable can turn features on.
-    identity: Sha256,
+    key: String,
     upstream: PathBuf,
     socket: PathBuf,
 }
@@ -56,30 +53,26 @@ pub fn is_wanted(launch: &Launch) -> bool {
 
 /// Relays to `upstream` until the monitor exits, and returns the socket for the engine.
 pub fn start(cache: &Cache, launch: &Launch, upstream: &Path) -> io::Result<PathBuf> {
-    let mut environment: Vec<_> = std::env::vars_os()
-        .filter(|(name, _)| !INCIDENTAL.iter().any(|it| name == it))
-        .collect();
-    environment.sort();
-    let relay = Arc::new(Relay {
+    let proxy = Arc::new(SchemaProxy {
         cache: cache.clone(),
         address: launch.address.clone(),
-        identity: Sha256::new_with_prefix(format!("{} {environment:?}", launch.hash)),
+        key: launch.schema_key.clone(),
         upstream: upstream.into(),
         socket: upstream.with_added_extension("r"),
     });
-    let (socket, runtime) = (relay.socket.clone(), runtime()?);
+    let (socket, runtime) = (proxy.socket.clone(), runtime()?);
     let listener = runtime.block_on(async { UnixListener::bind(&socket) })?;
     thread::spawn(move || {
         runtime.block_on(async {
             while let Ok((engine, _)) = listener.accept().await {
-                tokio::spawn(Arc::clone(&relay).serve(engine));
+                tokio::spawn(Arc::clone(&proxy).serve(engine));
             }
         });
     });
     Ok(socket)
 }
 
-impl Relay {
+impl SchemaProxy {
     async fn serve(
         self: Arc<Self>,
         engine: UnixStream,
@@ -88,10 +81,10 @@ impl Relay {
         let (provider, connection) = client::handshake(TokioExecutor::new(), socket).await?;
         tokio::spawn(connection);
         let answer = service_fn(move |request| {
-            let (relay, provider) = (Arc::clone(&self), provider.clone());
+            let (proxy, provider) = (Arc::clone(&self), provider.clone());
             async move {
                 Ok::<_, Infallible>(
-                    relay
+                    proxy
                         .answer(request, provider)
                         .await
                         .unwrap_or_else(|_| unavailable()),
@@ -105,7 +98,7 @@ impl Relay {
             .await?)
     }
 
-    /// Makes the relay's socket a link to the provider's. Open connections stay.
+    /// Makes the proxy's socket a link to the provider's. Open connections stay.
     fn step_aside(&self) -> io::Result<()> {
         let link = self.upstream.with_added_extension("l");
         fs_err::os::unix::fs::symlink(&self.upstream, &link)?;
@@ -122,7 +115,7 @@ impl Relay {
             return Ok(provider.send_request(request).await?.map(BodyExt::boxed));
         };
         let _ = self.step_aside();
-        let key = hex::encode(&self.identity.clone().chain_update(&path).finalize()[..16]);
+        let key = hex::encode(&Sha256::digest(format!("{} {path}", self.key))[..16]);
         let reusable = |reply: &Bytes| only_message(reply).is_some_and(is_reusable);
         if let Some(reply) = self.cache.schema(&key).filter(reusable) {
             request.into_body().collect().await?;

@@ -91,7 +91,7 @@ pub enum Exit {
 
 /// A process that has ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Departed {
+pub struct EndedProcess {
     pub name: String,
     pub pid: i32,
     pub exit: Exit,
@@ -102,12 +102,12 @@ pub struct Departed {
 /// How a command ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
-    pub command: Departed,
+    pub command: EndedProcess,
     pub stop: Option<Stop>,
     /// Whether the monitor had to kill the command itself.
     pub forced: bool,
     /// The latest worker of each name that ended neither in good order nor by the monitor's hand.
-    pub lost_workers: Vec<Departed>,
+    pub lost_workers: Vec<EndedProcess>,
     /// What was still running afterwards and had to be killed.
     pub orphans: Vec<Process>,
 }
@@ -160,7 +160,7 @@ impl fmt::Display for Stop {
     }
 }
 
-impl fmt::Display for Departed {
+impl fmt::Display for EndedProcess {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             name,

@@ -1,6 +1,7 @@
 //! The daemon's end of a monitor: starts it, relays its events, and replaces it if it is killed.
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io,
     os::{
@@ -23,8 +24,8 @@ use tokio_util::{
 
 use super::{
     handle::Handle,
-    job::{Departed, Exit, Job, Notice, Outcome, Stop, Stream},
-    monitor, sweep,
+    job::{EndedProcess, Exit, Job, Notice, Outcome, Stop, Stream},
+    sweep,
     tree::{self, Process},
     wire::{self, Assignment, Takeover, tag},
 };
@@ -48,8 +49,8 @@ pub enum Event {
     /// The next bytes of a stdout that is captured.
     Captured(BytesMut),
     Notice(Notice),
-    /// What the monitor's companion could not store. It comes just before the end.
-    PartingGift(BytesMut),
+    /// What the monitor's hooks could not store. It comes just before the end.
+    UnsavedResult(BytesMut),
     /// The last event.
     Ended(Outcome),
 }
@@ -57,7 +58,7 @@ pub enum Event {
 /// A running command. Dropping it has the same effect on the command as the daemon's death.
 pub struct Supervised<'a, Extra> {
     assignment: Assignment<Extra>,
-    environment: &'a [(OsString, OsString)],
+    environment: &'a BTreeMap<OsString, OsString>,
     /// The read ends of stdout and stderr. The daemon never reads them; holding them spares the
     /// command a SIGPIPE if its monitor dies.
     pipes: [OwnedFd; 2],
@@ -65,7 +66,7 @@ pub struct Supervised<'a, Extra> {
     link: Link,
     takeovers: u32,
     cancelled: bool,
-    lingers: bool,
+    holds_result: bool,
 }
 
 struct Link {
@@ -75,11 +76,11 @@ struct Link {
 
 impl<'a, Extra: Serialize> Supervised<'a, Extra> {
     /// Starts the job. The monitor shares `locks`, so they hold until the command is over even if
-    /// the daemon dies. `extra` is for its [`monitor::Companion`].
+    /// the daemon dies. `extra` is for its hooks.
     pub async fn start(
         job: Job,
         extra: Extra,
-        environment: &'a [(OsString, OsString)],
+        environment: &'a BTreeMap<OsString, OsString>,
         locks: Vec<BorrowedFd<'a>>,
     ) -> io::Result<Self> {
         let ((stdout, stdout_writer), (stderr, stderr_writer)) = (io::pipe()?, io::pipe()?);
@@ -99,7 +100,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             link,
             takeovers: 0,
             cancelled: false,
-            lingers: false,
+            holds_result: false,
         })
     }
 
@@ -122,7 +123,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                 }
                 frame = self.link.frames.next() => frame,
                 () = tokio::time::sleep(QUIET) => {
-                    self.link.rouse();
+                    self.link.resume_if_stopped();
                     continue;
                 }
             };
@@ -149,9 +150,9 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                     };
                 }
                 tag::CAPTURED => return Event::Captured(payload),
-                tag::PARTING_GIFT => {
-                    self.lingers = true;
-                    return Event::PartingGift(payload);
+                tag::UNSAVED_RESULT => {
+                    self.holds_result = true;
+                    return Event::UnsavedResult(payload);
                 }
                 tag::NOTICE => return Event::Notice(self.note(decode(&payload))),
                 _ => return Event::Ended(self.conclude(decode(&payload)).await),
@@ -185,7 +186,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
     }
 
     async fn conclude(&mut self, mut outcome: Outcome) -> Outcome {
-        if !self.lingers {
+        if !self.holds_result {
             let _ = tokio::time::timeout(EXIT_PATIENCE, self.link.frames.next()).await;
         }
         if self.takeovers > 0 {
@@ -201,7 +202,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             .map_or(0, |takeover| takeover.command.pid);
         let name = self.assignment.job.program_name();
         Outcome {
-            command: Departed {
+            command: EndedProcess {
                 name,
                 pid,
                 exit: Exit::Unknown,
@@ -237,7 +238,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
 
 impl Link {
     /// Every deadline is the monitor's to keep, so it must not stay stopped.
-    fn rouse(&self) {
+    fn resume_if_stopped(&self) {
         let stopped = Process::read(self.pid)
             .filter(|monitor| monitor.state == 'T' && monitor.parent == tree::own_pid());
         if let Some(monitor) = stopped.and_then(|monitor| Handle::open(monitor.id)) {
@@ -247,7 +248,7 @@ impl Link {
 
     async fn open(
         assignment: &Assignment<impl Serialize>,
-        environment: &[(OsString, OsString)],
+        environment: &BTreeMap<OsString, OsString>,
         pipes: &[OwnedFd; 2],
         others: &[BorrowedFd<'_>],
     ) -> io::Result<Self> {
@@ -260,9 +261,9 @@ impl Link {
         // child is left to the reaper.
         let pid = Command::new("/proc/self/exe")
             .arg0(env!("CARGO_PKG_NAME"))
-            .arg(monitor::ARGUMENT)
+            .arg(wire::ARGUMENT)
             .env_clear()
-            .envs(environment.iter().map(|(name, value)| (name, value)))
+            .envs(environment)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())

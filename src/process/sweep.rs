@@ -9,12 +9,9 @@ use rustix::process::Signal;
 
 use super::{
     handle::Handle,
-    monitor,
     tree::{self, Process},
+    wire::{ARGUMENT, MARK_VARIABLE},
 };
-
-/// The variable that carries a job's mark.
-pub(super) const MARK_VARIABLE: &str = "SUPERVISED_COMMAND";
 
 /// SIGKILL does not end a process that is stuck in the kernel, and no build may wait for that.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -103,5 +100,5 @@ fn mark_of(process: &Process) -> Option<String> {
 
 fn is_monitor(process: &Process) -> bool {
     let arguments = std::fs::read(process.entry("cmdline")).unwrap_or_default();
-    arguments.split(|&byte| byte == 0).nth(1) == Some(monitor::ARGUMENT.as_bytes())
+    arguments.split(|&byte| byte == 0).nth(1) == Some(ARGUMENT.as_bytes())
 }

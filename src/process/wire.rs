@@ -20,6 +20,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{job::Job, tree::Identity};
 
+/// The first argument that makes this binary a monitor.
+pub const ARGUMENT: &str = "__monitor";
+
+/// The variable that carries a job's mark.
+pub const MARK_VARIABLE: &str = "SUPERVISED_COMMAND";
+
 /// The kernel's limit for one message.
 const MAX_DESCRIPTORS: usize = 253;
 
@@ -44,7 +50,7 @@ pub mod tag {
     pub const NEXT_IS_CUT: u8 = 2;
     pub const CAPTURED: u8 = 3;
     pub const NOTICE: u8 = 4;
-    pub const PARTING_GIFT: u8 = 5;
+    pub const UNSAVED_RESULT: u8 = 5;
     pub const OUTCOME: u8 = 6;
 }
 

@@ -14,16 +14,17 @@ use super::{
     admission::Ticket,
     handle::{Queued, Session, Work},
     lineage::Lineage,
-    lock,
     outbox::Outgoing,
 };
 use crate::{
-    build::{Build, Failure, blocking},
+    build::{Build, BuildError, Phase},
     proto::{
         ApplyComplete, ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete,
         PlanRequest, request, response,
     },
+    task::blocking,
     template::UnpackError,
+    terraform::state,
 };
 
 pub struct Actor {
@@ -67,7 +68,7 @@ impl Actor {
         let outcome = tokio::spawn(served.in_current_span())
             .await
             .unwrap_or(Err(SessionError::Panicked));
-        drop((heartbeat, lock(&session.arrival).take()));
+        drop((heartbeat, session.arrival.lock().take()));
         match &outcome {
             Ok(()) => tracing::debug!("session closed"),
             Err(error) => {
@@ -123,7 +124,7 @@ impl Actor {
         self.session
             .outbox
             .set_threshold(level.unwrap_or(LogLevel::Trace));
-        self.lineage = Lineage::new(config.state.clone());
+        self.lineage = Lineage::new(blocking(|| state::received(config.state.clone())));
         if let Some(slot) = first.slot.take() {
             self.ticket.occupy(slot);
         }
@@ -140,7 +141,7 @@ impl Actor {
 
     /// The next request, or `None` when the client has sent its last.
     async fn next(&mut self) -> Result<Option<Queued>, SessionError> {
-        self.session.reporter.enter("idle");
+        self.session.reporter.enter(Phase::Idle);
         let (session, patience) = (&self.session, self.shared.settings.idle_timeout);
         let next = async {
             session.outbox.room().await;
@@ -166,11 +167,13 @@ impl Actor {
         } = self;
         if let Some(config) = self.config.as_ref().and_then(config_of) {
             if !ticket.is_running() {
-                session.reporter.enter("queued");
-                let what = format!(
-                    "a free slot: this session is queued behind {} running",
-                    shared.settings.max_sessions
-                );
+                session.reporter.enter(Phase::Queued);
+                let what = || {
+                    format!(
+                        "a free slot: this session is queued behind {} running",
+                        shared.settings.max_sessions
+                    )
+                };
                 let turn = session
                     .reporter
                     .waiting_for(what, cancel.run_until_cancelled(ticket.wait_for_slot()));
@@ -181,9 +184,9 @@ impl Actor {
                 }
                 session.has_slot.store(true, Ordering::Relaxed);
             }
-            session.reporter.enter("unpacking");
-            let (runner, reporter) = (Arc::clone(&shared.runner), Arc::clone(&session.reporter));
-            match blocking(|| Build::unpack(runner, reporter, &session.id, config, cancel)) {
+            session.reporter.enter(Phase::Unpacking);
+            let (context, reporter) = (Arc::clone(&shared.context), Arc::clone(&session.reporter));
+            match blocking(|| Build::unpack(context, reporter, &session.id, config, cancel)) {
                 Err(UnpackError::Cancelled) => return Ok(None),
                 build => (self.build, self.config) = (Some(build?), None),
             }
@@ -195,11 +198,11 @@ impl Actor {
         let reporter = Arc::clone(&self.session.reporter);
         let complete = match self.unpacked(cancel).await? {
             Some(build) => {
-                reporter.enter("parse");
+                reporter.enter(Phase::Parse);
                 build.parse()
             }
             None => ParseComplete {
-                error: Failure::Cancelled.to_string(),
+                error: BuildError::CANCELLED.to_string(),
                 ..ParseComplete::default()
             },
         };
@@ -222,14 +225,16 @@ impl Actor {
             let build = self
                 .build
                 .as_mut()
-                .ok_or_else(|| refusal(&Failure::Cancelled))?;
+                .ok_or_else(|| refusal(&BuildError::CANCELLED))?;
             build.expect_plan(request);
             let claimed = self
                 .lineage
                 .claim(&self.shared, &self.session, build, &metadata, cancel)
                 .await;
             claimed.map_err(|error| refusal(&error))?;
-            let planned = build.plan(request, self.lineage.state(), cancel).await;
+            let planned = build
+                .plan(request, self.lineage.state(), self.lineage.lock(), cancel)
+                .await;
             planned.map_err(|failure| (failure.to_string(), failure.state_lock()))
         };
         let complete = planned
@@ -256,7 +261,12 @@ impl Actor {
             .ok_or(SessionError::PlanNeeded)?;
         let origin = blocking(|| self.lineage.depart(&self.shared));
         let applied = build
-            .apply(&request.metadata.unwrap_or_default(), &origin, cancel)
+            .apply(
+                &request.metadata.unwrap_or_default(),
+                &origin,
+                self.lineage.lock(),
+                cancel,
+            )
             .await;
         let records = blocking(|| self.lineage.advance(&self.shared, &applied));
 
@@ -291,7 +301,7 @@ impl Actor {
             (false, false) => "failed",
         };
         self.shared
-            .runner
+            .context
             .metrics
             .request_finished(request, outcome);
         tracing::info!(

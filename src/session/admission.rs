@@ -1,15 +1,12 @@
 //! Who may open a session, and who may run.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-    time::Instant,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{SessionError, Settings, handle::Session, lock};
+use super::{SessionError, Settings, handle::Session};
 use crate::telemetry::Metrics;
 
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +68,7 @@ impl Admission {
     pub fn admit(&self, session: &Arc<Session>) -> Result<Ticket, Refused> {
         // Taken first, so that a drain that begins now waits for this session or refuses it.
         let task = self.0.tasks.token();
-        let mut open = lock(&self.0.open);
+        let mut open = self.0.open.lock();
         if self.0.tasks.is_closed() {
             return Err(Refused::Draining);
         }
@@ -106,18 +103,18 @@ impl Admission {
     }
 
     pub fn sessions(&self) -> Vec<Arc<Session>> {
-        lock(&self.0.open).values().cloned().collect()
+        self.0.open.lock().values().cloned().collect()
     }
 
     pub fn session(&self, id: &str) -> Option<Arc<Session>> {
-        lock(&self.0.open).get(id).cloned()
+        self.0.open.lock().get(id).cloned()
     }
 
     pub fn load(&self) -> Load {
         let running = self.0.max_running - self.0.slots.available_permits();
         Load {
             running,
-            queued: lock(&self.0.open).len().saturating_sub(running),
+            queued: self.0.open.lock().len().saturating_sub(running),
         }
     }
 
@@ -158,7 +155,7 @@ impl Ticket {
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        lock(&self.admission.0.open).remove(&self.id);
+        self.admission.0.open.lock().remove(&self.id);
         self.slot = None;
         self.admission.publish_load();
     }

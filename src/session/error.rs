@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{build::Failure, template::UnpackError};
+use crate::{build::BuildError, template::UnpackError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -31,7 +31,7 @@ pub enum SessionError {
     #[error("the daemon is shutting down")]
     ShuttingDown,
     #[error("{0}")]
-    Unlock(Box<Failure>),
+    Unlock(Box<BuildError>),
     #[error("the session ended with an internal error; see the daemon's log")]
     Panicked,
 }

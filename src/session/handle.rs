@@ -3,12 +3,13 @@
 use std::{
     collections::VecDeque,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicBool, Ordering},
     },
     time::SystemTime,
 };
 
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
@@ -16,14 +17,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     SessionError, Shared,
     admission::Slot,
-    lock,
     outbox::{Outbox, Outgoing},
 };
 use crate::{
-    build::{Reporter, blocking},
+    build::Reporter,
     limits,
     proto::{self, VariableValue, request, response},
     recovery::{Arrival, Mark, Workspace},
+    task::blocking,
 };
 
 pub struct Session {
@@ -94,7 +95,7 @@ pub(super) fn create(
 ) -> (Arc<Session>, Requests, Events, mpsc::Receiver<Queued>) {
     let outbox = Arc::new(Outbox::new(
         shared.settings.data_dir.clone(),
-        shared.runner.metrics.clone(),
+        shared.context.metrics.clone(),
     ));
     let sink = Arc::clone(&outbox);
     let session = Arc::new(Session {
@@ -129,12 +130,13 @@ pub(super) fn create(
 impl Session {
     /// Interrupts the running request, and ends the session once that has been answered.
     pub fn end(&self, cause: SessionError) {
-        lock(&self.cause).get_or_insert(cause);
+        self.cause.lock().get_or_insert(cause);
         self.ending.cancel();
     }
 
     pub fn cause_of_end(&self) -> SessionError {
-        lock(&self.cause)
+        self.cause
+            .lock()
             .take()
             .unwrap_or(SessionError::Disconnected)
     }
@@ -150,11 +152,11 @@ impl Requests {
                     .cancel();
             }
             Some(request::Type::Acknowledge(_)) if self.begun => {
-                let oldest = lock(&self.session.delivery).sent.pop_front();
+                let oldest = self.session.delivery.lock().sent.pop_front();
                 return confirm(&self.shared, &oldest.unwrap_or_default());
             }
             Some(request::Type::Config(config)) => {
-                lock(&self.session.delivery).needs_acknowledge |= config.explicit_acknowledge
+                self.session.delivery.lock().needs_acknowledge |= config.explicit_acknowledge
             }
             Some(request::Type::Plan(plan)) => self.note_plan(plan),
             _ => {}
@@ -171,7 +173,7 @@ impl Requests {
 
     /// Says that no more requests follow. Those already sent still run.
     pub fn close(mut self) {
-        let mut delivery = lock(&self.session.delivery);
+        let mut delivery = self.session.delivery.lock();
         if !delivery.in_doubt && !delivery.needs_acknowledge {
             delivery.confirmed_by_close = delivery.sent.drain(..).flatten().collect();
         }
@@ -182,13 +184,19 @@ impl Requests {
         let Some(metadata) = &plan.metadata else {
             return;
         };
-        lock(&self.session.metadata).get_or_insert_with(|| proto::Metadata {
-            workspace_id: metadata.workspace_id.clone(),
-            workspace_name: metadata.workspace_name.clone(),
-            workspace_build_id: metadata.workspace_build_id.clone(),
-            ..proto::Metadata::default()
-        });
-        if let Some(arrival) = lock(&self.session.arrival)
+        self.session
+            .metadata
+            .lock()
+            .get_or_insert_with(|| proto::Metadata {
+                workspace_id: metadata.workspace_id.clone(),
+                workspace_name: metadata.workspace_name.clone(),
+                workspace_build_id: metadata.workspace_build_id.clone(),
+                ..proto::Metadata::default()
+            });
+        if let Some(arrival) = self
+            .session
+            .arrival
+            .lock()
             .as_ref()
             .filter(|_| !self.named_workspace)
         {
@@ -257,13 +265,13 @@ impl Events {
 
     /// Whether [`Self::finish`] would confirm a result.
     pub fn would_confirm(&self) -> bool {
-        !lock(&self.session.delivery).confirmed_by_close.is_empty()
+        !self.session.delivery.lock().confirmed_by_close.is_empty()
     }
 
     /// Says that the session ended cleanly at both ends, which confirms the result that the client
     /// had been sent when it closed.
     pub fn finish(self) {
-        let confirmed = std::mem::take(&mut lock(&self.session.delivery).confirmed_by_close);
+        let confirmed = std::mem::take(&mut self.session.delivery.lock().confirmed_by_close);
         confirm(&self.shared, &confirmed);
     }
 
@@ -275,7 +283,7 @@ impl Events {
             // Without the mark the record never expires, which is the safe side.
             let _ = record.mark(Mark::Sent, "");
         }
-        let mut delivery = lock(&self.session.delivery);
+        let mut delivery = self.session.delivery.lock();
         delivery.sent.push_back(records);
         delivery.in_doubt |= bytes > limits::RESULT_CONFIRMED_BY_CLOSE;
     }

@@ -1,14 +1,14 @@
 //! Shows an operator what the sessions are doing.
 
-use super::{SessionError, Sessions, handle::Session, lock};
+use super::{SessionError, Sessions, handle::Session};
 use crate::{
-    build::blocking,
     coder_provider::pprof,
     process::{
         stacks,
         tree::{self, Process},
     },
     proto::admin,
+    task::blocking,
 };
 
 impl Sessions {
@@ -36,7 +36,10 @@ impl Sessions {
     /// Adds the stacks that can be had without a signal, which would kill a Go program.
     pub async fn dump(&self, id: &str) -> Option<admin::DumpSessionResponse> {
         let session = self.shared.admission.session(id)?;
-        let (processes, socket) = (processes(&session), self.shared.runner.data.pprof_socket());
+        let (processes, socket) = (
+            blocking(|| processes(&session)),
+            self.shared.context.data.pprof_socket(),
+        );
         let (owner, mut all) = (pprof::owner(&socket), Vec::new());
         for process in &processes {
             let mut add = |source: &str, text: String| {
@@ -53,7 +56,7 @@ impl Sessions {
             {
                 add("pprof", goroutines);
             }
-            add("kernel", stacks::in_kernel(process));
+            add("kernel", blocking(|| stacks::in_kernel(process)));
         }
         Some(admin::DumpSessionResponse {
             session: Some(describe(&session, &processes)),
@@ -76,7 +79,7 @@ fn processes(session: &Session) -> Vec<Process> {
 
 fn describe(session: &Session, processes: &[Process]) -> admin::Session {
     let status = session.reporter.status().clone();
-    let metadata = lock(&session.metadata).clone().unwrap_or_default();
+    let metadata = session.metadata.lock().clone().unwrap_or_default();
     let describe_process = |process: &Process| admin::Process {
         pid: process.id.pid,
         parent_pid: process.parent,
@@ -91,7 +94,7 @@ fn describe(session: &Session, processes: &[Process]) -> admin::Session {
         workspace_id: metadata.workspace_id,
         workspace_name: metadata.workspace_name,
         build_id: metadata.workspace_build_id,
-        phase: status.phase.into(),
+        phase: status.phase.name(),
         opened: Some(session.opened.into()),
         phase_since: Some(status.phase_since.into()),
         last_output: status.last_output,

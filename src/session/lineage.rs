@@ -7,14 +7,16 @@ use super::{
     Shared,
     handle::{Session, workspace_of},
     healing::{self, Decision, Outcome},
-    lock, recovery,
+    recovery,
     turn::{ClaimError, name, take_turn},
 };
 use crate::{
-    build::{Applied, Build, Failure, Origin, blocking},
+    build::{Applied, Build, BuildError, Origin, Phase},
     proto::Metadata,
     recovery::{Doubts, Mark, Record, Settlement, StateId, Workspace},
+    task::blocking,
     terraform::state::{self, Header},
+    workdir::NamedLock,
 };
 
 #[derive(Default)]
@@ -23,7 +25,7 @@ pub struct Lineage {
     origin: Origin,
     /// The record that holds exactly `origin.state`.
     holder: Option<String>,
-    locked: Option<Workspace>,
+    locked: Option<(Workspace, NamedLock)>,
 }
 
 impl Lineage {
@@ -39,6 +41,10 @@ impl Lineage {
 
     pub fn state(&self) -> &Bytes {
         &self.origin.state
+    }
+
+    pub fn lock(&self) -> Option<&NamedLock> {
+        self.locked.as_ref().map(|(_, lock)| lock)
     }
 
     pub fn holder(&self) -> Option<String> {
@@ -57,28 +63,32 @@ impl Lineage {
         let Some(workspace) = workspace_of(metadata) else {
             return Ok(());
         };
-        if let Some(other) = self.locked.as_ref().filter(|locked| **locked != workspace) {
+        if let Some((other, _)) = self
+            .locked
+            .as_ref()
+            .filter(|(locked, _)| *locked != workspace)
+        {
             return Err(ClaimError::OtherWorkspace(other.id.clone()));
         }
         if self.origin.workspace.is_some() {
             return Ok(());
         }
-        session.reporter.enter("waiting");
+        session.reporter.enter(Phase::Waiting);
         let turn = async {
             if self.locked.is_none() {
-                build.hold(take_turn(shared, session, &workspace, metadata).await?);
-                self.locked = Some(workspace.clone());
+                let lock = take_turn(shared, session, &workspace, metadata).await?;
+                self.locked = Some((workspace.clone(), lock));
             }
             Ok::<_, ClaimError>(recovery::settled_records(shared, &workspace).await?)
         };
         let records = cancel
             .run_until_cancelled(turn)
             .await
-            .ok_or(Failure::Cancelled)??;
+            .ok_or(BuildError::CANCELLED)??;
         if !records.is_empty() {
             blocking(|| self.reconcile(shared, session, &records, !build.has_remote_backend()))?;
         }
-        *lock(&session.arrival) = None;
+        *session.arrival.lock() = None;
         self.origin.workspace = Some(workspace);
         Ok(())
     }
@@ -178,7 +188,7 @@ impl Lineage {
             ));
         }
         // Nothing more is kept for this session's sake.
-        *lock(&session.arrival) = None;
+        *session.arrival.lock() = None;
         for (record, outcome) in changed
             .iter()
             .zip(&outcomes)

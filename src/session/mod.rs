@@ -35,9 +35,10 @@ pub use recovery::RecordError;
 
 use self::{actor::Actor, admission::Admission};
 use crate::{
-    build::{self, Runner, blocking},
+    build::{self, BuildContext},
     process,
     recovery::{Arrival, Records},
+    task::blocking,
     telemetry::{Metrics, trace},
     workdir::DataDir,
 };
@@ -69,7 +70,7 @@ pub struct Sessions {
 
 struct Shared {
     settings: Settings,
-    runner: Arc<Runner>,
+    context: Arc<BuildContext>,
     records: Records,
     admission: Admission,
 }
@@ -84,7 +85,7 @@ impl Sessions {
         let shared = Arc::new(Shared {
             admission: Admission::new(&settings, metrics.clone()),
             records: Records::new(data.clone()),
-            runner: Arc::new(Runner::new(settings.engine.clone(), data, metrics)?),
+            context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
             settings,
         });
         blocking(|| upkeep::sweep(&shared));
@@ -106,8 +107,8 @@ impl Sessions {
         let (session, requests, events, inbox) = handle::create(&self.shared);
         let ticket = self.shared.admission.admit(&session)?;
         // On a full disk there is no arrival, and no session either: making its directory fails.
-        *lock(&session.arrival) =
-            Arrival::register(&self.shared.runner.data, &session.id, session.opened).ok();
+        *session.arrival.lock() =
+            Arrival::register(&self.shared.context.data, &session.id, session.opened).ok();
         let span = tracing::info_span!(
             parent: None,
             "session",
@@ -149,10 +150,4 @@ impl Sessions {
     pub fn records(&self) -> &Records {
         &self.shared.records
     }
-}
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

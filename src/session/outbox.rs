@@ -1,10 +1,11 @@
 //! What a session has to say, in order, until its client reads it.
 
-use std::{collections::VecDeque, path::PathBuf, sync::Mutex, time::Instant};
+use std::{collections::VecDeque, path::PathBuf, time::Instant};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{SessionError, lock, unread_logs::Backlog};
+use super::{SessionError, unread_logs::UnreadLogs};
 use crate::{
     proto::{Log, LogLevel, response},
     telemetry::Metrics,
@@ -28,7 +29,7 @@ struct Queue {
 }
 
 enum Item {
-    Logs(Backlog),
+    Logs(UnreadLogs),
     Other(Outgoing),
 }
 
@@ -55,33 +56,32 @@ impl Outbox {
     }
 
     pub fn set_threshold(&self, level: LogLevel) {
-        lock(&self.queue).threshold = level;
+        self.queue.lock().threshold = level;
     }
 
     /// The lowest level that is sent, and when anything last was.
     pub fn threshold_and_last(&self) -> (LogLevel, Instant) {
-        let queue = lock(&self.queue);
+        let queue = self.queue.lock();
         (queue.threshold, queue.last_added)
     }
 
     pub fn log(&self, log: &Log) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         if log.level() < queue.threshold {
             return;
         }
         if !matches!(queue.items.back(), Some(Item::Logs(_))) {
-            queue.items.push_back(Item::Logs(Backlog::default()));
+            queue.items.push_back(Item::Logs(UnreadLogs::default()));
         }
-        if let Some(Item::Logs(backlog)) = queue.items.back_mut() {
-            self.metrics
-                .logs_dropped(backlog.push(log, &self.spill_dir));
+        if let Some(Item::Logs(unread)) = queue.items.back_mut() {
+            self.metrics.logs_dropped(unread.push(log, &self.spill_dir));
         }
         queue.last_added = Instant::now();
         self.added.notify_one();
     }
 
     pub fn push(&self, outgoing: Outgoing) {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         queue.items.push_back(Item::Other(outgoing));
         queue.last_added = Instant::now();
         self.added.notify_one();
@@ -89,7 +89,8 @@ impl Outbox {
 
     pub async fn room(&self) {
         let unread = || {
-            lock(&self.queue)
+            self.queue
+                .lock()
                 .items
                 .iter()
                 .filter(|item| matches!(item, Item::Other(_)))
@@ -110,10 +111,10 @@ impl Outbox {
     }
 
     fn pop(&self) -> Option<Outgoing> {
-        let mut queue = lock(&self.queue);
+        let mut queue = self.queue.lock();
         loop {
-            if let Item::Logs(backlog) = queue.items.front_mut()?
-                && let Some(log) = backlog.pop()
+            if let Item::Logs(unread) = queue.items.front_mut()?
+                && let Some(log) = unread.pop()
             {
                 return Some(Outgoing::Response(
                     Box::new(response::Type::Log(log)),

@@ -9,7 +9,6 @@ use bytes::Bytes;
 
 use super::{Sessions, Shared};
 use crate::{
-    build::blocking,
     fs,
     process::sweep,
     proto::{ApplyComplete, admin},
@@ -17,6 +16,7 @@ use crate::{
         Mark, Record, Settlement, Workspace,
         settle::{self, Ending, Salvage},
     },
+    task::blocking,
     workdir::SessionDir,
 };
 
@@ -38,7 +38,7 @@ pub enum RecordError {
 /// Kills the processes of abandoned sessions, settles their records and removes their directories.
 /// A session whose monitor still runs is not abandoned. One failure does not stop the rest.
 pub fn settle_leftovers(shared: &Shared) -> io::Result<()> {
-    let (data, mut outcome) = (&shared.runner.data, Ok(()));
+    let (data, mut outcome) = (&shared.context.data, Ok(()));
     for dir in SessionDir::abandoned(data)? {
         let killed = sweep::kill(|| sweep::marked(&format!("{}/", dir.id)));
         if !killed.is_empty() {
@@ -52,7 +52,7 @@ pub fn settle_leftovers(shared: &Shared) -> io::Result<()> {
                 processes,
                 "reaped processes that an earlier run left"
             );
-            shared.runner.metrics.processes_reaped(killed.len());
+            shared.context.metrics.processes_reaped(killed.len());
         }
         let settled = settle_where(shared, |record| record.intent.session_id == dir.id);
         outcome = outcome.and(settled.and_then(|all| if all { dir.remove() } else { Ok(()) }));
@@ -77,7 +77,7 @@ fn settle_where(shared: &Shared, is_abandoned: impl Fn(&Record) -> bool) -> io::
                 &record,
                 "the daemon and the apply's monitor both died".into(),
             );
-            settle::settle(&shared.runner.data, &record, ending).1?;
+            settle::settle(&shared.context.data, &record, ending).1?;
             tracing::warn!(
                 record = record.id(),
                 "recovered what an interrupted apply left"

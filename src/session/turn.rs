@@ -8,15 +8,12 @@ use std::{
 use tokio::time::timeout;
 
 use super::{Shared, handle::Session};
-use crate::{build::Failure, proto::Metadata, recovery::Workspace, workdir::NamedLock};
-
-/// A wait for the workspace that is shorter than this is not worth a word.
-const BRIEF: Duration = Duration::from_millis(100);
+use crate::{build::BuildError, proto::Metadata, recovery::Workspace, workdir::NamedLock};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClaimError {
     #[error(transparent)]
-    Failed(#[from] Failure),
+    Failed(#[from] BuildError),
     #[error("this session is for workspace {0}, and cannot plan for another")]
     OtherWorkspace(String),
     #[error("timed out after {} waiting for the workspace lock, held by {holder}", humantime::format_duration(*.waited))]
@@ -46,24 +43,17 @@ pub async fn take_turn(
     metadata: &Metadata,
 ) -> Result<NamedLock, ClaimError> {
     let (path, patience) = (
-        shared.runner.data.locks().join(workspace.key()),
+        shared.context.data.locks().join(workspace.key()),
         shared.settings.lock_timeout,
     );
     let holder = || NamedLock::note(&path).unwrap_or_else(|| "another session".into());
-    let acquired = match timeout(BRIEF.min(patience), NamedLock::acquire(&path)).await {
-        Ok(lock) => lock,
-        Err(_) => {
-            let wait = timeout(patience.saturating_sub(BRIEF), NamedLock::acquire(&path));
-            let waited = session
-                .reporter
-                .waiting_for(format!("the workspace lock, held by {}", holder()), wait)
-                .await;
-            waited.map_err(|_| ClaimError::Busy {
-                waited: patience,
-                holder: holder(),
-            })?
-        }
-    };
+    let what = || format!("the workspace lock, held by {}", holder());
+    let wait = timeout(patience, NamedLock::acquire(&path));
+    let acquired = session.reporter.waiting_for(what, wait).await;
+    let acquired = acquired.map_err(|_| ClaimError::Busy {
+        waited: patience,
+        holder: holder(),
+    })?;
     let (lock, since) = (
         acquired?,
         humantime::format_rfc3339_seconds(SystemTime::now()),

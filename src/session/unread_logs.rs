@@ -10,6 +10,7 @@ use prost::Message;
 use crate::{
     limits,
     proto::{Log, LogLevel},
+    task::blocking,
 };
 
 const CHUNK: usize = 64 << 10;
@@ -17,7 +18,7 @@ const CHUNKS_IN_MEMORY: usize = 2;
 
 /// The fields are in order of age.
 #[derive(Default)]
-pub struct Backlog {
+pub struct UnreadLogs {
     reading: VecDeque<Log>,
     spill: Spill,
     gap: Gap,
@@ -39,7 +40,7 @@ struct Gap {
     survivors: VecDeque<Log>,
 }
 
-impl Backlog {
+impl UnreadLogs {
     /// Returns how many lines had to be dropped.
     pub fn push(&mut self, log: &Log, spill_dir: &Path) -> u64 {
         // Only a full buffer can fail, and a `Vec` grows.
@@ -52,7 +53,7 @@ impl Backlog {
         match self.sealed.pop_front_if(|_| overflows) {
             Some(oldest)
                 if !self.gap.survivors.is_empty()
-                    || self.spill.write(&oldest, spill_dir).is_err() =>
+                    || blocking(|| self.spill.write(&oldest, spill_dir)).is_err() =>
             {
                 self.gap.absorb(&oldest)
             }
@@ -92,7 +93,8 @@ impl Spill {
 
     fn read(&mut self) -> Option<VecDeque<Log>> {
         let mut chunk = vec![0; self.lengths.pop_front()?];
-        let outcome = self.file.as_ref()?.read_exact_at(&mut chunk, self.read);
+        let file = self.file.as_ref()?;
+        let outcome = blocking(|| file.read_exact_at(&mut chunk, self.read));
         self.read += chunk.len() as u64;
         if self.lengths.is_empty() {
             *self = Self::default();
@@ -155,26 +157,26 @@ mod tests {
 
     #[test]
     fn keeps_everything_in_order_while_the_spill_has_room() {
-        let (mut backlog, dir) = (Backlog::default(), tempfile::tempdir().unwrap());
+        let (mut unread, dir) = (UnreadLogs::default(), tempfile::tempdir().unwrap());
         let mut read = Vec::new();
         for number in 0..5000 {
-            assert_eq!(backlog.push(&line(number), dir.path()), 0);
-            read.extend((number % 3 == 0).then(|| backlog.pop()).flatten());
+            assert_eq!(unread.push(&line(number), dir.path()), 0);
+            read.extend((number % 3 == 0).then(|| unread.pop()).flatten());
         }
-        read.extend(std::iter::from_fn(|| backlog.pop()));
+        read.extend(std::iter::from_fn(|| unread.pop()));
         assert!(read.into_iter().eq((0..5000).map(line)));
     }
 
     #[test]
     fn without_room_it_counts_the_loss_and_keeps_the_last_of_each_level() {
-        let (mut backlog, nowhere) = (Backlog::default(), Path::new("/nonexistent"));
+        let (mut unread, nowhere) = (UnreadLogs::default(), Path::new("/nonexistent"));
         let error = Log::new(LogLevel::Error, "the only error");
         let dropped: u64 = [error.clone()]
             .into_iter()
             .chain((0..5000).map(line))
-            .map(|log| backlog.push(&log, nowhere))
+            .map(|log| unread.push(&log, nowhere))
             .sum();
-        let read: Vec<_> = std::iter::from_fn(|| backlog.pop()).collect();
+        let read: Vec<_> = std::iter::from_fn(|| unread.pop()).collect();
         assert!(read[0].output.starts_with(&format!("{dropped} lines")));
         assert_eq!((&read[1], read.last()), (&error, Some(&line(4999))));
         assert_eq!(read.len() as u64 - 1 + dropped, 5001);

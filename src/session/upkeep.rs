@@ -8,8 +8,9 @@ use std::{
 
 use super::{Shared, recovery};
 use crate::{
-    build::{BuildLogs, blocking},
+    build::BuildLogs,
     recovery::{Arrival, Mark, Record},
+    task::blocking,
     workdir::{NamedLock, SessionDir},
 };
 
@@ -20,7 +21,7 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 pub async fn run(shared: Arc<Shared>) {
     let (mut pruned, mut generation) = (Instant::now(), None);
     loop {
-        let current = Some(shared.runner.cache.generation());
+        let current = Some(shared.context.cache.generation());
         if current != generation || pruned.elapsed() > PRUNE_INTERVAL {
             let fits = blocking(|| prune_cache(&shared))
                 .inspect_err(complain)
@@ -34,7 +35,7 @@ pub async fn run(shared: Arc<Shared>) {
 
 /// Settles leftovers and removes what is no longer needed.
 pub fn sweep(shared: &Shared) {
-    let data = &shared.runner.data;
+    let data = &shared.context.data;
     let chores = [
         recovery::settle_leftovers(shared),
         Arrival::tidy(data),
@@ -42,7 +43,7 @@ pub fn sweep(shared: &Shared) {
         shared.records.tidy(),
         review_records(shared),
         shared
-            .runner
+            .context
             .settings
             .build_logs
             .as_ref()
@@ -61,7 +62,7 @@ fn review_records(shared: &Shared) -> io::Result<()> {
         .iter()
         .map(|record| review(shared, record))
         .collect();
-    shared.runner.metrics.set_undelivered(
+    shared.context.metrics.set_undelivered(
         kept.iter()
             .filter(|kept| !matches!(kept, Ok(false)))
             .count(),
@@ -72,7 +73,7 @@ fn review_records(shared: &Shared) -> io::Result<()> {
 /// Returns whether the record is still undelivered.
 fn review(shared: &Shared, record: &Record) -> io::Result<bool> {
     // While its session lives, it is that session's to read and to deliver.
-    let in_use = SessionDir::exists(&shared.runner.data, &record.intent.session_id);
+    let in_use = SessionDir::exists(&shared.context.data, &record.intent.session_id);
     let Some(settlement) = record.settlement()? else {
         return Ok(false);
     };
@@ -107,7 +108,7 @@ fn prune_cache(shared: &Shared) -> io::Result<bool> {
         shared.settings.cache_max_bytes,
         shared.settings.cache_max_age,
     );
-    let (evicted, left) = shared.runner.cache.prune(
+    let (evicted, left) = shared.context.cache.prune(
         limit,
         SystemTime::now()
             .checked_sub(age)
@@ -120,7 +121,7 @@ fn prune_cache(shared: &Shared) -> io::Result<bool> {
             "evicted from the cache"
         );
     }
-    shared.runner.metrics.set_cache_bytes(left);
+    shared.context.metrics.set_cache_bytes(left);
     Ok(left <= limit)
 }
 

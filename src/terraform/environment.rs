@@ -1,6 +1,11 @@
 //! What an engine gets of the daemon's environment.
 
-use std::{env, ffi::OsString};
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+};
 
 /// Variables with these prefixes hold the daemon's own settings and secrets.
 const WITHHELD_PREFIXES: [&str; 2] = ["CODER_", "PROVISIONERD_"];
@@ -32,12 +37,10 @@ const WITHHELD: [&str; 21] = [
 ];
 
 /// The `TF_` variables whose values are no secret.
-const HARMLESS: [&str; 10] = [
+const HARMLESS: [&str; 8] = [
     "TF_CLI_CONFIG_FILE",
-    "TF_DATA_DIR",
     "TF_IGNORE",
     "TF_INPUT",
-    "TF_IN_AUTOMATION",
     "TF_LOG",
     "TF_LOG_PATH",
     "TF_REGISTRY_CLIENT_TIMEOUT",
@@ -45,27 +48,46 @@ const HARMLESS: [&str; 10] = [
     "TF_WORKSPACE",
 ];
 
-/// The environment that every engine command starts from.
-pub fn inherited() -> Vec<(OsString, OsString)> {
-    let fixed = ["CHECKPOINT_DISABLE", "TF_IN_AUTOMATION"];
-    env::vars_os()
-        .filter(|(name, _)| passes(&name.to_string_lossy()) && !fixed.iter().any(|f| name == f))
-        .chain(fixed.map(|name| (name.into(), "1".into())))
-        .collect()
+/// The variables that an engine's commands start from.
+#[derive(Clone)]
+pub struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// This process's own, less what is the daemon's alone.
+    pub fn inherited() -> Self {
+        let fixed = ["CHECKPOINT_DISABLE", "TF_IN_AUTOMATION"];
+        let passing = env::vars_os().filter(|(name, _)| passes(&name.to_string_lossy()));
+        Self(
+            passing
+                .chain(fixed.map(|name| (name.into(), "1".into())))
+                .collect(),
+        )
+    }
+
+    /// Sorted by name.
+    pub fn variables(&self) -> &BTreeMap<OsString, OsString> {
+        &self.0
+    }
+
+    /// A variable's value, unless it is empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .get(OsStr::new(name))?
+            .to_str()
+            .filter(|value| !value.is_empty())
+    }
+
+    /// The operator's variables that steer the engine, sorted by name.
+    pub fn engine_settings(&self) -> Vec<(Cow<'_, str>, Cow<'_, str>)> {
+        let all = self
+            .0
+            .iter()
+            .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()));
+        all.filter(|(name, _)| name.starts_with("TF_") && name != "TF_IN_AUTOMATION")
+            .collect()
+    }
 }
 
-/// The inherited variables that steer the engine, sorted by name.
-pub fn engine_settings() -> Vec<(String, String)> {
-    let text = |os: OsString| os.to_string_lossy().into_owned();
-    let mut settings: Vec<_> = env::vars_os()
-        .map(|(name, value)| (text(name), text(value)))
-        .filter(|(name, _)| name.starts_with("TF_") && passes(name))
-        .collect();
-    settings.sort();
-    settings
-}
-
-/// The value of an inherited variable, unless it is empty.
 pub fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 pub const LOCK_FILE: &str = ".terraform.lock.hcl";
 pub const MODULES: &str = ".terraform/modules";
+pub const MODULE_MANIFEST: &str = ".terraform/modules/modules.json";
 pub const PROVIDERS: &str = ".terraform/providers";
 /// Despite its name, it holds the backend's settings and no state.
 pub const BACKEND: &str = ".terraform/terraform.tfstate";
@@ -16,6 +17,9 @@ pub const WORKSPACES: &str = "terraform.tfstate.d";
 pub const STATE: &str = "terraform.tfstate";
 /// Where state goes that its backend refused.
 pub const ERRORED_STATE: &str = "errored.tfstate";
+
+/// Our name for the file through which a request's variables reach the engine.
+pub const REQUEST_VALUES: &str = "request-values.tfvars";
 
 /// Who keeps the state.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,6 +104,14 @@ impl StateHome {
             Self::Backend(_) => None,
         }
     }
+}
+
+/// The last part of a provider's address or local name, by which its package is named.
+pub fn provider_type(name: &str) -> String {
+    name.rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .to_ascii_lowercase()
 }
 
 #[cfg(test)]

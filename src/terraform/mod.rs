@@ -1,4 +1,4 @@
-//! Terraform's formats and command lines. Everything here is pure.
+//! Terraform's formats and command lines. Nothing here runs an engine.
 
 pub mod address;
 pub mod busy;
@@ -8,6 +8,7 @@ pub mod environment;
 pub mod graph;
 pub mod layout;
 pub mod lock_file;
+pub mod modules;
 pub mod output;
 pub mod plan;
 pub mod state;

@@ -1,11 +1,12 @@
 //! What a state file says about itself.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
+use bytes::Bytes;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use crate::fs::without_bom;
+use crate::text;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -23,9 +24,17 @@ impl Header {
     }
 }
 
-/// The state without what editors and shells add around it.
+/// The state without the whitespace that editors and shells add around it.
 pub fn content(state: &[u8]) -> &[u8] {
-    without_bom(state).trim_ascii()
+    state.trim_ascii()
+}
+
+/// A state as a client sent it, which a person may have saved, as the engine reads it.
+pub fn received(state: Bytes) -> Bytes {
+    match text::decode(&state) {
+        Cow::Borrowed(text) => state.slice_ref(text.as_bytes()),
+        Cow::Owned(text) => text.into(),
+    }
 }
 
 /// Hex SHA-256 of [`content`].
@@ -88,7 +97,10 @@ mod tests {
 
     #[test]
     fn saving_a_state_by_hand_keeps_its_digest() {
-        assert_eq!(digest(b"\xef\xbb\xbf{}\r\n"), digest(b"{}"));
+        assert_eq!(
+            digest(&received(b"\xef\xbb\xbf{}\r\n"[..].into())),
+            digest(b"{}")
+        );
     }
 
     #[test]

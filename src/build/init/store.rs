@@ -5,18 +5,26 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use super::{invocation, locked, private_cache, take_turn, text_file_busy};
+use super::{
+    command::{invocation, locked, private_cache, take_turn},
+    text_file_busy,
+};
 use crate::{
     build::{
-        blocking,
         collector::Output,
-        failure::Failure,
-        site::{Invocation, Ran},
+        error::BuildError,
+        site::{Finished, Invocation},
         step::Step,
     },
     cache::Provider,
-    fs, template,
-    terraform::{layout, lock_file::LockedProvider, version::Constraints},
+    fs,
+    task::blocking,
+    template,
+    terraform::{
+        layout::{self, provider_type},
+        lock_file::LockedProvider,
+        version::Constraints,
+    },
     workdir::NamedLock,
 };
 
@@ -38,7 +46,7 @@ const OUTAGE: [&str; 10] = [
 ];
 
 /// Returns init's output, and the stored providers that the directory now links to.
-pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), Failure> {
+pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError> {
     let pinned = locked(step);
     let _fetching = claim_missing(step, &pinned).await?;
     let cache = private_cache(step)?;
@@ -49,11 +57,11 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), Failure> {
         init.env.push((TRUST_CACHE.into(), "1".into()));
         init
     };
-    let mut ran = text_file_busy::run_and_cure(step, &cache, trusting).await?;
-    if is_outage(&ran) && !offered.is_empty() {
-        ran = retry_offline(step, &cache).await?.unwrap_or(ran);
+    let mut finished = text_file_busy::run_and_cure(step, &cache, trusting).await?;
+    if is_outage(&finished) && !offered.is_empty() {
+        finished = retry_offline(step, &cache).await?.unwrap_or(finished);
     }
-    step.site.verdict(&ran, "")?;
+    step.commands.check(&finished, "")?;
 
     let wanted = locked(step);
     let providers: Vec<_> = blocking(|| {
@@ -65,7 +73,7 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), Failure> {
     if providers.len() == wanted.len() {
         blocking(|| fs::remove_all(&cache))?;
     }
-    Ok((ran.output, providers))
+    Ok((finished.output, providers))
 }
 
 /// Locks the name of each provider that this init will probably fetch, so that other sessions wait
@@ -73,37 +81,33 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), Failure> {
 async fn claim_missing(
     step: Step<'_>,
     pinned: &[LockedProvider],
-) -> Result<Vec<NamedLock>, Failure> {
+) -> Result<Vec<NamedLock>, BuildError> {
     let missing = || blocking(|| missing_types(step, pinned));
     let mut claims = Vec::new();
     // Every session claims in the same order, so none can wait for one that waits for it.
     for name in missing() {
         let purpose = format!("another build to fetch the provider {name}");
         let claim = take_turn(step, &format!("provider-{}", hex::encode(&name)), &purpose).await?;
-        claims.extend(missing().contains(&name).then_some(claim));
+        if missing().contains(&name) {
+            claims.push(claim);
+        }
     }
     Ok(claims)
 }
 
 fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
-    let type_of = |name: &str| {
-        name.rsplit('/')
-            .next()
-            .unwrap_or_default()
-            .to_ascii_lowercase()
-    };
-    let cache = &step.site.runner.cache;
+    let cache = &step.context.cache;
     let stored = cache.providers().unwrap_or_default();
     let mut missing: BTreeSet<_> = pinned
         .iter()
         .filter(|it| cache.provider(it).is_none())
-        .map(|it| type_of(&it.address))
+        .map(|it| provider_type(&it.address))
         .collect();
     let children =
-        template::local_modules(&step.site.dir.template, step.outline, step.engine.dialect());
+        template::local_modules(&step.spec.root, step.outline, step.spec.engine.dialect());
     for module in [step.outline].into_iter().chain(children.values()) {
         for (name, used) in &module.providers {
-            let name = type_of(used.source.as_ref().unwrap_or(name));
+            let name = provider_type(used.source.as_ref().unwrap_or(name));
             let constraints: Vec<Constraints> = used
                 .constraints
                 .iter()
@@ -111,7 +115,7 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
                 .collect();
             let mut versions = stored
                 .iter()
-                .filter(|it| type_of(&it.address) == name)
+                .filter(|it| provider_type(&it.address) == name)
                 .filter_map(|it| it.version.parse().ok());
             if !versions.any(|version| constraints.iter().all(|wanted| wanted.allows(&version))) {
                 missing.insert(name);
@@ -122,8 +126,8 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
     missing
 }
 
-fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Provider>, Failure> {
-    let mut providers = step.site.runner.cache.providers()?;
+fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Provider>, BuildError> {
+    let mut providers = step.context.cache.providers()?;
     providers.retain(|stored| {
         let pin = pinned
             .iter()
@@ -139,34 +143,38 @@ fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Prov
     Ok(providers)
 }
 
-fn is_outage(ran: &Ran) -> bool {
-    let about_providers = ran
+fn is_outage(finished: &Finished) -> bool {
+    let about_providers = finished
         .output
         .headlines
         .iter()
         .any(|headline| headline.contains("provider"));
-    let errors = ran
+    let errors = finished
         .output
         .errors
         .split_whitespace()
         .collect::<Vec<_>>()
         .join(" ")
         .to_lowercase();
-    !ran.outcome.succeeded()
-        && ran.outcome.stop.is_none()
+    !finished.outcome.succeeded()
+        && finished.outcome.stop.is_none()
         && about_providers
         && OUTAGE.iter().any(|sign| errors.contains(sign))
 }
 
 /// Tries again with the stored providers as the only source. `None` if they are not enough.
-async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Ran>, Failure> {
-    step.site.reporter.warn(
+async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Finished>, BuildError> {
+    step.reporter().warn(
         "The provider registry cannot be reached; trying the providers that are already cached",
     );
-    let empty = step.site.dir.private.join("no-plugins");
+    let empty = step.commands.dir.private.join("no-plugins");
     fs::create_private_dir(&empty)?;
-    let args = step.engine.cli.init(step.early_variables(), Some(cache));
-    let ran = step
+    let args = step
+        .spec
+        .engine
+        .cli
+        .init(step.early_variables(), Some(cache));
+    let finished = step
         .run(Invocation {
             args,
             ..invocation(step, &empty)
@@ -174,22 +182,22 @@ async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Ran>, Fail
         .await?;
     // The engine remembers `-plugin-dir` here, for later inits to use.
     fs::remove_all(&step.path(".terraform/plugin_path"))?;
-    Ok(Some(ran).filter(|ran| ran.outcome.succeeded()))
+    Ok(Some(finished).filter(|finished| finished.outcome.succeeded()))
 }
 
 /// Points the directory at the store's copy of a provider. If there can be none, the build goes on
 /// with its own.
 fn adopt(step: Step, wanted: &LockedProvider) -> Option<Provider> {
-    let (runner, root) = (&step.site.runner, step.path(layout::PROVIDERS));
-    let stored = runner.cache.provider(wanted);
-    runner.metrics.cache_lookup("provider", stored.is_some());
+    let (context, root) = (&step.context, step.path(layout::PROVIDERS));
+    let stored = context.cache.provider(wanted);
+    context.metrics.cache_lookup("provider", stored.is_some());
     let installed = Provider::place(&root, &wanted.address, &wanted.version);
     let from_mirror = installed
         .canonicalize()
-        .is_ok_and(|real| !real.starts_with(&step.site.dir.private));
+        .is_ok_and(|real| !real.starts_with(&step.commands.dir.private));
     let provider = stored
         .map_or_else(
-            || runner.cache.add_provider(wanted, &installed, from_mirror),
+            || context.cache.add_provider(wanted, &installed, from_mirror),
             Ok,
         )
         .and_then(|provider| {

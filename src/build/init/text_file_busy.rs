@@ -10,13 +10,14 @@ use std::{
 
 use crate::{
     build::{
-        blocking,
-        failure::Failure,
-        site::{Invocation, Ran},
+        error::BuildError,
+        failure::CommandError,
+        site::{Finished, Invocation},
         step::Step,
     },
     coder_provider::pprof,
     process::tree,
+    task::blocking,
     telemetry::CRITICAL,
     terraform::busy,
 };
@@ -26,55 +27,54 @@ pub async fn run_and_cure<'a>(
     step: Step<'a>,
     cache: &Path,
     init: impl Fn() -> Invocation<'a>,
-) -> Result<Ran, Failure> {
-    let ran = step.run(init()).await?;
-    let Some(files) = busy_files(step, &ran) else {
-        return Ok(ran);
+) -> Result<Finished, BuildError> {
+    let finished = step.run(init()).await?;
+    let Some(files) = busy_files(step, &finished) else {
+        return Ok(finished);
     };
-    diagnose(step, &ran, &files).await;
-    let roots = [cache, &step.site.dir.template];
+    diagnose(step, &finished, &files).await;
+    let roots = [cache, &step.spec.root];
     let unlinked: Vec<_> = files
         .iter()
         .filter(|file| unlink_within(file, &roots))
         .collect();
     for file in &unlinked {
-        step.site.reporter.warn(format!(
+        step.reporter().warn(format!(
             "Init failed with \"text file busy\": another process runs {}. Unlinked the file; retrying init",
             file.display()
         ));
     }
-    let ran = if unlinked.is_empty() {
-        ran
+    let finished = if unlinked.is_empty() {
+        finished
     } else {
         step.run(init()).await?
     };
-    step.site
-        .runner
+    step.context
         .metrics
-        .text_file_busy(ran.outcome.succeeded());
-    match busy_files(step, &ran) {
-        Some(_) => Err(Failure::Command(error_of(step, &ran))),
-        None => Ok(ran),
+        .text_file_busy(finished.outcome.succeeded());
+    match busy_files(step, &finished) {
+        Some(_) => Err(CommandError::Failed(error_of(step, &finished)).into()),
+        None => Ok(finished),
     }
 }
 
-fn busy_files(step: Step, ran: &Ran) -> Option<BTreeSet<PathBuf>> {
-    let files = busy::find(&ran.output.errors).filter(|_| !ran.outcome.succeeded())?;
+fn busy_files(step: Step, finished: &Finished) -> Option<BTreeSet<PathBuf>> {
+    let files = busy::find(&finished.output.errors).filter(|_| !finished.outcome.succeeded())?;
     Some(files.iter().map(|file| step.path(file)).collect())
 }
 
 /// The phrase is added because the engine's own words may be cut or wrapped.
-fn error_of(step: Step, ran: &Ran) -> String {
+fn error_of(step: Step, finished: &Finished) -> String {
     let failure = step
-        .site
-        .verdict(ran, "")
+        .commands
+        .check(finished, "")
         .err()
         .map(|failure| failure.to_string());
     format!("{} ({})", failure.unwrap_or_default(), busy::PHRASE)
 }
 
-async fn diagnose(step: Step<'_>, ran: &Ran, files: &BTreeSet<PathBuf>) {
-    let socket = step.site.runner.data.pprof_socket();
+async fn diagnose(step: Step<'_>, finished: &Finished, files: &BTreeSet<PathBuf>) {
+    let socket = step.context.data.pprof_socket();
     let stacks = step
         .cancel
         .run_until_cancelled(pprof::goroutines(&socket))
@@ -93,9 +93,9 @@ async fn diagnose(step: Step<'_>, ran: &Ran, files: &BTreeSet<PathBuf>) {
     });
     tracing::error!(
         target: CRITICAL,
-        error = error_of(step, ran),
-        stderr = ran.output.errors,
-        provider_coder_stacktrace = %step.site.reporter.mask(&stacks),
+        error = error_of(step, finished),
+        stderr = finished.output.errors,
+        provider_coder_stacktrace = %step.reporter().mask(&stacks),
         holders = holders.join("; "),
         "init: text file busy"
     );

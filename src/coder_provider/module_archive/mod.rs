@@ -12,49 +12,21 @@ use std::{
 };
 
 use bytes::Bytes;
-use serde::Deserialize;
 use tar::{Builder, EntryType, Header};
 use tracing::warn;
+use walkdir::WalkDir;
 
-use crate::{fs, proto};
-
-const DOWNLOADS: &str = ".terraform/modules";
-const MANIFEST: &str = ".terraform/modules/modules.json";
+use crate::{
+    proto,
+    terraform::{
+        layout::{MODULE_MANIFEST, MODULES},
+        modules::{ManifestEntry, manifest},
+    },
+};
 
 /// The most that a Coder server stores, less the two blocks that end a tar.
 const CAPACITY: u64 = (20 << 20) - 2 * BLOCK;
 const BLOCK: u64 = 512;
-
-/// One module call, as init recorded it.
-#[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
-#[serde(default, rename_all = "PascalCase")]
-pub struct ManifestEntry {
-    /// The names of the calls that lead to it, joined with dots.
-    pub key: String,
-    pub source: String,
-    pub version: String,
-    /// Relative to the session directory.
-    pub dir: String,
-}
-
-/// Every module but the root, in init's order. An unreadable manifest lists none.
-pub fn manifest(session_dir: &Path) -> Vec<ManifestEntry> {
-    #[derive(Deserialize)]
-    struct Manifest {
-        #[serde(rename = "Modules")]
-        modules: Option<Vec<ManifestEntry>>,
-    }
-    let read = || -> io::Result<_> {
-        let Some(json) = fs::read_optional(&session_dir.join(MANIFEST))? else {
-            return Ok(None);
-        };
-        Ok(serde_json::from_slice::<Manifest>(&json)?.modules)
-    };
-    let modules = read().inspect_err(|error| warn!(%error, "cannot read the module manifest"));
-    let mut modules = modules.unwrap_or_default().unwrap_or_default();
-    modules.retain(|module| !module.source.is_empty());
-    modules
-}
 
 pub fn list(session_dir: &Path) -> Vec<proto::Module> {
     let describe = |module: ManifestEntry| proto::Module {
@@ -121,30 +93,27 @@ fn select(session_dir: &Path, mut room: u64) -> io::Result<Vec<Entry>> {
 
 fn is_download(dir: &Path) -> bool {
     let plain = |part| matches!(part, Component::Normal(_));
-    dir.strip_prefix(DOWNLOADS)
+    dir.strip_prefix(MODULES)
         .is_ok_and(|rest| rest.file_name().is_some() && rest.components().all(plain))
 }
 
 /// Lists a tree depth first and by name.
 fn walk(session_dir: &Path, root: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    let mut stack = vec![root.components().collect::<PathBuf>()];
-    while let Some(path) = stack.pop() {
-        let on_disk = session_dir.join(&path);
-        // Init installs a module from an absolute path as a link to it.
-        let metadata = if path == root {
-            fs_err::metadata(&on_disk)?
-        } else {
-            fs_err::symlink_metadata(&on_disk)?
-        };
-        if metadata.is_dir() {
-            if path.ends_with(".git") {
-                continue;
-            }
-            let children = fs::children(&on_disk)?;
-            let names = children.iter().rev().filter_map(|child| child.file_name());
-            stack.extend(names.map(|name| path.join(name)));
-        } else if !metadata.is_file() {
+    // Init installs a module from an absolute path as a link, which is followed only at the root.
+    let top = session_dir
+        .join(root.components().collect::<PathBuf>())
+        .join("");
+    let tree = WalkDir::new(&top).sort_by_file_name().into_iter();
+    for entry in tree.filter_entry(|it| !(it.file_type().is_dir() && it.file_name() == ".git")) {
+        let entry = entry?;
+        let metadata = fs_err::symlink_metadata(entry.path())?;
+        let relative = entry
+            .path()
+            .strip_prefix(session_dir)
+            .map_err(io::Error::other)?;
+        let path: PathBuf = relative.components().collect();
+        if !metadata.is_dir() && !metadata.is_file() {
             warn!(
                 ?path,
                 "the module archive leaves out a link or special file"
@@ -185,6 +154,6 @@ fn pack(session_dir: &Path, entries: &[Entry]) -> io::Result<Bytes> {
             None => append(&path.join(""), EntryType::Directory, *mode)?,
         }
     }
-    append(Path::new(MANIFEST), EntryType::Regular, 0o644)?;
+    append(Path::new(MODULE_MANIFEST), EntryType::Regular, 0o644)?;
     Ok(tar.into_inner()?.into())
 }

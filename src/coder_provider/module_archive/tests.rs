@@ -4,23 +4,24 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
+use crate::fs;
 
 /// Takes each module's directory and each file's path below `.terraform/modules`.
 fn session(dirs: &[&str], files: &[(&str, usize)]) -> TempDir {
     let session = TempDir::new().unwrap();
-    let downloads = session.path().join(DOWNLOADS);
+    let downloads = session.path().join(MODULES);
     fs::create_private_dir(&downloads).unwrap();
     for (path, length) in files {
         let path = downloads.join(path);
         fs::create_private_dir(path.parent().unwrap()).unwrap();
         fs::write_private(&path, &vec![b'x'; *length]).unwrap();
     }
-    let entry = |dir| json!({"Key": dir, "Source": "s", "Dir": format!("{DOWNLOADS}/{dir}")});
+    let entry = |dir| json!({"Key": dir, "Source": "s", "Dir": format!("{MODULES}/{dir}")});
     let mut modules: Vec<_> = dirs.iter().map(entry).collect();
     modules.push(json!({"Key": "", "Source": "", "Dir": "."}));
     modules.push(json!({"Key": "near", "Source": "./near", "Dir": "near"}));
     let manifest = json!({"Modules": modules}).to_string();
-    fs::write_private(&session.path().join(MANIFEST), manifest.as_bytes()).unwrap();
+    fs::write_private(&session.path().join(MODULE_MANIFEST), manifest.as_bytes()).unwrap();
     session
 }
 
@@ -49,7 +50,7 @@ fn packs_each_path_once_the_smallest_module_first() {
     ];
     let dirs = ["big", "big/inner", "small", "../.."];
     let session = session(&dirs, &files);
-    let link = session.path().join(DOWNLOADS).join("small/link");
+    let link = session.path().join(MODULES).join("small/link");
     std::os::unix::fs::symlink("a.tf", link).unwrap();
     let expected = format!(
         "small/ small/a.tf big/inner/ big/inner/a.tf big/ big/z.tf big/{long}/ {deep} modules.json"

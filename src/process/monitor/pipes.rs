@@ -12,7 +12,7 @@ use rustix::{
 };
 
 use super::{
-    Companion,
+    hooks::Hooks,
     spool::{Batch, Spool},
     transcript::TranscriptFile,
 };
@@ -34,17 +34,17 @@ pub struct Pipes<'a, C> {
 }
 
 struct Sinks<'a, C> {
-    companion: &'a C,
+    hooks: &'a C,
     spool: &'a Spool,
     transcript: Option<TranscriptFile>,
 }
 
-impl<'a, C: Companion> Pipes<'a, C> {
-    pub fn new(job: &Job, companion: &'a C, spool: &'a Spool) -> io::Result<Self> {
+impl<'a, C: Hooks> Pipes<'a, C> {
+    pub fn new(job: &Job, hooks: &'a C, spool: &'a Spool) -> io::Result<Self> {
         let transcript = TranscriptFile::open(job);
         Ok(Self {
             sinks: Sinks {
-                companion,
+                hooks,
                 spool,
                 transcript,
             },
@@ -73,7 +73,7 @@ impl<'a, C: Companion> Pipes<'a, C> {
     }
 }
 
-impl<C: Companion> Sinks<'_, C> {
+impl<C: Hooks> Sinks<'_, C> {
     fn read_lines(&self, stream: Stream, pipe: File, over: &PipeReader) {
         let mut splitter = Splitter::default();
         let mut feed = |bytes: &[u8]| {
@@ -95,7 +95,7 @@ impl<C: Companion> Sinks<'_, C> {
 
     fn take(&self, stream: Stream, piece: Piece, batch: &mut Batch, whole: &mut Vec<u8>) {
         let blank = piece.starts_line && piece.text.is_empty();
-        if blank || !self.companion.observe(stream, piece.text, piece.ends_line) {
+        if blank || !self.hooks.observe(stream, piece.text, piece.ends_line) {
             return;
         }
         if self.transcript.is_some() {

@@ -3,13 +3,9 @@
 //! The daemon reads at its own pace, whatever its clients do, so a full spool briefly waits for it.
 //! If the daemon is frozen, the oldest lines are dropped and counted instead.
 
-use std::{
-    collections::VecDeque,
-    io::Write,
-    sync::{Condvar, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::VecDeque, io::Write, time::Duration};
 
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use serde::Serialize;
 
 use crate::process::{
@@ -45,7 +41,7 @@ pub struct Batch {
 impl Spool {
     /// Queues a frame at once, even beyond the capacity.
     pub fn send(&self, tag: u8, payload: &[u8]) {
-        self.push(self.lock(), Batch::of(tag, payload));
+        self.push(self.queue.lock(), Batch::of(tag, payload));
     }
 
     pub fn send_json(&self, tag: u8, value: &impl Serialize) {
@@ -58,21 +54,17 @@ impl Spool {
 
     /// Queues part of a result, which is of no use with a gap, and so waits for room without limit.
     pub fn send_captured(&self, bytes: &[u8]) {
-        let queue = self
-            .changed
-            .wait_while(self.lock(), |queue| queue.bytes > CAPACITY);
-        self.push(
-            queue.unwrap_or_else(PoisonError::into_inner),
-            Batch::of(tag::CAPTURED, bytes),
-        );
+        let mut queue = self.queue.lock();
+        self.changed
+            .wait_while(&mut queue, |queue| queue.bytes > CAPACITY);
+        self.push(queue, Batch::of(tag::CAPTURED, bytes));
     }
 
     pub fn send_lines(&self, batch: Batch) {
         let worth_waiting = |queue: &mut Queue| queue.bytes > CAPACITY && !queue.stalled;
-        let waited = self
-            .changed
-            .wait_timeout_while(self.lock(), PATIENCE, worth_waiting);
-        let (mut queue, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let mut queue = self.queue.lock();
+        self.changed
+            .wait_while_for(&mut queue, worth_waiting, PATIENCE);
         while queue.bytes > CAPACITY {
             queue.stalled = true;
             let oldest = queue.batches.iter().position(|batch| batch.lines > 0);
@@ -86,7 +78,7 @@ impl Spool {
     }
 
     pub fn close(&self) {
-        self.lock().closed = true;
+        self.queue.lock().closed = true;
         self.changed.notify_all();
     }
 
@@ -99,10 +91,8 @@ impl Spool {
 
     fn pop(&self) -> Option<Batch> {
         let idle = |queue: &mut Queue| queue.batches.is_empty() && !queue.closed;
-        let mut queue = self
-            .changed
-            .wait_while(self.lock(), idle)
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut queue = self.queue.lock();
+        self.changed.wait_while(&mut queue, idle);
         queue.stalled = false;
         if queue.dropped_lines > 0 {
             let notice = Notice::Dropped(std::mem::take(&mut queue.dropped_lines));
@@ -118,10 +108,6 @@ impl Spool {
         queue.bytes += batch.frames.len();
         queue.batches.push_back(batch);
         self.changed.notify_all();
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

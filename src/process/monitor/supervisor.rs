@@ -10,10 +10,14 @@ use std::{
 
 use rustix::process::{Signal, WaitOptions, wait};
 
-use super::{Companion, spool::Spool, watch::Watch};
+use super::{
+    hooks::{Hooks, command},
+    spool::Spool,
+    watch::Watch,
+};
 use crate::process::{
     handle::Handle,
-    job::{Departed, Exit, Job, Notice, Outcome, Stop},
+    job::{EndedProcess, Exit, Job, Notice, Outcome, Stop},
     stacks, sweep,
     tree::{self, Process},
     wire::Takeover,
@@ -42,7 +46,7 @@ enum Stage {
 
 pub struct Supervisor<'a, C> {
     job: &'a Job,
-    companion: &'a C,
+    hooks: &'a C,
     spool: &'a Spool,
     watch: Watch,
     helpers: Vec<i32>,
@@ -56,11 +60,11 @@ pub struct Supervisor<'a, C> {
     stage_ends: Instant,
 }
 
-impl<'a, C: Companion> Supervisor<'a, C> {
-    pub fn new(job: &'a Job, companion: &'a C, spool: &'a Spool) -> Self {
+impl<'a, C: Hooks> Supervisor<'a, C> {
+    pub fn new(job: &'a Job, hooks: &'a C, spool: &'a Spool) -> Self {
         Self {
             job,
-            companion,
+            hooks,
             spool,
             watch: Watch::default(),
             helpers: Vec::new(),
@@ -75,7 +79,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
     }
 
     pub fn start(&mut self, [stdout, stderr]: [OwnedFd; 2], inbox: &Receiver<Input>) {
-        let (helpers, additions) = self.companion.start_helpers(self.job, &stderr);
+        let (helpers, additions) = self.hooks.start_helpers(self.job, &stderr);
         self.watch.sample(
             helpers
                 .iter()
@@ -91,8 +95,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
             self.exit = Some(Exit::NeverStarted("it was stopped first".into()));
             return;
         }
-        let mut command = super::command(self.job, &self.job.program);
-        match command
+        match command(self.job, &self.job.program)
             .args(&self.job.args)
             .envs(additions)
             .stdout(stdout)
@@ -142,9 +145,9 @@ impl<'a, C: Companion> Supervisor<'a, C> {
 
         let overdue =
             |since: Option<Instant>| since.is_some_and(|it| it.elapsed() >= self.job.liveness);
-        let hung = overdue(self.companion.finished_at());
+        let hung = overdue(self.hooks.finished_at());
         let frozen = self.watch.living().find(|(process, stuck_since)| {
-            overdue(*stuck_since) || overdue(self.companion.silent_since(process.id.pid))
+            overdue(*stuck_since) || overdue(self.hooks.silent_since(process.id.pid))
         });
         if let Some(process) = frozen.map(|(process, _)| process.clone()) {
             self.deal_with_frozen(&process);
@@ -169,7 +172,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
             time: self.job.liveness,
         });
         if pid != self.pid {
-            self.put_down(process, true);
+            self.kill_worker(process, true);
         }
         self.signal(Signal::CONT);
     }
@@ -199,7 +202,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
                     .collect();
                 workers
                     .iter()
-                    .for_each(|worker| self.put_down(worker, false));
+                    .for_each(|worker| self.kill_worker(worker, false));
                 let time = if workers.is_empty() {
                     Duration::ZERO
                 } else {
@@ -227,9 +230,9 @@ impl<'a, C: Companion> Supervisor<'a, C> {
         }
     }
 
-    fn put_down(&mut self, worker: &Process, frozen: bool) {
-        self.watch.condemn(worker.id);
-        let stacks = (self.companion.stacks(worker))
+    fn kill_worker(&mut self, worker: &Process, frozen: bool) {
+        self.watch.expect_death(worker.id);
+        let stacks = (self.hooks.stacks(worker))
             .or_else(|| stacks::by_quitting(worker))
             .unwrap_or_else(|| stacks::in_kernel(worker));
         Handle::open(worker.id).inspect(|handle| handle.signal(Signal::KILL));
@@ -287,7 +290,7 @@ impl<'a, C: Companion> Supervisor<'a, C> {
         orphans.retain(|orphan| !self.helpers.contains(&orphan.id.pid));
         let peak_bytes = self.watch.peak_bytes(self.pid);
         Outcome {
-            command: Departed {
+            command: EndedProcess {
                 name: self.job.program_name(),
                 pid: self.pid,
                 exit,

@@ -1,12 +1,10 @@
 //! Appends a command's whole output to a file, masked and capped.
 
-use std::{
-    io::Write,
-    path::PathBuf,
-    sync::{Mutex, PoisonError},
-};
+use std::{io::Write, path::PathBuf};
 
 use fs_err::File;
+
+use parking_lot::Mutex;
 
 use crate::{fs, process::job::Job, secret::Masker};
 
@@ -34,7 +32,7 @@ impl TranscriptFile {
 
     pub fn append(&self, text: &[u8]) {
         let text = self.masker.mask_bytes(text);
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.file.lock();
         let length = file.metadata().map_or(0, |file| file.len());
         if length + text.len() as u64 > self.max_bytes / 2
             && fs_err::rename(&self.path, self.path.with_added_extension("1")).is_ok()

@@ -7,7 +7,7 @@ use std::{
 
 use crate::process::{
     handle::Handle,
-    job::{Departed, Exit},
+    job::{EndedProcess, Exit},
     tree::{Identity, Process},
 };
 
@@ -58,7 +58,7 @@ impl Watch {
     }
 
     /// Notes that the monitor is about to end this process itself.
-    pub fn condemn(&mut self, id: Identity) {
+    pub fn expect_death(&mut self, id: Identity) {
         if let Some(watched) = self.living.get_mut(&id) {
             watched.condemned = true;
         }
@@ -76,7 +76,7 @@ impl Watch {
     }
 
     /// The processes that ended neither in good order nor by the monitor's hand, one of each name.
-    pub fn lost(&self) -> Vec<Departed> {
+    pub fn lost(&self) -> Vec<EndedProcess> {
         let lost = self
             .departed
             .iter()
@@ -116,8 +116,8 @@ impl Watched {
         self.exit.clone().unwrap_or_else(|| self.handle.exit())
     }
 
-    fn departed(&self) -> Departed {
-        Departed {
+    fn departed(&self) -> EndedProcess {
+        EndedProcess {
             name: self.process.name.clone(),
             pid: self.process.id.pid,
             exit: self.exit(),

@@ -1,0 +1,78 @@
+//! What all builds share.
+
+use std::{io, time::Duration};
+
+use super::{build_log::BuildLogs, engine::Versions, site::Rules};
+use crate::{
+    cache::Cache,
+    fs,
+    install::{self, Engines},
+    telemetry::Metrics,
+    template,
+    terraform::{cli::Locking, environment::Environment},
+    workdir::DataDir,
+};
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub engines: install::Settings,
+    pub archive: template::Limits,
+    pub init_timeout: Duration,
+    pub plan_timeout: Duration,
+    pub apply_timeout: Duration,
+    pub cancel_grace: Duration,
+    pub liveness_timeout: Duration,
+    pub keep_orphans: bool,
+    pub locking: Locking,
+    /// Whether to use the caches, supervise providers and read the state file directly.
+    pub shortcuts: bool,
+    pub supervised_providers: bool,
+    /// How long a version that nothing pins counts as resolved.
+    pub resolve_interval: Duration,
+    pub build_logs: Option<BuildLogs>,
+}
+
+pub struct BuildContext {
+    pub settings: Settings,
+    pub data: DataDir,
+    pub cache: Cache,
+    pub metrics: Metrics,
+    pub(super) engines: Engines,
+    pub(super) versions: Versions,
+    /// The daemon's, from which each build's starts.
+    pub(super) environment: Environment,
+}
+
+impl BuildContext {
+    pub fn new(settings: Settings, data: DataDir, metrics: Metrics) -> io::Result<Self> {
+        let environment = Environment::inherited();
+        if let Some(path) = environment.get("TF_PLUGIN_CACHE_DIR") {
+            tracing::warn!(
+                path,
+                "TF_PLUGIN_CACHE_DIR is set, so inits run one at a time and builds take no shortcuts; \
+                 that cache is unsafe to share between running builds, and the provider store makes it needless"
+            );
+        }
+        if let Some(logs) = &settings.build_logs {
+            fs::create_private_dir(&logs.dir)?;
+        }
+        Ok(Self {
+            cache: Cache::open(&data)?,
+            engines: Engines::new(settings.engines.clone(), data.engines()),
+            versions: Versions::default(),
+            environment,
+            settings,
+            data,
+            metrics,
+        })
+    }
+
+    pub(super) fn rules(&self) -> Rules {
+        Rules {
+            cancel_grace: self.settings.cancel_grace,
+            liveness_timeout: self.settings.liveness_timeout,
+            keep_orphans: self.settings.keep_orphans,
+            build_logs: self.settings.build_logs.clone(),
+        }
+    }
+}

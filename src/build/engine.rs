@@ -1,0 +1,165 @@
+//! An engine's program, and how its version is learnt.
+
+use std::{
+    collections::HashMap,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use serde::Deserialize;
+use tokio::{process::Command, sync::Mutex, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    error::BuildError,
+    site::{CommandRunner, Invocation},
+};
+use crate::{
+    install::{Product, Release},
+    limits,
+    template::Dialect,
+    terraform::{cli::Cli, environment::Environment},
+};
+
+#[derive(Clone, Debug)]
+pub struct Engine {
+    pub program: PathBuf,
+    pub cli: Cli,
+    /// Changes when the file is replaced.
+    pub fingerprint: String,
+}
+
+impl Engine {
+    pub fn dialect(&self) -> Dialect {
+        if self.cli.is_tofu {
+            Dialect::OpenTofu
+        } else {
+            Dialect::Terraform
+        }
+    }
+}
+
+/// The lock is held during a probe, so that sessions which arrive together share one.
+#[derive(Default)]
+pub struct Versions(Mutex<HashMap<PathBuf, Engine>>);
+
+impl Versions {
+    /// Asks the program which engine it is, unless it has not changed since it was last asked.
+    pub async fn engine_at(
+        &self,
+        program: PathBuf,
+        asker: Asker<'_>,
+    ) -> Result<Engine, BuildError> {
+        let file = fs_err::metadata(&program)?;
+        let fingerprint = format!(
+            "{} {} {}.{}",
+            file.ino(),
+            file.len(),
+            file.ctime(),
+            file.ctime_nsec()
+        );
+        let mut known = match asker {
+            Asker::Session(.., cancel) => cancel
+                .run_until_cancelled(self.0.lock())
+                .await
+                .ok_or(BuildError::CANCELLED)?,
+            Asker::Operator => self.0.lock().await,
+        };
+        if let Some(engine) = known
+            .get(&program)
+            .filter(|engine| engine.fingerprint == fingerprint)
+        {
+            return Ok(engine.clone());
+        }
+        let engine = Engine {
+            cli: probe(asker, &program).await?,
+            program: program.clone(),
+            fingerprint,
+        };
+        tracing::info!(program = %program.display(), version = %engine.cli.version, opentofu = engine.cli.is_tofu, "found an engine");
+        known.insert(program, engine.clone());
+        Ok(engine)
+    }
+}
+
+/// Asks a program which engine it is, outside any session.
+pub async fn identify(program: &Path) -> Result<Release, BuildError> {
+    let Cli { version, is_tofu } = probe(Asker::Operator, program).await?;
+    let product = if is_tofu {
+        Product::Tofu
+    } else {
+        Product::Terraform
+    };
+    Ok(Release { product, version })
+}
+
+async fn probe(asker: Asker<'_>, program: &Path) -> Result<Cli, BuildError> {
+    #[derive(Deserialize)]
+    struct Report {
+        terraform_version: String,
+        /// Only Terraform says this.
+        terraform_outdated: Option<bool>,
+    }
+
+    let printed = asker.ask(program, &["version", "-json"]).await?;
+    let report: Report = serde_json::from_slice(&printed).map_err(unknown)?;
+    Ok(Cli {
+        version: report.terraform_version.parse().map_err(unknown)?,
+        is_tofu: report.terraform_outdated.is_none()
+            && (Product::of_file(program) == Product::Tofu
+                || (asker.ask(program, &["version"]).await)
+                    .is_ok_and(|text| text.starts_with(b"OpenTofu"))),
+    })
+}
+
+#[derive(Clone, Copy)]
+pub enum Asker<'a> {
+    Session(&'a CommandRunner, &'a Environment, &'a CancellationToken),
+    /// A command such as `doctor`, which has no data directory to run a monitor in.
+    Operator,
+}
+
+impl Asker<'_> {
+    /// What the program prints on stdout.
+    async fn ask(self, program: &Path, args: &[&str]) -> Result<Vec<u8>, BuildError> {
+        let Self::Session(commands, environment, cancel) = self else {
+            return ask_directly(program, args).await;
+        };
+        let args = args.iter().map(|arg| (*arg).to_owned()).collect();
+        let invocation = Invocation::new(
+            "version",
+            program,
+            args,
+            &commands.dir.private,
+            environment,
+            limits::VERSION_PROBE,
+        );
+        let finished = commands.run(invocation, cancel).await?;
+        commands.check(&finished, "")?;
+        Ok(finished.output.captured)
+    }
+}
+
+async fn ask_directly(program: &Path, args: &[&str]) -> Result<Vec<u8>, BuildError> {
+    let running = Command::new(program)
+        .args(args)
+        // Elsewhere it would read that directory's lock file.
+        .current_dir("/")
+        .env_clear()
+        .envs(Environment::inherited().variables())
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output();
+    let problem = match timeout(limits::VERSION_PROBE, running).await {
+        Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
+        Ok(Ok(output)) => output.status.to_string(),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("no answer in {:?}", limits::VERSION_PROBE),
+    };
+    Err(unknown(problem))
+}
+
+fn unknown(cause: impl ToString) -> BuildError {
+    BuildError::UnknownVersion(cause.to_string())
+}

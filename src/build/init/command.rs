@@ -1,0 +1,57 @@
+//! The engine's init command, and what it leaves on disk.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    build::{error::BuildError, site::Invocation, step::Step},
+    fs,
+    proto::Stage,
+    terraform::{
+        layout::{self, StateHome},
+        lock_file::{self, LockedProvider},
+    },
+    text,
+    workdir::NamedLock,
+};
+
+/// A plugin cache for this session alone. Naming one also overrides the CLI configuration's.
+pub fn private_cache(step: Step) -> std::io::Result<PathBuf> {
+    let cache = step.commands.dir.private.join("plugins");
+    fs::create_private_dir(&cache).map(|()| cache)
+}
+
+pub fn invocation<'a>(step: Step<'a>, cache: &Path) -> Invocation<'a> {
+    Invocation {
+        stage: Some(Stage::Init),
+        env: vec![("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string())],
+        ..step.invocation(
+            "init",
+            step.spec.engine.cli.init(step.early_variables(), None),
+            step.settings().init_timeout,
+        )
+    }
+}
+
+/// Takes a lock that all daemons of the data directory share. Its holder's init has a deadline.
+pub async fn take_turn(step: Step<'_>, name: &str, purpose: &str) -> Result<NamedLock, BuildError> {
+    let path = step.context.data.locks().join(name);
+    let wait = step
+        .reporter()
+        .waiting_for(|| purpose.into(), NamedLock::acquire(&path));
+    Ok(step.unless_cancelled(wait).await??)
+}
+
+pub fn state_home(step: Step) -> Result<StateHome, BuildError> {
+    let settings = fs::read_optional(&step.path(layout::BACKEND))?;
+    Ok(StateHome::new(
+        &step.spec.root,
+        settings.as_deref(),
+        step.spec.environment.get("TF_WORKSPACE"),
+    )?)
+}
+
+/// What the lock file now says. If it is malformed, init is the one to complain.
+pub fn locked(step: Step) -> Vec<LockedProvider> {
+    let content = fs_err::read(step.path(layout::LOCK_FILE)).unwrap_or_default();
+    lock_file::parse(&text::decode(&content)).unwrap_or_default()
+}

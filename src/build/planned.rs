@@ -1,0 +1,38 @@
+//! How far a build has got.
+
+use super::{initialized::Initialized, spec::BuildSpec, variables::Variables};
+use crate::terraform::graph::Graph;
+
+pub const NOTHING_TO_DO: &str = "There is no state, so there is nothing to do";
+
+#[derive(Default)]
+pub enum Progress {
+    #[default]
+    Unpacked,
+    Initialized(Initialized),
+    Planned(Box<Planned>),
+    /// A destroy was planned, and there is no state.
+    NothingToDestroy,
+}
+
+/// What Apply needs of a successful Plan.
+pub struct Planned {
+    pub spec: BuildSpec,
+    pub variables: Variables,
+    pub ready: Initialized,
+    pub dot: String,
+    pub graph: Graph,
+    /// The action and the address of each.
+    pub changes: Vec<(String, String)>,
+}
+
+impl Progress {
+    /// What an earlier init has left, for the next request to go on from.
+    pub fn take_initialized(&mut self) -> Option<Initialized> {
+        match std::mem::take(self) {
+            Self::Initialized(ready) => Some(ready),
+            Self::Planned(planned) => Some(planned.ready),
+            Self::Unpacked | Self::NothingToDestroy => None,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What a monitor needs from the code that understands its command.
+
+use std::{
+    os::{fd::OwnedFd, unix::process::CommandExt},
+    path::Path,
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use serde::de::DeserializeOwned;
+
+use crate::process::{
+    job::{Job, Outcome, Stream},
+    tree::Process,
+    wire::MARK_VARIABLE,
+};
+
+/// What runs in the monitor beside the command and understands it.
+pub trait Hooks: Sync {
+    /// What the daemon sends along with the job.
+    type Task: DeserializeOwned;
+
+    fn new(task: Self::Task) -> Self;
+
+    /// Starts processes that the command needs. Returns their pids, and additions to the command's
+    /// environment. They may write to its `stderr`. They are killed with the command, and not counted as its orphans.
+    fn start_helpers(&self, job: &Job, stderr: &OwnedFd) -> (Vec<i32>, Vec<(String, String)>);
+
+    /// Sees all output before anything can be dropped. A line comes in one piece unless it is
+    /// overlong. Returns whether the piece may be logged.
+    fn observe(&self, stream: Stream, piece: &[u8], ends_line: bool) -> bool;
+
+    /// When the command said that it had finished.
+    fn finished_at(&self) -> Option<Instant>;
+
+    /// Since when a worker has owed an answer to a health check.
+    fn silent_since(&self, pid: i32) -> Option<Instant>;
+
+    /// The stacks of a worker that is about to be killed, if there is a better way than SIGQUIT.
+    fn stacks(&self, worker: &Process) -> Option<String>;
+
+    /// Stores the result, once no process is left. Returns what could not be stored.
+    fn finish(&self, outcome: &Outcome) -> Option<Vec<u8>>;
+
+    /// Runs last, after the daemon has been told everything. The monitor's locks are still held.
+    fn before_exit(&self);
+}
+
+/// Prepares to run a program as part of a job: in its directory, environment and mark.
+pub fn command(job: &Job, program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command
+        .current_dir(&job.dir)
+        .envs(job.env.iter().map(|(name, value)| (name, value)))
+        .env(MARK_VARIABLE, &job.mark)
+        // A script's `kill 0` must not reach the monitor, which would add a second interrupt.
+        .process_group(0)
+        .stdin(Stdio::null());
+    command
+}
