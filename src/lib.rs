@@ -15,6 +15,8 @@ mod session;
 
 mod build;
 
+mod command;
+
 mod monitor;
 
 mod recovery;

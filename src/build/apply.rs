@@ -8,14 +8,12 @@ use tokio_util::sync::CancellationToken;
 use super::{
     directory::Build,
     error::BuildError,
-    failure::CommandError,
     planned::{NOTHING_TO_DO, Planned, Progress},
-    reporter::Phase,
-    site::{Finished, Invocation},
     step::Step,
 };
 use crate::{
     coder_provider::{env, resources},
+    command::{CommandError, Finished, Invocation, Phase},
     proto::{ApplyComplete, Metadata, Stage},
     recovery::{
         Doubts, Intent, Record, Records, Workspace,

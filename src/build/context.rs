@@ -2,9 +2,10 @@
 
 use std::{io, time::Duration};
 
-use super::{build_log::BuildLogs, engine::Versions, site::Rules};
+use super::engine::Versions;
 use crate::{
     cache::Cache,
+    command::{BuildLogs, Rules},
     fs,
     install::{self, Engines},
     telemetry::Metrics,

@@ -8,15 +8,14 @@ use super::{
     context::BuildContext,
     error::BuildError,
     planned::Progress,
-    reporter::Reporter,
     select_engine,
-    site::CommandRunner,
     spec::{BuildSpec, Source},
     step::Step,
     variables::Variables,
 };
 use crate::{
     coder_provider::env,
+    command::{CommandRunner, Reporter},
     proto::{Config, ParseComplete, PlanRequest, VariableValue},
     recovery::Record,
     task::blocking,

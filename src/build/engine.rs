@@ -11,11 +11,9 @@ use serde::Deserialize;
 use tokio::{process::Command, sync::Mutex, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    error::BuildError,
-    site::{CommandRunner, Invocation},
-};
+use super::error::BuildError;
 use crate::{
+    command::{CommandRunner, Invocation},
     install::{Product, Release},
     limits,
     template::Dialect,

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::failure::CommandError;
 use crate::{
     coder_provider::{env::EnvError, resources::ConvertError},
+    command::CommandError,
     install::InstallError,
     proto::StateLock,
     template::{EncodingError, VariableError},

@@ -3,30 +3,24 @@
 //! A [`BuildContext`] is what all sessions share, and a [`Build`] belongs to one.
 
 mod apply;
-mod build_log;
-mod collector;
 mod context;
 mod directory;
 mod engine;
 mod error;
-mod failure;
 mod init;
 mod initialized;
 mod plan;
 mod planned;
-mod reporter;
 mod select_engine;
-mod site;
 mod spec;
 mod step;
 mod supervised_providers;
 mod unlock;
 mod variables;
 
+pub use crate::command::BuildLogs;
 pub use apply::{Applied, Origin};
-pub use build_log::BuildLogs;
 pub use context::{BuildContext, Settings};
 pub use directory::Build;
 pub use engine::identify;
 pub use error::BuildError;
-pub use reporter::{Phase, Reporter};

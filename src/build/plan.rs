@@ -11,12 +11,11 @@ use super::{
     init,
     initialized::Initialized,
     planned::{NOTHING_TO_DO, Planned, Progress},
-    reporter::Phase,
-    site::Invocation,
     step::Step,
 };
 use crate::{
     coder_provider::{env, module_archive, resources},
+    command::{Invocation, Phase},
     fs,
     proto::{
         Log, LogLevel, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage,

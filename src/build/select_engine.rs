@@ -6,9 +6,11 @@ use super::{
     context::BuildContext,
     engine::{Asker, Engine},
     error::BuildError,
-    site::CommandRunner,
 };
-use crate::terraform::{cli::Cli, version::Constraints};
+use crate::{
+    command::CommandRunner,
+    terraform::{cli::Cli, version::Constraints},
+};
 
 /// The first engine at hand that the template allows, or else one that is fetched for it.
 pub async fn choose(

@@ -10,15 +10,13 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    collector::Output,
     context::{BuildContext, Settings},
     error::BuildError,
     initialized::Initialized,
-    reporter::Reporter,
-    site::{CommandRunner, Finished, Invocation},
     spec::BuildSpec,
 };
 use crate::{
+    command::{CommandRunner, Finished, Invocation, Output, Reporter},
     template::Outline,
     terraform::{layout::StateHome, timings},
     workdir::NamedLock,

@@ -2,15 +2,11 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    directory::Build,
-    error::BuildError,
-    failure::{CommandError, explain_conflict},
-    init,
-    reporter::Phase,
-    site::Invocation,
+use super::{directory::Build, error::BuildError, init};
+use crate::{
+    command::{CommandError, Invocation, Phase, explain_conflict},
+    proto::{Stage, VariableValue},
 };
-use crate::proto::{Stage, VariableValue};
 
 impl Build {
     /// Releases the lock only if it is the one with this id. Some backends release any lock,

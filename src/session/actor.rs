@@ -17,7 +17,8 @@ use super::{
     outbox::Outgoing,
 };
 use crate::{
-    build::{Build, BuildError, Phase},
+    build::{Build, BuildError},
+    command::Phase,
     proto::{
         ApplyComplete, ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete,
         PlanRequest, request, response,

@@ -20,7 +20,7 @@ use super::{
     outbox::{Outbox, Outgoing},
 };
 use crate::{
-    build::Reporter,
+    command::Reporter,
     limits,
     proto::{self, VariableValue, request, response},
     recovery::{Arrival, Mark, Workspace},

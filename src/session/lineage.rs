@@ -11,7 +11,8 @@ use super::{
     turn::{ClaimError, name, take_turn},
 };
 use crate::{
-    build::{Applied, Build, BuildError, Origin, Phase},
+    build::{Applied, Build, BuildError, Origin},
+    command::Phase,
     proto::Metadata,
     recovery::{Doubts, Mark, Record, Settlement, StateId, Workspace},
     task::blocking,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::{
-    build::{error::BuildError, site::Invocation, step::Step},
+    build::{error::BuildError, step::Step},
+    command::Invocation,
     fs,
     proto::Stage,
     terraform::{

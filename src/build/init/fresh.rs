@@ -7,7 +7,8 @@ use super::{
     store, text_file_busy,
 };
 use crate::{
-    build::{collector::Output, error::BuildError, initialized::Initialized, step::Step},
+    build::{error::BuildError, initialized::Initialized, step::Step},
+    command::Output,
     fs,
     terraform::layout,
 };

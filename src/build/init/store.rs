@@ -10,13 +10,9 @@ use super::{
     text_file_busy,
 };
 use crate::{
-    build::{
-        collector::Output,
-        error::BuildError,
-        site::{Finished, Invocation},
-        step::Step,
-    },
+    build::{error::BuildError, step::Step},
     cache::Provider,
+    command::{Finished, Invocation, Output},
     fs,
     task::blocking,
     template,

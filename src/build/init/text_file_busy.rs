@@ -9,13 +9,9 @@ use std::{
 };
 
 use crate::{
-    build::{
-        error::BuildError,
-        failure::CommandError,
-        site::{Finished, Invocation},
-        step::Step,
-    },
+    build::{error::BuildError, step::Step},
     coder_provider::pprof,
+    command::{CommandError, Finished, Invocation},
     process::tree,
     task::blocking,
     telemetry::CRITICAL,

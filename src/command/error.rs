@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, io, time::Duration};
 
-use super::collector::Output;
+use super::output::Output;
 use crate::{
     coder_provider::error_codes::CODES,
     process::{Exit, Outcome},

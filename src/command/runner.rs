@@ -16,9 +16,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    build_log::BuildLogs,
-    collector::{Collector, Output},
-    failure::CommandError,
+    error::CommandError,
+    log_files::BuildLogs,
+    output::{Collector, Output},
     reporter::Reporter,
 };
 use crate::{

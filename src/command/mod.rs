@@ -1,0 +1,13 @@
+//! Runs one engine command under a monitor, and says what its output and its end mean.
+
+mod error;
+mod log_files;
+mod output;
+mod reporter;
+mod runner;
+
+pub use error::{CommandError, explain_conflict};
+pub use log_files::BuildLogs;
+pub use output::Output;
+pub use reporter::{Phase, Reporter};
+pub use runner::{CommandRunner, Finished, Invocation, Rules};
