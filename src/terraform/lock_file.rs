@@ -1,11 +1,12 @@
 //! Reads `.terraform.lock.hcl`.
-//!
-//! The engines allow only literals there, so a flat scan reads it. A general HCL parser would
-//! recurse as deep as the file asks it to.
 
 use std::collections::BTreeSet;
 
 use super::version::Version;
+use crate::{
+    hcl::{self, Block, Expr, Kind, Value},
+    text,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LockedProvider {
@@ -25,128 +26,73 @@ pub struct InvalidLockFile {
 }
 
 /// The providers that a lock file selects, in its order.
-pub fn parse(text: &str) -> Result<Vec<LockedProvider>, InvalidLockFile> {
-    let mut scanner = Scanner {
-        rest: text.trim_start_matches('\u{feff}'),
-    };
-    providers(&mut scanner).map_err(|expected| InvalidLockFile {
-        line: text[..text.len() - scanner.rest.len()].split('\n').count(),
+pub fn parse(content: impl AsRef<[u8]>) -> Result<Vec<LockedProvider>, InvalidLockFile> {
+    let text = text::decode(content.as_ref());
+    providers(&text).map_err(|(at, expected)| InvalidLockFile {
+        line: text[..at].split('\n').count(),
         expected,
     })
 }
 
-/// The error says what was expected at the scanner's position.
-type Scanned<T> = Result<T, &'static str>;
+/// An offset in the text, and what was expected there.
+type Mistake = (usize, &'static str);
 
-fn providers(scanner: &mut Scanner) -> Scanned<Vec<LockedProvider>> {
+fn providers(text: &str) -> Result<Vec<LockedProvider>, Mistake> {
+    let (body, problem) = hcl::read_native(text, false);
+    let stray = body.attributes.first().map(|it| it.value.span.start);
+    if let Some(at) = problem.map(|problem| problem.at).or(stray) {
+        return Err((at, "a plain provider block"));
+    }
     let (mut providers, mut seen) = (Vec::new(), BTreeSet::new());
-    while !scanner.at_end() {
-        scanner.require("provider")?;
-        let address = scanner.string()?;
-        if !is_address(address) {
-            return Err("an address of the form HOST/NAMESPACE/TYPE");
+    for block in &body.blocks {
+        if !seen.insert(&block.labels) {
+            return Err((block.at, "one block for each provider"));
         }
-        if !seen.insert(address) {
-            return Err("one block for each provider");
-        }
-        providers.push(block(scanner, address)?);
+        providers.push(provider(block)?);
     }
     Ok(providers)
 }
 
-fn block(scanner: &mut Scanner, address: &str) -> Scanned<LockedProvider> {
-    let (mut version, mut hashes) = (None, Vec::new());
-    scanner.require("{")?;
-    while !scanner.take("}") {
-        if scanner.take("version") {
-            scanner.require("=")?;
-            version = Some(scanner.string()?);
-        } else if scanner.take("constraints") {
-            scanner.require("=")?;
-            scanner.string()?;
-        } else if scanner.take("hashes") {
-            scanner.require("=")?;
-            hashes = scanner.strings()?;
-        } else {
-            return Err("version, constraints or hashes");
+fn provider(block: &Block) -> Result<LockedProvider, Mistake> {
+    let address = match &block.labels[..] {
+        [address] if block.kind == "provider" && is_address(address) => address.clone(),
+        _ => return Err((block.at, "an address of the form HOST/NAMESPACE/TYPE")),
+    };
+    let (mut version, mut hashes) = (String::new(), Vec::new());
+    for hcl::Attribute { name, value } in &block.body.attributes {
+        match (name.as_str(), &value.kind) {
+            ("version", _) => version = string(value)?,
+            ("constraints", _) => drop(string(value)?),
+            ("hashes", Kind::Tuple(items)) => {
+                hashes = items.iter().map(string).collect::<Result<_, _>>()?
+            }
+            _ => return Err((value.span.start, "version, constraints or hashes")),
         }
     }
-    let version = version
-        .filter(|version| version.parse::<Version>().is_ok())
-        .ok_or("a version such as 1.2.3 in this block")?;
+    if version.parse::<Version>().is_err() {
+        return Err((block.at, "a version such as 1.2.3 in this block"));
+    }
     Ok(LockedProvider {
-        address: address.to_owned(),
-        version: version.to_owned(),
+        address,
+        version,
         hashes,
     })
+}
+
+/// No legal value needs an escape or an interpolation.
+fn string(expr: &Expr) -> Result<String, Mistake> {
+    match &expr.kind {
+        Kind::Literal(Value::String(text)) if !text.contains(['\\', '"', '\n', '\r', '{']) => {
+            Ok(text.clone())
+        }
+        _ => Err((expr.span.start, "a plain quoted string")),
+    }
 }
 
 fn is_address(text: &str) -> bool {
     let legal = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | ':');
     let is_part = |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(legal);
     text.split('/').count() == 3 && text.split('/').all(is_part)
-}
-
-struct Scanner<'a> {
-    rest: &'a str,
-}
-
-impl<'a> Scanner<'a> {
-    fn skip_blanks(&mut self) {
-        loop {
-            self.rest = self.rest.trim_start();
-            let after_comment = if self.rest.starts_with('#') || self.rest.starts_with("//") {
-                Some(self.rest.split_once('\n').map_or("", |(_, after)| after))
-            } else {
-                let inside = self.rest.strip_prefix("/*");
-                inside.and_then(|inside| Some(inside.split_once("*/")?.1))
-            };
-            match after_comment {
-                Some(after) => self.rest = after,
-                None => return,
-            }
-        }
-    }
-
-    fn at_end(&mut self) -> bool {
-        self.skip_blanks();
-        self.rest.is_empty()
-    }
-
-    fn take(&mut self, token: &str) -> bool {
-        self.skip_blanks();
-        let after = self.rest.strip_prefix(token);
-        after.inspect(|after| self.rest = after).is_some()
-    }
-
-    fn require(&mut self, token: &'static str) -> Scanned<()> {
-        self.take(token).then_some(()).ok_or(token)
-    }
-
-    /// No legal value needs an escape or an interpolation.
-    fn string(&mut self) -> Scanned<&'a str> {
-        const EXPECTED: &str = "a plain quoted string";
-        self.require("\"").map_err(|_| EXPECTED)?;
-        let (value, after) = self.rest.split_once('"').ok_or(EXPECTED)?;
-        if value.contains(['\\', '\n', '{']) {
-            return Err(EXPECTED);
-        }
-        self.rest = after;
-        Ok(value)
-    }
-
-    fn strings(&mut self) -> Scanned<Vec<String>> {
-        let mut values = Vec::new();
-        self.require("[")?;
-        while !self.take("]") {
-            values.push(self.string()?.to_owned());
-            if !self.take(",") {
-                self.require("]")?;
-                break;
-            }
-        }
-        Ok(values)
-    }
 }
 
 #[cfg(test)]
@@ -196,7 +142,7 @@ provider "example.com:8443/corp/thing" {
         let deep = "[".repeat(1_000_000);
         for (from, to, expected) in [
             ("hashicorp", "..", "line 3 of the lock file: expected an ad"),
-            ("3.3.0", "../3", "line 10 of the lock file: expected a vers"),
+            ("3.3.0", "../3", "line 3 of the lock file: expected a vers"),
             ("[", &deep, "line 6 of the lock file: expected a plain"),
             (
                 "~> 3.0",
@@ -209,7 +155,7 @@ provider "example.com:8443/corp/thing" {
                 "line 12 of the lock file: expected one block",
             ),
         ] {
-            let error = parse(&LOCK_FILE.replace(from, to)).unwrap_err().to_string();
+            let error = parse(LOCK_FILE.replace(from, to)).unwrap_err().to_string();
             assert!(error.starts_with(expected), "{error}");
         }
     }
