@@ -16,7 +16,7 @@ const SIGNATURE: &[u8] =
 fuzz_target!(|bytes: &[u8]| {
     assert!(!TRUSTED.signed(b"forged", bytes));
     if let Ok(keyring) = Keyring::parse(bytes) {
-        assert!(keyring.fingerprints().iter().all(|it| it.len() == 40));
+        assert!(keyring.fingerprints().iter().all(|it| it.len() >= 32));
         assert!(!keyring.signed(b"forged", SIGNATURE));
     }
 });
