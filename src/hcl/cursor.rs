@@ -13,7 +13,7 @@ pub struct Cursor<'a> {
     /// Line ends separate items in bodies and objects, and are mere space in other brackets.
     lines_matter: bool,
     /// The text had invalid UTF-8, which is now U+FFFD. Only comments may hold any.
-    pub repaired: bool,
+    pub lossy: bool,
 }
 
 impl<'a> Cursor<'a> {
@@ -25,7 +25,7 @@ impl<'a> Cursor<'a> {
             depth: 0,
             nodes: 0,
             lines_matter,
-            repaired: false,
+            lossy: false,
         }
     }
 

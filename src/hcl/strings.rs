@@ -127,7 +127,7 @@ impl Cursor<'_> {
             [b'$', b'$', b'{', ..] | [b'%', b'%', b'{', ..] => &self.advance(3)[1..],
             rest => self.advance(rest.iter().position(special).unwrap_or(rest.len()).max(1)),
         };
-        if self.repaired && text.contains(char::REPLACEMENT_CHARACTER) {
+        if self.lossy && text.contains(char::REPLACEMENT_CHARACTER) {
             let detail = "This string is not UTF-8; save the file as UTF-8.";
             return Err(Problem::new(at, "Invalid character encoding", detail));
         }

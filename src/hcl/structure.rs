@@ -6,10 +6,10 @@ use super::{Attribute, Block, Body, Kind, Problem, Result, Value, cursor::Cursor
 
 /// Reads up to the first mistake, and returns the top-level blocks that were whole by then.
 ///
-/// `repaired` says that invalid UTF-8 was replaced to make `text`.
-pub fn read_native(text: &str, repaired: bool) -> (Body, Option<Problem>) {
+/// In a `lossy` text U+FFFD stands for invalid bytes, which the engines allow only in comments.
+pub fn read_native(text: &str, lossy: bool) -> (Body, Option<Problem>) {
     let mut cursor = Cursor::new(text, true);
-    cursor.repaired = repaired;
+    cursor.lossy = lossy;
     let mut body = Body::default();
     let problem = cursor.items(&mut body).err().or_else(|| {
         let stray = !cursor.rest().is_empty();

@@ -26,7 +26,7 @@ pub fn check_encodings<'a>(
     files.extend(modules.flat_map(|dir| configuration(&root.join(dir))));
     for path in files {
         let content = std::fs::read(&path).unwrap_or_default();
-        if let Some(detail) = Syntax::of(&path).misreading(&content) {
+        if let Some(detail) = Syntax::of(&path).misreading(&crate::text::Decoded::new(&content)) {
             let file = path.strip_prefix(root).unwrap_or(&path).to_owned();
             return Err(EncodingError { file, detail });
         }

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     fs,
     hcl::{self, Body, Expr, Problem},
+    text::Decoded,
 };
 
 /// Whose rules say which files are configuration.
@@ -36,14 +37,14 @@ impl Syntax {
     }
 
     /// Why no engine would read this content as its author meant it.
-    pub fn misreading(self, content: &[u8]) -> Option<&'static str> {
-        match content {
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some("The file is UTF-16; save it as UTF-8."),
+    pub fn misreading(self, file: &Decoded) -> Option<&'static str> {
+        if file.was_utf16 {
+            Some("The file is UTF-16; save it as UTF-8.")
+        } else if self == Self::Native && !file.text.contains('\n') && file.text.contains('\r') {
             // One comment would swallow such a file whole.
-            _ if self == Self::Native && !content.contains(&b'\n') && content.contains(&b'\r') => {
-                Some("The file's lines end in CR alone; save it with LF or CRLF.")
-            }
-            _ => None,
+            Some("The file's lines end in CR alone; save it with LF or CRLF.")
+        } else {
+            None
         }
     }
 }
@@ -60,19 +61,17 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(name: String, content: &[u8], syntax: Syntax) -> Self {
-        let text = String::from_utf8_lossy(fs::without_bom(content));
-        let repaired = matches!(text, Cow::Owned(_));
-        let text = text.replace("\r\n", "\n");
+    pub fn new(name: String, file: &Decoded, syntax: Syntax) -> Self {
+        let text = file.text.replace("\r\n", "\n");
         let whole = |read: Result<Body, Problem>| match read {
             Ok(body) => (body, None),
             Err(problem) => (Body::default(), Some(problem)),
         };
-        let (body, problem) = match (syntax.misreading(content), syntax) {
+        let (body, problem) = match (syntax.misreading(file), syntax) {
             (Some(detail), _) => whole(Err(Problem::new(0, "Invalid encoding", detail))),
             (None, Syntax::Json) => whole(hcl::read_json(&text)),
             (None, Syntax::JsonValues) => whole(hcl::read_json_values(&text)),
-            (None, Syntax::Native) => hcl::read_native(&text, repaired),
+            (None, Syntax::Native) => hcl::read_native(&text, file.lossy),
         };
         Self {
             name,
@@ -86,10 +85,10 @@ impl Source {
     fn load(path: &Path) -> Self {
         let (name, syntax) = (file_name(path).into_owned(), Syntax::of(path));
         match std::fs::read(path) {
-            Ok(content) => Self::new(name, &content, syntax),
+            Ok(content) => Self::new(name, &Decoded::new(&content), syntax),
             Err(error) => Self {
                 problem: Some(Problem::new(0, "Unreadable file", format!("{error}."))),
-                ..Self::new(name, b"", syntax)
+                ..Self::new(name, &Decoded::new(b""), syntax)
             },
         }
     }

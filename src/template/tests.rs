@@ -266,7 +266,7 @@ fn values_of_unknown_type_travel_in_the_environment_up_to_its_limit() {
     let outline = outline_of("??");
     let arguments =
         |value: &str| encode(&outline, &[("v", value)]).map(|all| all.cli_args.unwrap());
-    assert_eq!(arguments("it's").unwrap(), r"-var 'v=it'\''s'");
+    assert_eq!(arguments("it's").unwrap(), r#"-var "v=it's""#);
     let room = 131_071 - "TF_CLI_ARGS_plan=-var 'v='".len();
     assert!(arguments(&"x".repeat(room)).is_ok());
     assert_eq!(

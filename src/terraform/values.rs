@@ -6,7 +6,6 @@ use serde::Deserialize;
 use serde_json::{error::Category, value::RawValue};
 
 use super::address::{self, Key, Mode};
-use crate::fs::without_bom;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
@@ -26,7 +25,7 @@ pub(super) fn from_json<'a, T: Deserialize<'a>>(
     document: &'static str,
     json: &'a [u8],
 ) -> Result<T, FormatError> {
-    serde_json::from_slice(without_bom(json)).map_err(|error| FormatError::Json {
+    serde_json::from_slice(json).map_err(|error| FormatError::Json {
         document,
         problem: match error.classify() {
             Category::Eof => "it ends early",
@@ -64,7 +63,7 @@ impl Instances {
 
     /// Reads a `terraform.tfstate`. An empty file holds no instances, as for the engine.
     pub fn from_state(raw_tfstate: &[u8]) -> Result<Self, FormatError> {
-        if without_bom(raw_tfstate).trim_ascii().is_empty() {
+        if raw_tfstate.trim_ascii().is_empty() {
             return Ok(Self::default());
         }
         let state: RawState = from_json("state", raw_tfstate)?;

@@ -27,7 +27,8 @@ fuzz_target!(|bytes: &[u8]| {
         (converted, header, state::providers(bytes))
     };
     let plain = read(bytes);
-    assert!(plain == read(&["\u{feff}".as_bytes(), bytes, b"\r\n"].concat()));
+    let saved = ["\u{feff}".as_bytes(), bytes, b"\r\n"].concat();
+    assert!(plain == read(state::content(&saved)));
     if plain.1.is_some() {
         assert!(state::Header::parse(&bytes[..bytes.len() - 1]).is_none());
     }

@@ -4,11 +4,12 @@ use std::{
     collections::HashMap,
     ffi::OsStr,
     fs::Permissions,
-    io::{self, Read, Write},
+    io::{self, Write},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
 };
 
+use encoding_rs::{Encoding, UTF_8};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -17,7 +18,7 @@ use super::{
     shown,
     tree::{Node, Tree},
 };
-use crate::fs;
+use crate::{fs, text};
 
 type Hash = [u8; 32];
 
@@ -54,7 +55,7 @@ pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked,
         .filter(|(path, _)| is_json_input(path))
     {
         archive.go_on()?;
-        strip_bom(path, *mode)?;
+        rewrite_without_mark(path, *mode)?;
     }
     Ok(Unpacked {
         digest: digest(&tree, &hashes),
@@ -123,13 +124,10 @@ fn is_json_input(path: &Path) -> bool {
 }
 
 /// The engine accepts a byte-order mark in its own syntax, but not in JSON.
-fn strip_bom(path: &Path, mode: u32) -> io::Result<()> {
-    const BOM: &[u8] = "\u{feff}".as_bytes();
-    let (mut file, mut start) = (fs_err::File::open(path)?, Vec::new());
-    (&mut file).take(BOM.len() as u64).read_to_end(&mut start)?;
-    if start == BOM {
-        // The open file outlives its name, which `create` gives to a new one.
-        io::copy(&mut file, &mut create(path, mode)?)?;
+fn rewrite_without_mark(path: &Path, mode: u32) -> io::Result<()> {
+    let content = fs_err::read(path)?;
+    if Encoding::for_bom(&content).is_some_and(|(encoding, _)| encoding == UTF_8) {
+        create(path, mode)?.write_all(text::decode(&content).as_bytes())?;
     }
     Ok(())
 }

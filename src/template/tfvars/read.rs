@@ -9,6 +9,7 @@ use crate::{
         outline::{Notation, Outline},
         source::{Source, Syntax},
     },
+    text::Decoded,
 };
 
 #[derive(Default)]
@@ -29,13 +30,16 @@ pub enum VarFileError {
 /// The file is JSON if it begins with a brace, whatever its name: it may be a pipe.
 pub fn read_var_file(path: &Path, outline: &Outline) -> Result<VarFile, VarFileError> {
     let content = fs_err::read(path)?;
-    let text = crate::text::decode(&content);
-    let content = text.as_bytes();
-    let syntax = match content.trim_ascii_start() {
+    // The engine never sees this file, so it may be UTF-16.
+    let file = Decoded {
+        was_utf16: false,
+        ..Decoded::new(&content)
+    };
+    let syntax = match file.text.trim_ascii_start().as_bytes() {
         [b'{', ..] => Syntax::JsonValues,
         _ => Syntax::Native,
     };
-    let source = Source::new(path.display().to_string(), content, syntax);
+    let source = Source::new(path.display().to_string(), &file, syntax);
     assignments(&source, outline).map_err(|mut problem| {
         // That detail quotes a word, and a password without its quotes is one.
         if problem.summary == hcl::NOT_CONSTANT {

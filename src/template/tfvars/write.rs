@@ -98,6 +98,7 @@ fn expression<'a>(
     text: &'a str,
     budget: &mut Budget,
 ) -> Result<&'a str, VariableError> {
+    // `-var` takes a value that begins with a byte-order mark, which the middle of a file may not.
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let problem = match hcl::read_expression(text) {
         // Whether a constant makes sense is left to the engine.
@@ -118,9 +119,10 @@ fn add_argument(arguments: &mut String, name: &str, value: &str) -> Result<(), V
     if !arguments.is_empty() {
         arguments.push(' ');
     }
-    *arguments += &format!("-var '{name}={}'", value.replace('\'', r"'\''"));
-    if arguments.len() > LONGEST_ARGUMENTS || value.contains('\0') {
-        return Err(VariableError::UnfitForEnvironment(name.to_owned()));
+    let unfit = || VariableError::UnfitForEnvironment(name.to_owned());
+    *arguments += &shlex::try_join(["-var", &format!("{name}={value}")]).map_err(|_| unfit())?;
+    if arguments.len() > LONGEST_ARGUMENTS {
+        return Err(unfit());
     }
     Ok(())
 }

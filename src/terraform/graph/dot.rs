@@ -1,4 +1,6 @@
 //! Reads the part of the DOT language that the engines write.
+//!
+//! It is read by hand because the crates for DOT are under the GPL or state no licence.
 
 use std::collections::HashMap;
 
@@ -33,7 +35,7 @@ impl<'a> Outline<'a> {
 pub fn read(text: &str) -> Result<Outline<'_>, GraphError> {
     let (start, keyword) = text
         .match_indices("digraph")
-        .find(|&(at, _)| at == 0 || text[..at].ends_with(['\n', '\u{feff}']))
+        .find(|&(at, _)| at == 0 || text[..at].ends_with('\n'))
         .ok_or(GraphError::Missing)?;
     let rest = &text[start + keyword.len()..];
     let mut reader = Reader { text, rest };
