@@ -1,6 +1,7 @@
 //! Reads certificates, keys and tokens, and builds TLS configurations from them.
 
 use std::{
+    error::Error,
     fmt::Display,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -18,7 +19,7 @@ use rustls::{
 };
 use secrecy::SecretString;
 
-use crate::{fs, limits};
+use crate::{limits, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
@@ -179,11 +180,15 @@ fn read_lines(path: &Path) -> Result<String, TlsError> {
         let problem = format!("is larger than {} MiB", limits::CREDENTIAL_FILE >> 20);
         return Err(bad(path, problem));
     }
-    let content = fs::as_utf8(&content);
-    let text = String::from_utf8_lossy(&content);
+    let text = text::decode(&content);
     let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
     let lines = text.lines().map(|line| line.trim_matches(padding));
     Ok(lines.flat_map(|line| [line, "\n"]).collect())
+}
+
+/// The innermost error of a failed connection, which is the one that says what happened.
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    error.source().map_or(error, root_cause)
 }
 
 /// The cryptography that all TLS uses. The first call also makes it the process's default.

@@ -11,21 +11,17 @@ use std::{
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
 
 use crate::fs;
 
 /// Everything in a tree but its directories, relative to it, in byte order.
 fn files(root: &Path) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut unvisited) = (Vec::new(), vec![PathBuf::new()]);
-    while let Some(directory) = unvisited.pop() {
-        for entry in fs_err::read_dir(root.join(&directory))? {
-            let entry = entry?;
-            let list = if entry.file_type()?.is_dir() {
-                &mut unvisited
-            } else {
-                &mut files
-            };
-            list.push(directory.join(entry.file_name()));
+    let mut files = Vec::new();
+    for entry in WalkDir::new(root).min_depth(1) {
+        let entry = entry?;
+        if !entry.file_type().is_dir() {
+            files.extend(entry.path().strip_prefix(root).map(Path::to_owned));
         }
     }
     files.sort_by(|a, b| a.as_os_str().cmp(b.as_os_str()));

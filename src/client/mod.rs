@@ -3,7 +3,7 @@
 mod session;
 mod transport;
 
-use std::{error::Error, io};
+use std::io;
 
 use secrecy::{ExposeSecret, SecretString};
 use tonic::{
@@ -17,6 +17,7 @@ use tonic_health::pb::{
 };
 
 pub use self::{session::Session, transport::Tls};
+pub use crate::tls::root_cause;
 use crate::{
     address::Address,
     limits,
@@ -108,11 +109,6 @@ impl Client {
         let reply = health.check(HealthCheckRequest::default()).await?;
         Ok(reply.get_ref().status() == ServingStatus::Serving)
     }
-}
-
-/// The innermost error, which is the one that says what happened.
-pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    error.source().map_or(error, root_cause)
 }
 
 #[derive(Clone, Debug)]

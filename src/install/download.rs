@@ -1,16 +1,18 @@
 //! Fetches files over HTTP, within limits of size and time.
 
 use std::{
-    error::Error,
     io::{self, Write},
     time::{Duration, Instant},
 };
 
 use bytesize::ByteSize;
+use tokio::task::spawn_blocking;
 use url::Url;
 
-use super::Progress;
-use crate::limits;
+use crate::{limits, tls};
+
+/// Receives a line for the user now and then.
+pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -23,12 +25,12 @@ pub struct DownloadError {
 }
 
 /// Copies what is at `url` into `sink`, and says every few seconds how far it has come.
-pub async fn download(
+pub async fn download<W: Write + Send + 'static>(
     url: Url,
     limit: ByteSize,
-    sink: &mut (impl Write + Send),
+    sink: W,
     progress: Progress<'_>,
-) -> Result<(), DownloadError> {
+) -> Result<W, DownloadError> {
     copy(url.clone(), limit, sink, progress)
         .await
         .map_err(|error| DownloadError {
@@ -37,12 +39,12 @@ pub async fn download(
         })
 }
 
-async fn copy(
+async fn copy<W: Write + Send + 'static>(
     url: Url,
     limit: ByteSize,
-    sink: &mut (impl Write + Send),
+    mut sink: W,
     progress: Progress<'_>,
-) -> io::Result<()> {
+) -> io::Result<W> {
     let mut response = get(url).await.map_err(explain)?;
     let total = response.content_length().map(ByteSize);
     let of_total = total.map_or_else(String::new, |total| format!(" of {total}"));
@@ -52,17 +54,17 @@ async fn copy(
         if received.max(total.unwrap_or_default()) > limit {
             return Err(io::Error::other(format!("it is larger than {limit}")));
         }
-        sink.write_all(&chunk)?;
+        sink = spawn_blocking(move || sink.write_all(&chunk).map(|()| sink)).await??;
         if reported.elapsed() >= PROGRESS_INTERVAL {
             progress(format!("Downloaded {received}{of_total}"));
             reported = Instant::now();
         }
     }
-    Ok(())
+    Ok(sink)
 }
 
 async fn get(url: Url) -> reqwest::Result<reqwest::Response> {
-    crate::tls::provider();
+    tls::provider();
     let client = reqwest::Client::builder()
         .user_agent(concat!("provisionerd/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)
@@ -75,13 +77,9 @@ async fn get(url: Url) -> reqwest::Result<reqwest::Response> {
 /// The outer layers of an HTTP error say little more than "error sending request".
 fn explain(error: reqwest::Error) -> io::Error {
     let error = error.without_url();
-    let mut cause: &dyn Error = &error;
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
-    }
     io::Error::other(match error.status() {
         Some(status) => format!("the server answered {status}"),
-        None => cause.to_string(),
+        None => tls::root_cause(&error).to_string(),
     })
 }
 

@@ -6,22 +6,25 @@ mod release;
 mod store;
 
 use std::{
-    env, io,
+    env,
+    ffi::{OsStr, OsString},
+    io,
     path::{Path, PathBuf},
 };
 
 use bytesize::ByteSize;
 use rustix::fs::Access;
-use tokio::sync::Mutex;
+use tokio::{sync::Mutex, task::spawn_blocking};
 use url::Url;
 
+pub use self::{
+    download::Progress,
+    openpgp::Keyring,
+    release::{Digest, Product, Release},
+};
 use self::{
     download::{DownloadError, download, without_credentials},
     store::Store,
-};
-pub use self::{
-    openpgp::Keyring,
-    release::{Digest, Product, Release},
 };
 use crate::{
     limits,
@@ -30,9 +33,6 @@ use crate::{
 
 const INDEX_LIMIT: ByteSize = ByteSize::mib(64);
 const CHECKSUMS_LIMIT: ByteSize = ByteSize::kib(256);
-
-/// Receives a line for the user now and then.
-pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -110,6 +110,8 @@ pub enum InstallError {
 #[derive(Debug)]
 pub struct Engines {
     choices: Vec<Choice>,
+    /// `PATH`, as it was at the start.
+    search_path: OsString,
     source: Source,
     store: Store,
     /// Sessions that want the same engine should not each download it.
@@ -124,6 +126,7 @@ impl Engines {
         }
         Self {
             choices,
+            search_path: env::var_os("PATH").unwrap_or_default(),
             source: settings.source,
             store: Store::new(&engines_dir),
             downloading: Mutex::default(),
@@ -132,7 +135,10 @@ impl Engines {
 
     /// The absolute paths of the engines that a build may use, in order of preference.
     pub fn candidates(&self) -> Vec<PathBuf> {
-        let named = self.choices.iter().filter_map(Choice::locate);
+        let named = self
+            .choices
+            .iter()
+            .filter_map(|it| it.locate(&self.search_path));
         // The products write different provider addresses into state, so one that the operator
         // did not choose is never slipped in.
         let installed = self.store.installed().into_iter().filter_map(|(it, path)| {
@@ -221,16 +227,11 @@ impl Engines {
             Some(digest) => digest,
             None => self.trusted_digest(release).await?,
         };
-        let mut archive = self.store.scratch_file()?;
-        download(
-            url,
-            ByteSize(limits::ENGINE_DOWNLOAD),
-            &mut archive,
-            progress,
-        )
-        .await?;
+        let (store, limit) = (self.store.clone(), ByteSize(limits::ENGINE_DOWNLOAD));
+        let scratch = spawn_blocking(move || store.scratch_file()).await;
+        let archive = download(url, limit, scratch.map_err(io::Error::other)??, progress).await?;
         let (store, owned) = (self.store.clone(), release.clone());
-        let adding = tokio::task::spawn_blocking(move || store.add(&owned, archive, digest));
+        let adding = spawn_blocking(move || store.add(&owned, archive, digest));
         let program = adding.await.map_err(io::Error::other)??;
         progress(format!("Verified and installed {release}"));
         Ok(program)
@@ -239,7 +240,7 @@ impl Engines {
     async fn published(&self, product: Product) -> Result<Vec<Version>, InstallError> {
         let url = product.index_url(self.source.mirror.as_ref());
         let index = read(url.clone(), INDEX_LIMIT).await?;
-        release::listed_versions(&index).map_err(|cause| InstallError::Index {
+        release::listed_versions(product, &index).map_err(|cause| InstallError::Index {
             url: without_credentials(url),
             cause,
         })
@@ -276,17 +277,21 @@ impl Choice {
         }
     }
 
-    fn locate(&self) -> Option<PathBuf> {
+    fn locate(&self, search_path: &OsStr) -> Option<PathBuf> {
         match self {
-            Self::Product(product) => find_on_path(product.program()),
+            Self::Product(product) => find_in(search_path, product.program()),
             Self::File(path) => Some(path.clone()),
         }
     }
 }
 
-/// Relative entries of `PATH` are skipped: they would name something else in a session's directory.
 pub fn find_on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
+    find_in(&env::var_os("PATH")?, program)
+}
+
+/// Relative entries are skipped: they would name something else in a session's directory.
+fn find_in(search_path: &OsStr, program: &str) -> Option<PathBuf> {
+    env::split_paths(search_path)
         .map(|directory| directory.join(program))
         .find(|path| path.is_absolute() && is_executable(path))
 }
@@ -296,9 +301,7 @@ pub fn is_executable(path: &Path) -> bool {
 }
 
 async fn read(url: Url, limit: ByteSize) -> Result<Vec<u8>, DownloadError> {
-    let mut content = Vec::new();
-    download(url, limit, &mut content, &drop).await?;
-    Ok(content)
+    download(url, limit, Vec::new(), &drop).await
 }
 
 /// Such as `Terraform >= 1.5, < 1.6`.

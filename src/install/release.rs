@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use url::Url;
 
 use super::openpgp::Keyring;
-use crate::terraform::version::Version;
+use crate::{terraform::version::Version, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Product {
@@ -99,8 +99,8 @@ fn under(mirror: Option<&Url>, publisher: &str, segments: &[&str]) -> Url {
     url
 }
 
-/// The finished versions in either publisher's list.
-pub fn listed_versions(index: &[u8]) -> serde_json::Result<Vec<Version>> {
+/// The finished versions in the product's list.
+pub fn listed_versions(product: Product, index: &[u8]) -> serde_json::Result<Vec<Version>> {
     #[derive(Deserialize)]
     struct Index<T> {
         versions: T,
@@ -109,12 +109,15 @@ pub fn listed_versions(index: &[u8]) -> serde_json::Result<Vec<Version>> {
     struct Entry {
         id: String,
     }
-    let index = crate::fs::without_bom(index);
-    let names: Vec<String> = match serde_json::from_slice::<Index<Vec<Entry>>>(index) {
-        Ok(tofu) => tofu.versions.into_iter().map(|entry| entry.id).collect(),
-        Err(_) => {
-            let terraform: Index<BTreeMap<String, IgnoredAny>> = serde_json::from_slice(index)?;
-            terraform.versions.into_keys().collect()
+    let index = text::decode(index);
+    let names: Vec<String> = match product {
+        Product::Terraform => {
+            let index: Index<BTreeMap<String, IgnoredAny>> = serde_json::from_str(&index)?;
+            index.versions.into_keys().collect()
+        }
+        Product::Tofu => {
+            let index: Index<Vec<Entry>> = serde_json::from_str(&index)?;
+            index.versions.into_iter().map(|entry| entry.id).collect()
         }
     };
     let versions = names.iter().filter_map(|name| name.parse::<Version>().ok());
@@ -251,12 +254,16 @@ mod tests {
 
     #[test]
     fn reads_both_lists_of_versions() {
-        let listed = |file| listed_versions(&fs_err::read(file).unwrap()).unwrap();
-        assert_eq!(listed("testdata/engines/terraform/index.json").len(), 4);
+        let listed =
+            |product, file| listed_versions(product, &fs_err::read(file).unwrap()).unwrap();
         assert_eq!(
-            listed("testdata/engines/tofu/api.json"),
+            listed(Product::Terraform, "testdata/engines/terraform/index.json").len(),
+            4
+        );
+        assert_eq!(
+            listed(Product::Tofu, "testdata/engines/tofu/api.json"),
             [Version::new(1, 11, 5), Version::new(1, 6, 0)]
         );
-        assert!(listed_versions(b"<html>").is_err());
+        assert!(listed_versions(Product::Tofu, b"<html>").is_err());
     }
 }

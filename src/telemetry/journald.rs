@@ -1,4 +1,7 @@
 //! The systemd journal's native protocol.
+//!
+//! It is written by hand because tracing-journald sends on the thread that logs, and has no
+//! priority above that of an error.
 
 use std::{
     env,

@@ -1,4 +1,6 @@
 //! Engine versions, and the constraints that a template's `required_version` puts on them.
+//!
+//! They are read by hand because the semver crate follows Cargo, which has no `!=` and no `~>`.
 
 use std::{cmp::Ordering, fmt, str::FromStr};
 

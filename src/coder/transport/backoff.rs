@@ -2,36 +2,23 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
 #[derive(Debug)]
-pub struct Backoff {
-    first: Duration,
-    longest: Duration,
-    next: Duration,
-}
+pub struct Backoff(ExponentialBackoff);
 
 impl Backoff {
+    /// Up to half of each pause is taken off at random, so that a fleet does not redial in step.
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self {
-            first,
-            longest,
-            next: first,
-        }
-    }
-
-    pub fn reset(&mut self) {
-        self.next = self.first;
+        // The library's jitter adds up to as much again.
+        let halves = ExponentialBuilder::new()
+            .with_min_delay(first / 2)
+            .with_max_delay(longest / 2);
+        Self(halves.with_jitter().without_max_times().build())
     }
 
     pub async fn wait(&mut self) {
-        tokio::time::sleep(self.advance()).await;
-    }
-
-    /// Up to a quarter is taken off at random, so that a fleet does not redial in step.
-    fn advance(&mut self) -> Duration {
-        let random = f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 255.0;
-        let pause = self.next.mul_f64(1.0 - random / 4.0);
-        self.next = (self.next * 2).min(self.longest);
-        pause
+        tokio::time::sleep(self.0.next().expect("the pauses have no end")).await;
     }
 }
 
@@ -40,12 +27,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn doubles_up_to_the_limit_and_starts_over() {
+    fn doubles_up_to_the_limit() {
         let mut backoff = Backoff::new(Duration::from_secs(4), Duration::from_secs(20));
-        for range in [3..=4, 6..=8, 12..=16, 15..=20, 15..=20] {
-            assert!(range.contains(&backoff.advance().as_secs()));
+        for range in [2..=4, 4..=8, 8..=16, 10..=20, 10..=20] {
+            assert!(range.contains(&backoff.0.next().unwrap().as_secs()));
         }
-        backoff.reset();
-        assert!(backoff.advance() <= Duration::from_secs(4));
     }
 }

@@ -1,11 +1,12 @@
 //! One yamux session, which gives each call a stream.
 
-use std::{error::Error, future::poll_fn, task::Poll};
+use std::{future::poll_fn, task::Poll};
 
 use tokio::sync::{mpsc, oneshot};
 use yamux::ConnectionError;
 
 use super::{Call, CallError, websocket::ByteStream};
+use crate::tls::root_cause;
 
 /// Opening one stream more ends the session. A job has at most two at a time.
 const MAX_STREAMS: usize = 4096;
@@ -24,7 +25,8 @@ impl Connection {
         config.set_max_num_streams(MAX_STREAMS);
         let session = yamux::Connection::new(bytes, config, yamux::Mode::Client);
         let (openings, wanted) = mpsc::channel(16);
-        let driver = async { root_cause(&drive(session, wanted).await) };
+        // yamux calls every failure of the socket a decoding error.
+        let driver = async { root_cause(&drive(session, wanted).await).to_string() };
         (Self { openings }, driver)
     }
 
@@ -40,11 +42,6 @@ impl Connection {
     pub(super) fn is_open(&self) -> bool {
         !self.openings.is_closed()
     }
-}
-
-/// yamux calls every failure of the socket a decoding error.
-fn root_cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 async fn drive(

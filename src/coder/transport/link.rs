@@ -84,7 +84,8 @@ impl Link {
 }
 
 async fn keep_connected(mut dialer: Dialer, silence_limit: Duration, state: watch::Sender<State>) {
-    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(10));
+    let from_the_start = || Backoff::new(Duration::from_millis(50), Duration::from_secs(10));
+    let mut backoff = from_the_start();
     loop {
         match dialer.dial().await {
             Ok(upgraded) => {
@@ -96,7 +97,7 @@ async fn keep_connected(mut dialer: Dialer, silence_limit: Duration, state: watc
                 state.send_replace(State::Down);
                 tracing::warn!(cause, "lost the connection to coderd");
                 if since.elapsed() >= STEADY {
-                    backoff.reset();
+                    backoff = from_the_start();
                 }
             }
             Err(error) => {

@@ -1,4 +1,6 @@
 //! A WebSocket as a byte stream that notices when its peer has gone silent.
+//!
+//! The crates that adapt one to the other have no limit on silence or on a message's size.
 
 use std::{
     io,

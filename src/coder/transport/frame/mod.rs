@@ -1,5 +1,7 @@
 //! dRPC framing: packets to bytes and back.
 //!
+//! It is written by hand because no maintained crate speaks dRPC.
+//!
 //! A frame is a control byte, three varints (stream id, message id, length) and the payload. The
 //! control byte holds, from its lowest bit: "last frame of this packet", six bits of kind, and
 //! "ignore this packet if its kind is unknown".
