@@ -11,10 +11,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Cache, package};
+use super::{
+    buckets::{Cache, PROVIDERS},
+    package,
+};
 use crate::{fs, terraform::lock_file::LockedProvider, workdir::Lock};
 
-pub(super) const BUCKET: &str = "providers-v1";
 const MANIFEST: &str = "manifest.json";
 const PACKAGE: &str = "package";
 
@@ -45,7 +47,7 @@ struct Manifest {
 impl Cache {
     /// Every intact package for this platform.
     pub fn providers(&self) -> io::Result<Vec<Provider>> {
-        let entries = fs::children(&self.0.join(BUCKET))?;
+        let entries = fs::children(&self.0.join(PROVIDERS))?;
         Ok(entries
             .into_iter()
             .filter_map(|entry| self.open_provider(entry))
@@ -97,7 +99,7 @@ impl Cache {
 
     fn entry_for(&self, locked: &LockedProvider, hash: &str) -> PathBuf {
         let identity = Sha256::digest(format!("{} {} {hash}", locked.address, locked.version));
-        self.0.join(BUCKET).join(hex::encode(&identity[..16]))
+        self.0.join(PROVIDERS).join(hex::encode(&identity[..16]))
     }
 
     fn open_provider(&self, entry: PathBuf) -> Option<Provider> {

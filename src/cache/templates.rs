@@ -12,15 +12,17 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Cache, Provider, package, read_json};
+use super::{
+    buckets::{Cache, GRAPHS, TEMPLATES, read_json},
+    package,
+    providers::Provider,
+};
 use crate::{
     fs,
     terraform::{layout, lock_file},
     workdir::Lock,
 };
 
-pub(super) const BUCKET: &str = "templates-v1";
-pub(super) const GRAPH_BUCKET: &str = "graphs-v1";
 const MANIFEST: &str = "manifest.json";
 const MODULES: &str = "modules";
 const GRAPH: &str = "graph.json";
@@ -45,7 +47,7 @@ struct Manifest {
 
 impl Cache {
     pub fn prepared(&self, key: &str) -> Option<Prepared> {
-        let entry = self.0.join(BUCKET).join(key);
+        let entry = self.0.join(TEMPLATES).join(key);
         let lock = Lock::shared(&entry).ok()??;
         let manifest: Manifest = read_json(&entry.join(MANIFEST))?;
         if package::digest(&entry.join(MODULES)).ok() != manifest.modules_digest {
@@ -81,14 +83,14 @@ impl Cache {
             &staged.entry().join(MANIFEST),
             &serde_json::to_vec(&manifest)?,
         )?;
-        let entry = self.0.join(BUCKET).join(key);
+        let entry = self.0.join(TEMPLATES).join(key);
         self.evict(&entry)?;
         staged.publish(key.into(), &entry)?;
         Ok(manifest.graph_key(key))
     }
 
     pub fn graph(&self, key: &str) -> Option<String> {
-        let entry = self.0.join(GRAPH_BUCKET).join(key);
+        let entry = self.0.join(GRAPHS).join(key);
         let lock = Lock::shared(&entry).ok()??;
         let _ = lock.touch();
         read_json(&entry.join(GRAPH))
@@ -96,7 +98,7 @@ impl Cache {
 
     /// The text is stored as a JSON string, which does not parse if a power cut leaves it short.
     pub fn add_graph(&self, key: &str, dot: &str) -> io::Result<()> {
-        let (staged, entry) = (self.stage()?, self.0.join(GRAPH_BUCKET).join(key));
+        let (staged, entry) = (self.stage()?, self.0.join(GRAPHS).join(key));
         fs::write_private(&staged.entry().join(GRAPH), &serde_json::to_vec(dot)?)?;
         self.evict(&entry)?;
         staged.publish(key.into(), &entry)

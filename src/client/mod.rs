@@ -1,22 +1,21 @@
 //! The gRPC client of a daemon.
 
+mod bearer;
 mod session;
 mod transport;
 
 use std::io;
 
-use secrecy::{ExposeSecret, SecretString};
-use tonic::{
-    Request, Status,
-    metadata::AsciiMetadataValue,
-    service::{Interceptor, interceptor::InterceptedService},
-    transport::Channel,
-};
+use tonic::{Status, service::interceptor::InterceptedService};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-pub use self::{session::Session, transport::Tls};
+use self::bearer::{Bearer, Service};
+pub use self::{
+    session::Session,
+    transport::{Settings, Tls},
+};
 pub use crate::tls::root_cause;
 use crate::{
     address::Address,
@@ -24,27 +23,6 @@ use crate::{
     proto::{Config, admin::admin_client::AdminClient},
     tls,
 };
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub address: Address,
-    pub token: Option<SecretString>,
-    pub tls: Option<Tls>,
-    /// Whether to ping the daemon, and give up on one that has stopped answering.
-    pub keep_alive: bool,
-}
-
-impl Settings {
-    /// No token and no TLS.
-    pub fn new(address: Address) -> Self {
-        Self {
-            address,
-            token: None,
-            tls: None,
-            keep_alive: true,
-        }
-    }
-}
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -73,15 +51,14 @@ impl ConnectError {
     }
 }
 
-type Service = InterceptedService<Channel, Bearer>;
-
 /// One connection. Replies may have any size: refusing one could mean refusing state.
 #[derive(Clone, Debug)]
 pub struct Client(Service);
 
 impl Client {
     pub async fn connect(settings: &Settings) -> Result<Self, ConnectError> {
-        let bearer = Bearer::new(settings.token.as_ref())?;
+        let bearer =
+            Bearer::new(settings.token.as_ref()).map_err(|_| ConnectError::InvalidToken)?;
         let channel = transport::connect(settings).await.map_err(|cause| {
             let address = settings.address.clone();
             ConnectError::Unreachable { address, cause }
@@ -108,31 +85,5 @@ impl Client {
         let mut health = HealthClient::new(self.0.clone());
         let reply = health.check(HealthCheckRequest::default()).await?;
         Ok(reply.get_ref().status() == ServingStatus::Serving)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Bearer(Option<AsciiMetadataValue>);
-
-impl Bearer {
-    fn new(token: Option<&SecretString>) -> Result<Self, ConnectError> {
-        let Some(token) = token else {
-            return Ok(Self(None));
-        };
-        let mut value = AsciiMetadataValue::try_from(format!("Bearer {}", token.expose_secret()))
-            .map_err(|_| ConnectError::InvalidToken)?;
-        value.set_sensitive(true);
-        Ok(Self(Some(value)))
-    }
-}
-
-impl Interceptor for Bearer {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(value) = &self.0 {
-            request
-                .metadata_mut()
-                .insert("authorization", value.clone());
-        }
-        Ok(request)
     }
 }

@@ -4,7 +4,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-use super::Service;
+use super::bearer::Service;
 use crate::proto::{
     Config, Request, Response, provisioner_client::ProvisionerClient, request, response,
 };

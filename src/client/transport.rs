@@ -5,6 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use http::Uri;
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, pki_types::ServerName};
+use secrecy::SecretString;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpStream, UnixStream},
@@ -12,7 +13,6 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint, Error};
 
-use super::Settings;
 use crate::{address::Address, fs::SocketPath, limits};
 
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -20,6 +20,27 @@ const PING_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// HTTP/2's own 64 KiB would make a large state take a round trip for each.
 const WINDOW: u32 = 8 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub address: Address,
+    pub token: Option<SecretString>,
+    pub tls: Option<Tls>,
+    /// Whether to ping the daemon, and give up on one that has stopped answering.
+    pub keep_alive: bool,
+}
+
+impl Settings {
+    /// No token and no TLS.
+    pub fn new(address: Address) -> Self {
+        Self {
+            address,
+            token: None,
+            tls: None,
+            keep_alive: true,
+        }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Tls {

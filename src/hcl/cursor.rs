@@ -1,6 +1,6 @@
 //! A position in source text, and the tokens that can be taken from it.
 
-use super::{Expr, Kind, Problem, Result};
+use super::tree::{Expr, Kind, Problem, Result};
 use crate::limits;
 
 pub struct Cursor<'a> {

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Expr, For, Kind, Loop, Part, Problem, Result, Step, Value, cursor::too_deep, operators::reduce,
+    cursor::too_deep,
+    operators::reduce,
+    tree::{Expr, For, Kind, Loop, Part, Problem, Result, Step},
+    value::Value,
 };
 use crate::limits;
 

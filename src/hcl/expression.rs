@@ -1,6 +1,10 @@
 //! Reads expressions in native syntax.
 
-use super::{Expr, For, Kind, Loop, Problem, Result, Step, Value, cursor::Cursor};
+use super::{
+    cursor::Cursor,
+    tree::{Expr, For, Kind, Loop, Problem, Result, Step},
+    value::Value,
+};
 
 const INVALID_FOR: &str = "Invalid `for` expression";
 

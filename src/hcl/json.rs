@@ -2,7 +2,11 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Attribute, Block, Body, Expr, Kind, Problem, Result, Value, cursor::Cursor};
+use super::{
+    cursor::Cursor,
+    tree::{Attribute, Block, Body, Expr, Kind, Problem, Result},
+    value::Value,
+};
 use crate::limits;
 
 /// The blocks of a file, as far as `labels_of` knows them.

@@ -1,6 +1,6 @@
 //! What the binary operators do to constants.
 
-use super::Value;
+use super::value::Value;
 
 /// Operators by precedence, lowest first.
 const PRECEDENCE: [&[&str]; 6] = [

@@ -1,8 +1,9 @@
 //! Reads quoted strings and heredocs, with their interpolations and directives.
 
 use super::{
-    Expr, Kind, Loop, Part, Problem, Result, Value,
     cursor::{Cursor, leading_identifier},
+    tree::{Expr, Kind, Loop, Part, Problem, Result},
+    value::Value,
 };
 
 /// A template before its directives are paired. In a heredoc, text is split into lines.

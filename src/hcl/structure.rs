@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Attribute, Block, Body, Kind, Problem, Result, Value, cursor::Cursor};
+use super::{
+    cursor::Cursor,
+    tree::{Attribute, Block, Body, Kind, Problem, Result},
+    value::Value,
+};
 
 /// Reads up to the first mistake, and returns the top-level blocks that were whole by then.
 ///

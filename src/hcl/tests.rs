@@ -2,7 +2,7 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::*;
+use super::{tree::Result, *};
 use crate::limits;
 
 pub fn seeded(cases: u32) -> ProptestConfig {

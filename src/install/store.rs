@@ -12,7 +12,7 @@ use fs_err::os::unix::fs::OpenOptionsExt;
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    InstallError,
+    error::InstallError,
     release::{Digest, Product, Release},
 };
 use crate::fs;

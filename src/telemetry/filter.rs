@@ -5,7 +5,7 @@ use std::str::FromStr;
 use tracing::{Metadata, level_filters::LevelFilter};
 use tracing_subscriber::filter::Targets;
 
-use super::CRITICAL;
+use super::record::CRITICAL;
 
 const CRATE: &str = env!("CARGO_CRATE_NAME");
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::record::{Record, Severity};
+use super::record::{LogRecord, Severity};
 use crate::secret::printable;
 
 /// Starts every line of a record but its first, so that no value can pose as another record.
@@ -18,7 +18,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub(super) fn render(self, record: &Record) -> String {
+    pub(super) fn render(self, record: &LogRecord) -> String {
         let time = humantime::format_rfc3339_millis(record.time).to_string();
         let severity = record.severity.name();
         match self {
@@ -33,7 +33,7 @@ impl Format {
 }
 
 /// The message and its fields. Values of several lines, such as stacks, follow as blocks.
-pub fn text(record: &Record) -> String {
+pub fn text(record: &LogRecord) -> String {
     let mut line = printable(&record.message).replace('\n', CONTINUATION);
     let mut blocks = String::new();
     for (name, value) in &record.fields {
@@ -54,7 +54,7 @@ fn is_word(text: &str) -> bool {
     !text.is_empty() && !text.contains(special)
 }
 
-fn json(record: &Record, time: &str, severity: &str) -> String {
+fn json(record: &LogRecord, time: &str, severity: &str) -> String {
     let fixed = [
         ("time", time),
         ("severity", severity),
@@ -79,8 +79,8 @@ mod tests {
 
     use super::*;
 
-    fn record() -> Record {
-        Record {
+    fn record() -> LogRecord {
+        LogRecord {
             time: UNIX_EPOCH,
             severity: Severity::Critical,
             target: "t",

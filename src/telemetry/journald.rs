@@ -19,7 +19,7 @@ use rustix::{
 
 use super::{
     format,
-    record::{Record, Severity},
+    record::{LogRecord, Severity},
 };
 
 pub const SOCKET: &str = "/run/systemd/journal/socket";
@@ -36,12 +36,12 @@ pub fn stderr_is_journal() -> bool {
 }
 
 /// The socket is not connected, so that it outlasts a restart of the journal.
-pub struct Journal {
+pub struct Journald {
     socket: UnixDatagram,
     path: PathBuf,
 }
 
-impl Journal {
+impl Journald {
     pub fn open(path: &Path) -> io::Result<Self> {
         UnixDatagram::unbound()?.connect(path).map_err(|error| {
             let message = format!("no journal at `{}`: {error}", path.display());
@@ -53,7 +53,7 @@ impl Journal {
         })
     }
 
-    pub fn send(&self, record: &Record) -> io::Result<()> {
+    pub fn send(&self, record: &LogRecord) -> io::Result<()> {
         let entry = entry(record);
         if entry.len() <= LARGEST_DATAGRAM {
             return self.socket.send_to(&entry, &self.path).map(drop);
@@ -80,7 +80,7 @@ impl Journal {
     }
 }
 
-fn entry(record: &Record) -> Vec<u8> {
+fn entry(record: &LogRecord) -> Vec<u8> {
     let priority = match record.severity {
         Severity::Critical => "2",
         Severity::Error => "3",
@@ -161,9 +161,9 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("journal");
         let socket = UnixDatagram::bind(&path).unwrap();
-        let journal = Journal::open(&path).unwrap();
+        let journal = Journald::open(&path).unwrap();
         for stacks in [1, 200_000].map(|lines| "goroutine 1\n".repeat(lines)) {
-            let record = Record {
+            let record = LogRecord {
                 time: SystemTime::now(),
                 severity: Severity::Critical,
                 target: "t",

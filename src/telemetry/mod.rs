@@ -3,6 +3,7 @@
 mod filter;
 mod format;
 mod journald;
+mod layer;
 mod metrics;
 mod otlp;
 mod process_metrics;
@@ -24,11 +25,9 @@ pub use self::{
     journald::stderr_is_journal,
     metrics::Metrics,
     otlp::{Collector, Protocol},
+    record::CRITICAL,
     sink::Sink,
 };
-
-/// The target of records that no filter hides: `tracing::error!(target: CRITICAL, ...)`.
-pub const CRITICAL: &str = "provisionerd::critical";
 
 /// How long a stuck log reader, and then a silent collector, may delay the exit.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(5);
@@ -67,7 +66,7 @@ pub fn init(settings: Settings) -> Result<Guard, TelemetryError> {
     let export = settings.collector.as_ref().map(otlp::Export::start);
     let export = export.transpose()?;
 
-    let logs = record::Recorder::new(queues.clone(), settings.debug_patterns)
+    let logs = layer::Recorder::new(queues.clone(), settings.debug_patterns)
         .with_filter(filter_fn(move |metadata| settings.filter.allows(metadata)));
     let subscriber = tracing_subscriber::registry()
         .with(logs)

@@ -17,9 +17,9 @@ use std::{
 use rustix::event::{PollFd, PollFlags};
 
 use super::{
-    Format,
-    journald::{self, Journal},
-    record::{Record, Severity},
+    format::Format,
+    journald::{self, Journald},
+    record::{LogRecord, Severity},
 };
 use crate::limits;
 
@@ -34,7 +34,7 @@ pub enum Sink {
 
 enum Output {
     Stream(File, Format),
-    Journal(Journal),
+    Journal(Journald),
 }
 
 impl Output {
@@ -48,11 +48,11 @@ impl Output {
                 let file = crate::fs::private_file().append(true).open(path)?;
                 Self::Stream(file.into(), *format)
             }
-            Sink::Journal => Self::Journal(Journal::open(Path::new(journald::SOCKET))?),
+            Sink::Journal => Self::Journal(Journald::open(Path::new(journald::SOCKET))?),
         })
     }
 
-    fn write(&mut self, record: &Record) -> io::Result<()> {
+    fn write(&mut self, record: &LogRecord) -> io::Result<()> {
         match self {
             Self::Stream(file, format) => write_whole(file, format.render(record).as_bytes()),
             Self::Journal(journal) => journal.send(record),
@@ -78,7 +78,7 @@ fn write_whole(file: &mut File, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 enum Message {
-    Record(Arc<Record>),
+    Write(Arc<LogRecord>),
     Flush(mpsc::Sender<()>),
 }
 
@@ -110,7 +110,7 @@ impl Queue {
         Ok(Self { messages, backlog })
     }
 
-    pub fn push(&self, record: Arc<Record>) {
+    pub fn push(&self, record: Arc<LogRecord>) {
         let limit = match record.severity {
             Severity::Critical => limits::WAITING_CRITICAL_RECORDS,
             _ => limits::WAITING_LOG_RECORDS,
@@ -120,7 +120,7 @@ impl Queue {
             return;
         }
         self.backlog.bytes.fetch_add(record.size(), Relaxed);
-        let _thread_gone = self.messages.send(Message::Record(record));
+        let _thread_gone = self.messages.send(Message::Write(record));
     }
 
     /// Waits until everything pushed so far is written, or until the deadline.
@@ -136,7 +136,7 @@ fn write_all(mut output: Output, messages: &mpsc::Receiver<Message>, backlog: &B
     for message in messages {
         match message {
             Message::Flush(done) => drop(done),
-            Message::Record(record) => {
+            Message::Write(record) => {
                 if output.write(&record).is_err() {
                     backlog.dropped.fetch_add(1, Relaxed);
                 }
@@ -156,7 +156,7 @@ fn announce_loss(output: &mut Output, dropped: &AtomicUsize) {
     if count == 0 {
         return;
     }
-    let notice = Record {
+    let notice = LogRecord {
         time: SystemTime::now(),
         severity: Severity::Warning,
         target: module_path!(),
@@ -176,8 +176,8 @@ mod tests {
 
     use super::*;
 
-    fn record(severity: Severity, size: usize) -> Arc<Record> {
-        Arc::new(Record {
+    fn record(severity: Severity, size: usize) -> Arc<LogRecord> {
+        Arc::new(LogRecord {
             time: SystemTime::now(),
             severity,
             target: "t",

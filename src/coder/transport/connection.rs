@@ -5,7 +5,10 @@ use std::{future::poll_fn, task::Poll};
 use tokio::sync::{mpsc, oneshot};
 use yamux::ConnectionError;
 
-use super::{Call, CallError, websocket::ByteStream};
+use super::{
+    call::{Call, CallError},
+    websocket::ByteStream,
+};
 use crate::tls::root_cause;
 
 /// Opening one stream more ends the session. A job has at most two at a time.

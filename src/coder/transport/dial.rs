@@ -8,7 +8,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 use url::{Host, Url};
 
-use super::{DialError, version::ApiVersion};
+use super::{refusal::DialError, version::ApiVersion};
 
 /// For each request, the upgrade included.
 const DEADLINE: Duration = Duration::from_secs(30);

@@ -5,7 +5,10 @@ use std::{sync::Arc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Backoff, CallError, Connection, DialError, Dialer, websocket::ByteStream};
+use super::{
+    backoff::Backoff, call::CallError, connection::Connection, dial::Dialer, refusal::DialError,
+    websocket::ByteStream,
+};
 
 /// A connection that ends sooner does not reset the back-off.
 const STEADY: Duration = Duration::from_secs(5);

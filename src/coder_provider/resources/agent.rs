@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::{
-    ConvertError, app,
+    app,
     attributes::Attributes,
     devcontainer, env,
-    error::is_slug,
+    error::{ConvertError, is_slug},
     inventory::{Inventory, Object},
     parents::{Parent, Parents},
     script,

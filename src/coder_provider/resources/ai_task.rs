@@ -1,7 +1,7 @@
 //! `coder_ai_task`.
 
 use super::{
-    ConvertError,
+    error::ConvertError,
     inventory::{Inventory, Object},
 };
 use crate::proto::{AiTask, AiTaskSidebarApp};

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use uuid::Uuid;
 
 use super::{
-    ConvertError,
     attributes::Attributes,
-    error::is_slug,
+    error::{ConvertError, is_slug},
     inventory::{Inventory, Object},
 };
 use crate::proto::{App, AppOpenIn, AppSharingLevel, Healthcheck};

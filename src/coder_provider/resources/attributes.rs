@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::ConvertError;
+use super::error::ConvertError;
 use crate::terraform::values::Instance;
 
 type Members<'a> = BTreeMap<String, &'a RawValue>;

@@ -1,7 +1,7 @@
 //! `coder_devcontainer`.
 
 use super::{
-    ConvertError,
+    error::ConvertError,
     inventory::{Inventory, Object},
 };
 use crate::proto::Devcontainer;

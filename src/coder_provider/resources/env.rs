@@ -1,7 +1,7 @@
 //! `coder_env`.
 
 use super::{
-    ConvertError,
+    error::ConvertError,
     inventory::{Inventory, Object},
 };
 use crate::proto::Env;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ConvertError, inventory::Inventory};
+use super::{error::ConvertError, inventory::Inventory};
 use crate::{
     proto::ExternalAuthProviderResource,
     terraform::{

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, iter};
 
-use super::{ConvertError, attributes::Attributes};
+use super::{attributes::Attributes, error::ConvertError};
 use crate::terraform::{
     address::{self, Address, Mode, Step},
     values::{Instance, Instances},

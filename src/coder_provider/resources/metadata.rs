@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{ConvertError, attributes::Attributes, hosts::Hosts, inventory::Inventory};
+use super::{attributes::Attributes, error::ConvertError, hosts::Hosts, inventory::Inventory};
 use crate::proto::{Resource, resource::Metadata};
 
 /// Gives each description to its host. As in Coder, the graph decides and `resource_id` does not:

@@ -1,9 +1,8 @@
 //! `coder_parameter`. The provider validates the values.
 
 use super::{
-    ConvertError,
     attributes::Attributes,
-    error::require_unique,
+    error::{ConvertError, require_unique},
     inventory::{Inventory, Object},
 };
 use crate::proto::{ParameterFormType, RichParameter, RichParameterOption};

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use super::{ConvertError, inventory::Object};
+use super::{error::ConvertError, inventory::Object};
 use crate::terraform::{
     address::Address,
     graph::{Graph, Nearest, Toward},

@@ -2,9 +2,8 @@
 //! before anything has changed.
 
 use super::{
-    ConvertError,
     attributes::Attributes,
-    error::require_unique,
+    error::{ConvertError, require_unique},
     inventory::{Inventory, Object},
 };
 use crate::proto::{ExpirationPolicy, Prebuild, Preset, PresetParameter, Schedule, Scheduling};

@@ -3,7 +3,8 @@
 use std::cell::LazyCell;
 
 use super::{
-    ConvertError, agent,
+    agent,
+    error::ConvertError,
     hosts::{self, Candidates, Host, Hosts},
     inventory::{Inventory, Object},
     metadata,

@@ -1,8 +1,8 @@
 //! `coder_script`, and the two scripts that an agent can carry itself.
 
 use super::{
-    ConvertError,
     attributes::Attributes,
+    error::ConvertError,
     inventory::{Inventory, Object},
 };
 use crate::proto::Script;

@@ -8,8 +8,28 @@ use std::{
 use flate2::bufread::GzDecoder;
 use tar::EntryType;
 
-use super::{Limits, UnpackError};
+use super::error::UnpackError;
 use crate::limits;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// The size of all files together.
+    pub expanded_bytes: u64,
+    /// Files, links and directories, also those that a name only implies.
+    pub entries: u64,
+    /// The parts of one name.
+    pub depth: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            expanded_bytes: 1 << 30,
+            entries: 100_000,
+            depth: 64,
+        }
+    }
+}
 
 const GZIP: &[u8] = b"\x1f\x8b";
 
@@ -129,10 +149,7 @@ impl<'a> Archive<'a> {
         for index in 0..archive.len() {
             self.go_on()?;
             let mut file = archive.by_index(index).map_err(UnpackError::malformed)?;
-            let name = match str::from_utf8(file.name_raw()) {
-                Ok(name) => name.to_owned(),
-                Err(_) => file.name().map_err(UnpackError::malformed)?.into_owned(),
-            };
+            let name = file.name().map_err(UnpackError::malformed)?;
             // Some Windows tools write their own separator.
             let name = name.replace('\\', "/").into_bytes();
             let kind = if name.ends_with(b"/") {

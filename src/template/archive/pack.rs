@@ -101,7 +101,7 @@ fn left_out(name: &[u8]) -> bool {
         || name.ends_with(".tfstate")
         || name.ends_with(".provisionerd-lock")
         || backup
-        || super::is_state(name.as_bytes())
+        || super::tree::is_state(name.as_bytes())
 }
 
 fn header(kind: EntryType, mode: u32, size: usize) -> Header {

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Limits, UnpackError,
-    entries::{Archive, Entry, Kind},
-    is_within, shown,
+    entries::{Archive, Entry, Kind, Limits},
+    error::{UnpackError, shown},
 };
 use crate::{limits, template::source::is_configuration};
 
@@ -259,4 +258,25 @@ fn normalize(name: &[u8]) -> Result<Vec<u8>, &'static str> {
 /// What macOS adds to an archive to carry extended attributes.
 fn is_finder_data(name: &[u8]) -> bool {
     is_within(name, b"__MACOSX") || parts(name).any(|part| part.starts_with(b"._"))
+}
+
+/// Whether a name relative to a template's root is one of the engine's state files.
+pub fn is_state(name: &[u8]) -> bool {
+    let state: [&[u8]; 5] = [
+        b"terraform.tfstate",
+        b"terraform.tfstate.backup",
+        b"terraform.tfstate.d",
+        b".terraform.tfstate.lock.info",
+        b"errored.tfstate",
+    ];
+    state.iter().any(|state| is_within(name, state))
+}
+
+pub fn is_module_file(name: &[u8]) -> bool {
+    is_within(name, b".terraform/modules")
+}
+
+/// Whether `name` is `top` or lies below it.
+pub fn is_within(name: &[u8], top: &[u8]) -> bool {
+    matches!(name.strip_prefix(top), Some([] | [b'/', ..]))
 }

@@ -13,14 +13,20 @@ use encoding_rs::{Encoding, UTF_8};
 use sha2::{Digest, Sha256};
 
 use super::{
-    UnpackError, Unpacked,
     entries::{Archive, Entry},
-    shown,
+    error::{UnpackError, shown},
     tree::{Node, Tree},
 };
 use crate::{fs, text};
 
 type Hash = [u8; 32];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unpacked {
+    /// Covers names, modes, link targets and contents; not order, format, times or owners.
+    pub digest: [u8; 32],
+    pub warnings: Vec<String>,
+}
 
 pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked, UnpackError> {
     // Hard links become copies, so one entry may have several places.

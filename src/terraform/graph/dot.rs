@@ -16,13 +16,13 @@ pub enum GraphError {
 
 /// The names of the nodes, still escaped, and the edges as positions among them.
 #[derive(Default)]
-pub struct Outline<'a> {
+pub struct Digraph<'a> {
     pub nodes: Vec<&'a str>,
     pub edges: Vec<(usize, usize)>,
     positions: HashMap<&'a str, usize>,
 }
 
-impl<'a> Outline<'a> {
+impl<'a> Digraph<'a> {
     fn node(&mut self, name: &'a str) -> usize {
         *self.positions.entry(name).or_insert_with(|| {
             self.nodes.push(name);
@@ -32,14 +32,14 @@ impl<'a> Outline<'a> {
 }
 
 /// Reads the first graph in the text. The engines print warnings to the same stream.
-pub fn read(text: &str) -> Result<Outline<'_>, GraphError> {
+pub fn read(text: &str) -> Result<Digraph<'_>, GraphError> {
     let (start, keyword) = text
         .match_indices("digraph")
         .find(|&(at, _)| at == 0 || text[..at].ends_with('\n'))
         .ok_or(GraphError::Missing)?;
     let rest = &text[start + keyword.len()..];
     let mut reader = Reader { text, rest };
-    let mut outline = Outline::default();
+    let mut digraph = Digraph::default();
     reader.opening()?;
     let mut depth = 1_usize;
     while depth > 0 {
@@ -51,10 +51,10 @@ pub fn read(text: &str) -> Result<Outline<'_>, GraphError> {
             reader.opening()?;
             depth += 1;
         } else {
-            reader.statement(&mut outline)?;
+            reader.statement(&mut digraph)?;
         }
     }
-    Ok(outline)
+    Ok(digraph)
 }
 
 struct Reader<'a> {
@@ -73,15 +73,15 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads a setting, a node or a chain of edges.
-    fn statement(&mut self, outline: &mut Outline<'a>) -> Result<(), GraphError> {
+    fn statement(&mut self, digraph: &mut Digraph<'a>) -> Result<(), GraphError> {
         let name = self.name()?;
         if self.take("=") {
             return self.name().map(drop);
         }
-        let mut from = outline.node(name);
+        let mut from = digraph.node(name);
         while self.take("->") {
-            let to = outline.node(self.name()?);
-            outline.edges.push((from, to));
+            let to = digraph.node(self.name()?);
+            digraph.edges.push((from, to));
             from = to;
         }
         if self.take("[") {

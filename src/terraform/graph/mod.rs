@@ -33,15 +33,15 @@ struct Vertex {
 
 impl Graph {
     pub fn parse(dot: &str) -> Result<Self, GraphError> {
-        let outline = dot::read(dot)?;
+        let digraph = dot::read(dot)?;
         let mut graph = Self {
-            vertices: Vec::with_capacity(outline.nodes.len()),
-            blocks: HashMap::with_capacity(outline.nodes.len()),
+            vertices: Vec::with_capacity(digraph.nodes.len()),
+            blocks: HashMap::with_capacity(digraph.nodes.len()),
         };
-        for name in outline.nodes {
+        for name in digraph.nodes {
             graph.add(name);
         }
-        for (from, to) in outline.edges {
+        for (from, to) in digraph.edges {
             graph.vertices[from].dependencies.push(Node(to));
             graph.vertices[to].dependents.push(Node(from));
         }
