@@ -4,7 +4,7 @@
 //! directory with a `job.json`. Whoever works on the job holds a lock on the directory, which lets
 //! daemons share a data directory.
 
-mod record;
+mod stored;
 
 use std::{
     fs::TryLockError,
@@ -17,7 +17,7 @@ use std::{
 use fs_err::File;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-pub use record::{Owner, Progress, Record};
+pub use stored::{Owner, Progress, Record};
 
 use crate::fs;
 
