@@ -4,11 +4,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    block_on,
     data_dir::DataDirFlag,
     engine_flags::EngineFlags,
     failure::{Exit, Failure},
     render::{self, Output, Table},
+    startup::block_on,
 };
 use crate::{
     build::identify,

@@ -10,6 +10,7 @@ use super::{
     remote::ServerFlags,
     render::Output,
     session_flags,
+    startup::block_on,
 };
 
 #[derive(Debug, clap::Args)]
@@ -30,7 +31,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let serving = super::block_on(async {
+    let serving = block_on(async {
         let ask = async { Ok(args.server.connect(&args.data).await?.is_serving().await?) };
         let limit = humantime::format_duration(args.timeout);
         let silent = Failure::new(Exit::Unavailable, format!("no answer within {limit}"));

@@ -23,6 +23,7 @@ mod problems;
 mod remote;
 mod render;
 mod session_flags;
+mod startup;
 
 use std::{env, ffi::OsString, process::ExitCode};
 
@@ -96,7 +97,7 @@ pub fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Health(args) => health::run(args),
         Command::Init(args) => init::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Command::command()),
     };
     outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -117,16 +118,4 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
             _ => flag,
         })
         .mut_subcommands(without_empty_variables)
-}
-
-/// Runs a subcommand's asynchronous part.
-///
-/// The runtime is left behind rather than awaited, so that no stuck blocking call delays the exit.
-fn block_on<T>(
-    work: impl Future<Output = Result<T, failure::Failure>>,
-) -> Result<T, failure::Failure> {
-    let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
 }

@@ -8,6 +8,7 @@ use super::{
     failure::Failure,
     remote::ServerFlags,
     render::{Output, Table},
+    startup::block_on,
 };
 use crate::{
     client::Client,
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let archive = args.template.archive(&Vec::from_iter(args.data.path()))?;
     // A daemon would add nothing here, and would need an engine to start.
     let parsed = if args.server.is_given() {
-        super::block_on(async { ask(&args.server.connect(&args.data).await?, archive).await })?
+        block_on(async { ask(&args.server.connect(&args.data).await?, archive).await })?
     } else {
         let (dir, warnings) = super::build::unpacked(&archive)?;
         warnings

@@ -10,6 +10,7 @@ use super::{
     remote::{ServerFlags, prefer_admin_token},
     render::{self, Output, Table, age, rfc3339},
     session_flags::SessionFlags,
+    startup::block_on,
 };
 use crate::{
     client::Client,
@@ -71,7 +72,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         Command::Get { id, output } => get(client, args.output, id, output.as_deref()).await,
         Command::Drop { id } => drop_record(client, args.output, id).await,
     };
-    super::block_on(async {
+    block_on(async {
         if !args.server.is_given() {
             let settings = args.server.settings(&args.session.data)?;
             match Client::connect(&settings).await {

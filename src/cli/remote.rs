@@ -105,7 +105,7 @@ impl ServerFlags {
         // After Ctrl-Z, both ends of this connection would seem to have been dead.
         let settings = client::Settings {
             keep_alive: false,
-            ..client::Settings::new(daemon.address().clone())
+            ..client::Settings::new(daemon.address.clone())
         };
         let outcome = async { work(&Client::connect(&settings).await?).await }.await;
         daemon.stop().await;

@@ -10,6 +10,7 @@ use super::{
     failure::Failure,
     remote::{ServerFlags, prefer_admin_token},
     render::{self, Output, Table, age, cell, rfc3339},
+    startup::block_on,
 };
 use crate::{
     client::Client,
@@ -53,7 +54,7 @@ enum Command {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    super::block_on(async {
+    block_on(async {
         let client = args.server.connect(&args.data).await?;
         match args.command {
             Command::List => list(&client, args.output).await,

@@ -8,6 +8,7 @@ use super::{
     remote::{ServerFlags, prefer_admin_token},
     render::{self, Output},
     session_flags::SessionFlags,
+    startup::block_on,
 };
 use crate::{client::Client, proto::admin::UnlockRequest};
 
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             .admin(async |admin| admin.unlock(request).await)
             .await?)
     };
-    super::block_on(args.server.with_daemon(&args.session, release))?;
+    block_on(args.server.with_daemon(&args.session, release))?;
     render::note(&format!("Released lock {}.", args.id));
     args.output
         .print(|| json!({ "released": args.id }), String::new)

@@ -17,6 +17,6 @@ mod transfer;
 mod transport;
 
 #[cfg(feature = "internals")]
-pub use transport::{Call, CallError, Connection, Dialer, Link, frame};
-pub use transport::{Credential, Deployment, DialError};
-pub use worker::{Shutdown, Worker};
+pub use transport::{Call, CallError, Connection, DialError, Dialer, Link, frame};
+pub use transport::{Credential, Deployment};
+pub use worker::{Shutdown, Worker, WorkerError};

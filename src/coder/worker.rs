@@ -47,11 +47,13 @@ impl Shutdown {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum StartError {
+pub enum WorkerError {
     #[error("cannot set up the HTTP client: {0}")]
     Client(#[from] DialError),
     #[error("cannot open the journal of jobs: {0}")]
-    Journal(#[from] io::Error),
+    PendingJobs(#[from] io::Error),
+    #[error("cannot join Coder: {0}")]
+    Rejected(Arc<DialError>),
 }
 
 pub struct Worker {
@@ -69,7 +71,7 @@ impl Worker {
         sessions: Sessions,
         metrics: &Metrics,
         shutdown: &Shutdown,
-    ) -> Result<Self, StartError> {
+    ) -> Result<Self, WorkerError> {
         let journal = Journal::open(&settings.data_dir)?;
         let unfinished = journal.unfinished()?;
         let context = Context {
@@ -94,7 +96,7 @@ impl Worker {
     /// Works until a shutdown, or until the server turns the daemon away while no job needs it.
     ///
     /// `show` is told the number of jobs whenever it may have changed.
-    pub async fn run(self, show: impl Fn(usize)) -> Result<(), Arc<DialError>> {
+    pub async fn run(self, show: impl Fn(usize)) -> Result<(), WorkerError> {
         let (context, link) = (&self.context, &self.context.link);
         let mut jobs = JoinSet::new();
         for entry in self.unfinished {
@@ -116,7 +118,7 @@ impl Worker {
                 },
                 // A panic has been logged, and the job's entry waits for the next start.
                 Some(_) = jobs.join_next() => {}
-                refusal = link.rejected(), if jobs.is_empty() => return Err(refusal),
+                refusal = link.rejected(), if jobs.is_empty() => return Err(WorkerError::Rejected(refusal)),
             }
         }
         Ok(())

@@ -9,9 +9,8 @@ use tokio::task::JoinSet;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    address::Address,
     limits,
-    server::{Endpoint, ListenError, Listener, PRIVATE, Stream},
+    server::{Listener, Stream},
     telemetry::Metrics,
 };
 
@@ -24,11 +23,6 @@ pub struct MetricsEndpoint {
 }
 
 impl MetricsEndpoint {
-    pub async fn start(address: &Address, metrics: Metrics) -> Result<Self, ListenError> {
-        let listener = Endpoint::resolve(address)?.listen(PRIVATE).await?;
-        Ok(Self::serve(listener, metrics))
-    }
-
     pub fn serve(listener: Listener, metrics: Metrics) -> Self {
         tracing::info!(address = %listener.address(), "metrics listening");
         let task = tokio::spawn(async move {

@@ -109,24 +109,18 @@ pub fn stopping() {
     notify(&[NotifyState::Stopping]);
 }
 
-/// A reload, as `Type=notify-reload` expects to hear of it. Dropping it says that it is over.
-#[must_use]
-pub struct Reloading(());
-
-pub fn reloading() -> Reloading {
+/// Begins a reload, as `Type=notify-reload` expects to hear of it.
+pub fn reloading() {
     if SERVING.load(Relaxed)
         && let Ok(now) = NotifyState::monotonic_usec_now()
     {
         notify(&[NotifyState::Reloading, now]);
     }
-    Reloading(())
 }
 
-impl Drop for Reloading {
-    fn drop(&mut self) {
-        if SERVING.load(Relaxed) {
-            notify(&[NotifyState::Ready]);
-        }
+pub fn reloaded() {
+    if SERVING.load(Relaxed) {
+        notify(&[NotifyState::Ready]);
     }
 }
 

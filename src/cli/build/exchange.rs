@@ -1,11 +1,8 @@
 //! Talks to the daemon during a build: shows its progress, and turns Ctrl-C into Cancel.
 
-use std::{future::poll_fn, io, task::Poll, time::Duration};
+use std::time::Duration;
 
-use tokio::{
-    signal::unix::{Signal, SignalKind, signal},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tonic::Status;
 
 use crate::{
@@ -14,6 +11,7 @@ use crate::{
         render::Progress,
     },
     client::{Client, Session},
+    daemon::signals::{self, Order, Signals},
     proto::{
         AcknowledgeRequest, ApplyComplete, ApplyRequest, CancelRequest, Config, Log, LogLevel,
         PlanComplete, PlanRequest, request, response,
@@ -28,16 +26,16 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Exchange {
     session: Session,
     progress: Progress,
-    signals: StopSignals,
+    signals: Signals,
     interrupted: bool,
 }
 
 impl Exchange {
     pub async fn open(client: &Client, config: Config, verbose: bool) -> Result<Self, Failure> {
-        let mut signals = StopSignals::listen()?;
+        let mut signals = Signals::listen(signals::build())?;
         let session = tokio::select! {
             session = client.session(config) => session?,
-            () = signals.next() => return Err(Failure::new(Exit::Interrupted, "interrupted")),
+            _ = signals.next(&[Order::Cancel]) => return Err(Failure::new(Exit::Interrupted, "interrupted")),
         };
         Ok(Self {
             session,
@@ -87,7 +85,7 @@ impl Exchange {
         loop {
             tokio::select! {
                 biased;
-                () = self.signals.next() => self.interrupt().await,
+                _ = self.signals.next(&[Order::Cancel]) => self.interrupt().await,
                 reply = self.session.next() => match reply? {
                     Some(response::Type::Log(log)) => self.progress.log(&log),
                     other => return Ok(other),
@@ -101,32 +99,10 @@ impl Exchange {
     async fn interrupt(&mut self) {
         let notice = "Interrupted. Waiting for the engine to stop and save its state.";
         self.progress.log(&Log::new(LogLevel::Warn, notice));
-        if !std::mem::replace(&mut self.interrupted, true) {
+        if !self.interrupted {
+            self.interrupted = true;
             let request = request::Type::Cancel(CancelRequest {});
             self.session.send(request).await;
         }
-    }
-}
-
-struct StopSignals(Vec<Signal>);
-
-impl StopSignals {
-    fn listen() -> io::Result<Self> {
-        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
-        // Under `nohup`, the build is meant to outlast its terminal.
-        let status = procfs::process::Process::myself().and_then(|process| process.status());
-        if !status.is_ok_and(|status| status.sigign & (1 << (libc::SIGHUP - 1)) != 0) {
-            kinds.push(SignalKind::hangup());
-        }
-        let signals: io::Result<_> = kinds.into_iter().map(signal).collect();
-        signals.map(Self)
-    }
-
-    async fn next(&mut self) {
-        poll_fn(|context| {
-            let any = (self.0.iter_mut()).any(|signal| signal.poll_recv(context).is_ready());
-            if any { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
     }
 }

@@ -18,6 +18,7 @@ use super::{
     remote::{self, ServerFlags},
     render::{self, Output, Summary},
     session_flags::SessionFlags,
+    startup::block_on,
 };
 use crate::{
     client::Client,
@@ -89,7 +90,7 @@ fn run(args: &Args, action: Action, command: &'static str) -> Result<(), Failure
     };
     let build = Build::prepare(args, action, &mut summary)?;
     let work = async |client: &Client| build.run(client, &mut summary).await;
-    let outcome = super::block_on(args.server.with_daemon(&args.session, work));
+    let outcome = block_on(args.server.with_daemon(&args.session, work));
     if summary.plan.is_none() {
         return outcome;
     }

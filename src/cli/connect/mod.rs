@@ -1,39 +1,26 @@
 //! `connect`: works for a Coder deployment, in place of `coder provisioner start`.
 
-mod admin;
 mod compat;
 mod credential_flags;
 mod headers;
 mod output_flags;
 mod server_flags;
 
-use std::{
-    io,
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
-
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::task::AbortOnDropHandle;
+use std::path::PathBuf;
 
 pub use self::compat::translate;
 use self::{compat::variable, output_flags::OutputFlags, server_flags::ServerFlags};
 use super::{
-    block_on,
     failure::{Exit, Failure},
     lenient::Lenient,
     problems::Problems,
     session_flags::SessionFlags,
+    startup::{block_on, open_log},
 };
 use crate::{
     address::Address,
-    coder::{Deployment, DialError, Shutdown, Worker},
-    daemon::{self, metrics_endpoint::MetricsEndpoint, systemd},
-    session::{self, Sessions},
-    telemetry::{self, Metrics},
+    coder::WorkerError,
+    daemon::{self, connect},
 };
 
 pub type Args = Lenient<Box<Flags>>;
@@ -46,7 +33,7 @@ pub struct Flags {
     cache_dir: Option<PathBuf>,
 
     /// Answer `sessions`, `recover` and `health` at this socket
-    #[arg(long, env = "PROVISIONERD_ADMIN_LISTEN", value_name = "unix:PATH", value_parser = admin::socket)]
+    #[arg(long, env = "PROVISIONERD_ADMIN_LISTEN", value_name = "unix:PATH", value_parser = admin_socket)]
     admin_listen: Option<PathBuf>,
 
     /// Accepted and ignored
@@ -82,88 +69,39 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let output = problems.take(flags.output.settings());
         Some((flags, deployment?, sessions?, output?))
     });
-    let (flags, mut deployment, sessions, (logs, metrics_address)) =
+    let (flags, mut deployment, sessions, (logs, metrics)) =
         problems.verdict("connect", checked)?;
-    let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    let _telemetry = open_log::<Flags>("connect", logs)?;
     block_on(async {
         // This comes first, since `Sessions::start` makes the process reap all its children.
         if let Some(command) = flags.server.header_command() {
             let printed = headers::from_command(command, &deployment.url).await;
             deployment.headers.extend(printed.map_err(Failure::usage)?);
         }
-        work(deployment, sessions, metrics_address, flags.admin_listen).await
+        let settings = connect::Settings {
+            sessions,
+            deployment,
+            metrics,
+            admin_socket: flags.admin_listen,
+            quit_code: Exit::Interrupted as i32,
+        };
+        let outcome = connect::run(settings).await.map_err(Failure::failed)?;
+        outcome.map_err(explain)
     })
 }
 
-async fn work(
-    deployment: Deployment,
-    settings: session::Settings,
-    metrics_address: Option<Address>,
-    admin_socket: Option<PathBuf>,
-) -> Result<(), Failure> {
-    let (shutdown, metrics) = (Shutdown::default(), Metrics::default());
-    let _signals = obey_signals(shutdown.clone())?;
-    let _endpoint = match &metrics_address {
-        Some(address) => Some(serve_metrics(address, &metrics).await?),
-        None => None,
+fn explain(error: WorkerError) -> Failure {
+    let WorkerError::Rejected(refusal) = &error else {
+        return Failure::failed(error);
     };
-    let sessions = Sessions::start(settings.clone(), metrics.clone()).await?;
-    let worker = Worker::start(deployment, &settings, sessions.clone(), &metrics, &shutdown)
-        .map_err(Failure::failed)?;
-    let run = run_supervised(worker);
-    let outcome = admin::serve_during(admin_socket, &sessions, &metrics, &shutdown, run).await;
-    sessions.close();
-    sessions.drained().await;
-    tracing::info!("stopped");
-    outcome.map_err(Failure::failed)?
-}
-
-async fn run_supervised(worker: Worker) -> Result<(), Failure> {
-    let jobs = Arc::new(AtomicUsize::new(0));
-    let shown = jobs.clone();
-    let _supervised = systemd::ready(move || format!("{} running", shown.load(Relaxed)));
-    let outcome = worker.run(|count| jobs.store(count, Relaxed)).await;
-    outcome.map_err(|refusal| turned_away(&refusal))
-}
-
-async fn serve_metrics(address: &Address, metrics: &Metrics) -> Result<MetricsEndpoint, Failure> {
-    let started = MetricsEndpoint::start(address, metrics.clone()).await;
-    started.map_err(Failure::failed)
-}
-
-fn turned_away(refusal: &DialError) -> Failure {
-    let failure = Failure::new(Exit::Unavailable, format!("cannot join Coder: {refusal}"));
+    let failure = Failure::new(Exit::Unavailable, &error);
     refusal.hint().into_iter().fold(failure, Failure::hint)
 }
 
-/// The signals mean what they mean to Coder's own provisioner.
-fn obey_signals(shutdown: Shutdown) -> io::Result<AbortOnDropHandle<()>> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut quit = signal(SignalKind::quit())?;
-    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
-        loop {
-            let cancel = tokio::select! {
-                _ = terminate.recv() => false,
-                _ = hangup.recv() => false,
-                _ = interrupt.recv() => true,
-                // Nothing is unwound, so a running apply goes on as it does after a crash.
-                _ = quit.recv() => std::process::exit(Exit::Interrupted as i32),
-            };
-            if shutdown.has_begun() {
-                tracing::info!("still stopping; SIGQUIT leaves the jobs to the next start");
-                continue;
-            }
-            systemd::stopping();
-            if cancel {
-                tracing::info!("cancelling all jobs");
-                shutdown.interrupt();
-            } else {
-                tracing::info!("draining");
-                shutdown.drain();
-            }
-        }
-    })))
+/// The socket's mode is its only guard, so it cannot be a TCP port.
+fn admin_socket(text: &str) -> Result<PathBuf, &'static str> {
+    match text.parse() {
+        Ok(Address::Unix(path)) => Ok(path),
+        _ => Err("write unix:PATH"),
+    }
 }

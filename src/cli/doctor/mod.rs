@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    block_on, data_dir::DataDirFlag, engine_flags::EngineFlags, failure::Failure, render::Output,
+    data_dir::DataDirFlag, engine_flags::EngineFlags, failure::Failure, render::Output,
+    startup::block_on,
 };
 use crate::{address::Address, secret::printable};
 

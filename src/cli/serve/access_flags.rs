@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
-use super::Problems;
 use crate::{
+    cli::problems::Problems,
     daemon::{Exposure, systemd},
     server::{AccessFiles, Endpoint, Offer},
 };

@@ -4,10 +4,9 @@ use std::{path::Path, time::Duration};
 
 use bytesize::ByteSize;
 
-use super::Problems;
 use crate::{
     address::Address,
-    cli::session_flags,
+    cli::{problems::Problems, session_flags},
     daemon::{self, systemd},
     server::{Endpoint, KeepAlive, Offer, Transport},
 };

@@ -3,19 +3,19 @@
 mod access_flags;
 mod listen_flags;
 
-use std::{env, time::Duration};
+use std::time::Duration;
 
 use self::{access_flags::AccessFlags, listen_flags::ListenFlags};
 use super::{
-    block_on,
     failure::Failure,
     lenient::Lenient,
     log_flags::LogFlags,
     problems::Problems,
     session_flags::{self, SessionFlags},
+    startup::{block_on, open_log},
 };
 use crate::{
-    daemon::{self, Exposure},
+    daemon::{Exposure, Listen, serve},
     server::Access,
     telemetry,
 };
@@ -43,12 +43,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut problems = Problems(args.problems);
     let checked = args.flags.and_then(|flags| flags.check(&mut problems));
     let (settings, logs, exposures) = problems.verdict("serve", checked)?;
-    let _telemetry = telemetry::init(logs).map_err(Failure::usage)?;
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
-    for variable in unread_variables() {
-        tracing::warn!(variable, "serve does not read this variable");
-    }
-    for ((endpoint, _), exposure) in settings.endpoints.iter().zip(exposures) {
+    let _telemetry = open_log::<Flags>("serve", logs)?;
+    for ((endpoint, _), exposure) in settings.listen.endpoints.iter().zip(exposures) {
         let address = endpoint.address();
         match exposure {
             Exposure::Guarded => {}
@@ -60,19 +56,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             }
         }
     }
-    block_on(async { daemon::run(settings).await.map_err(Failure::failed) })
-}
-
-/// The names of the `PROVISIONERD_*` variables that are set in vain, as a misspelt one is.
-fn unread_variables() -> Vec<String> {
-    let command = <Flags as clap::Args>::augment_args(clap::Command::new("serve"));
-    let read = Vec::from_iter(command.get_arguments().filter_map(clap::Arg::get_env));
-    env::vars_os()
-        .filter(|(name, value)| !value.is_empty() && !read.contains(&name.as_os_str()))
-        .map(|(name, _)| name.to_string_lossy().into_owned())
-        // The address is for the clients that share this environment, such as a health check.
-        .filter(|name| name.starts_with("PROVISIONERD_") && name != "PROVISIONERD_SERVER")
-        .collect()
+    block_on(async { serve::run(settings).await.map_err(Failure::failed) })
 }
 
 impl Flags {
@@ -80,7 +64,7 @@ impl Flags {
     fn check(
         self,
         problems: &mut Problems,
-    ) -> Option<(daemon::Settings, telemetry::Settings, Vec<Exposure>)> {
+    ) -> Option<(serve::Settings, telemetry::Settings, Vec<Exposure>)> {
         let sessions = problems.take(self.sessions.settings());
         let logs = problems.take(self.logs.settings());
         let files = self.access.files();
@@ -90,13 +74,15 @@ impl Flags {
             .map(|sessions| sessions.data_dir.as_path());
         let (endpoints, metrics) = self.listen.endpoints(data_dir, problems);
         let exposures = self.access.judge(&endpoints, &files, problems);
-        let settings = daemon::Settings {
+        let settings = serve::Settings {
             sessions: sessions?,
-            endpoints,
-            metrics,
-            socket_mode: self.listen.socket_mode,
-            access: access?,
-            transport: self.listen.transport(),
+            listen: Listen {
+                endpoints,
+                metrics,
+                socket_mode: self.listen.socket_mode,
+                access: access?.into(),
+                transport: self.listen.transport(),
+            },
             drain_timeout: self.drain_timeout,
         };
         Some((settings, logs?, exposures))

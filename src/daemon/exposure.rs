@@ -1,35 +1,6 @@
-//! A daemon's checked settings, and the rules for where it may listen.
+//! The rules for where a daemon may listen.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-    time::Duration,
-};
-
-use crate::{
-    address::Address,
-    server::{Access, AccessFiles, Endpoint, Offer, Transport},
-    session,
-};
-
-pub struct Settings {
-    pub sessions: session::Settings,
-    pub endpoints: Vec<(Endpoint, Offer)>,
-    pub metrics: Option<Endpoint>,
-    pub socket_mode: u32,
-    pub access: Access,
-    pub transport: Transport,
-    pub drain_timeout: Duration,
-}
-
-/// Where a daemon listens unless it is told otherwise, and so where a client looks for one.
-pub fn default_address(data_dir: &Path) -> Address {
-    // systemd joins several directories with colons.
-    let runtime = env::var_os("RUNTIME_DIRECTORY").and_then(|all| env::split_paths(&all).next());
-    let runtime = runtime.filter(|directory| directory.is_absolute());
-    let directory = runtime.unwrap_or_else(|| PathBuf::from(data_dir));
-    Address::Unix(directory.join("provisionerd.sock"))
-}
+use crate::server::{AccessFiles, Endpoint, Offer};
 
 /// What stands between an endpoint and the network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +30,8 @@ impl Exposure {
 
 #[cfg(test)]
 mod tests {
+    use std::path::PathBuf;
+
     use super::*;
 
     #[test]

@@ -1,0 +1,36 @@
+//! What a subcommand sets up before its work.
+
+use std::env;
+
+use super::failure::Failure;
+use crate::telemetry;
+
+/// Starts the log of a daemon whose flags are `F`, and warns of variables that look misspelt.
+pub fn open_log<F: clap::Args>(
+    subcommand: &str,
+    logs: telemetry::Settings,
+) -> Result<telemetry::Guard, Failure> {
+    let guard = telemetry::init(logs).map_err(Failure::usage)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "starting");
+    let command = F::augment_args(clap::Command::new("flags"));
+    let read = Vec::from_iter(command.get_arguments().filter_map(clap::Arg::get_env));
+    for (name, value) in env::vars_os() {
+        let variable = &*name.to_string_lossy();
+        // The address is for the clients that share this environment, such as a health check.
+        let ours = variable.starts_with("PROVISIONERD_") && variable != "PROVISIONERD_SERVER";
+        if ours && !value.is_empty() && !read.contains(&name.as_os_str()) {
+            tracing::warn!(variable, "{subcommand} does not read this variable");
+        }
+    }
+    Ok(guard)
+}
+
+/// Runs a subcommand's asynchronous part.
+///
+/// The runtime is left behind rather than awaited, so that no stuck blocking call delays the exit.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
