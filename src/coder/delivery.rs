@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{
-    job_updates::Reporter,
-    outcome::{self, Failure, Kind},
+    job_updates::JobUpdates,
+    outcome::{self, JobFailure, Kind},
     pending_jobs::Progress,
     transport::{CallError, Connection},
 };
@@ -25,29 +25,25 @@ pub enum Delivery {
 
 /// Reports a success or, if that is not possible, a failure with the same state.
 pub async fn complete(
-    reporter: &Reporter<'_>,
+    updates: &JobUpdates,
     job: CompletedJob,
     state_file: Option<&Path>,
 ) -> Delivery {
-    let Err(error) = try_to_complete(reporter, job.clone()).await else {
+    let Err(error) = try_to_complete(updates, job.clone()).await else {
         return Delivery::Completed;
     };
     tracing::warn!(%error, "cannot report the job as a success");
-    let kind = reporter.entry.record().kind;
+    let kind = updates.entry.stored().kind;
     let error = format!("the job ran to its end, but cannot be reported as a success: {error}");
-    let failed = Failure::instead_of(&job, error).into_message(&job.job_id, kind);
+    let failed = JobFailure::instead_of(&job, error).into_message(&job.job_id, kind);
     // A restart must not send the success after all, which would clear the error.
-    record(reporter, Progress::Failed(failed.clone())).await;
-    fail(reporter, failed, state_file).await
+    save(updates, Progress::Failed(failed.clone())).await;
+    fail(updates, failed, state_file).await
 }
 
-pub async fn fail(
-    reporter: &Reporter<'_>,
-    mut job: FailedJob,
-    state_file: Option<&Path>,
-) -> Delivery {
+pub async fn fail(updates: &JobUpdates, mut job: FailedJob, state_file: Option<&Path>) -> Delivery {
     let has_state = outcome::shrink(&mut job, state_file);
-    match reporter.link.retry(|server| server.fail_job(&job)).await {
+    match updates.link.retry(|server| server.fail_job(&job)).await {
         Ok(_) if has_state => Delivery::Failed,
         Ok(_) => Delivery::Undelivered("the state is too large for Coder".into()),
         // Also after `job already completed`: an earlier attempt, or the reaper, may have closed the
@@ -56,26 +52,26 @@ pub async fn fail(
     }
 }
 
-/// Writes a result to the journal. If the disk fails, the server is the best place for it anyway.
-pub async fn record(reporter: &Reporter<'_>, result: Progress) {
-    if let Err(error) = reporter.entry.advance(result).await {
+/// Writes a result to disk. If the disk fails, the server is the best place for it anyway.
+pub async fn save(updates: &JobUpdates, result: Progress) {
+    if let Err(error) = updates.entry.advance(result).await {
         tracing::error!(%error, "cannot record the job's result; it would not survive a restart");
     }
 }
 
-async fn try_to_complete(reporter: &Reporter<'_>, mut job: CompletedJob) -> Result<(), CallError> {
+async fn try_to_complete(updates: &JobUpdates, mut job: CompletedJob) -> Result<(), CallError> {
     if let Some(upload) = outcome::detach_modules(&mut job) {
         let attempt = |server: Connection| server.upload_modules(&upload);
-        reporter.link.retry(attempt).await?;
+        updates.link.retry(attempt).await?;
     }
-    let is_build = reporter.entry.record().kind == Kind::WorkspaceBuild;
+    let is_build = updates.entry.stored().kind == Kind::WorkspaceBuild;
     let job = &job;
     let attempt = |server: Connection| async move {
         // Asked before each attempt, since the wait for a connection counts too.
-        if is_build && reporter.has_lapsed() {
+        if is_build && updates.has_lapsed() {
             return Err(CallError::Refused(LAPSED.into()));
         }
         server.complete_job(job).await
     };
-    reporter.link.retry(attempt).await.map(drop)
+    updates.link.retry(attempt).await.map(drop)
 }

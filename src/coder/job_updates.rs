@@ -1,7 +1,7 @@
 //! Keeps the server informed while a job runs: logs and heartbeats out, a cancel back.
 
 use std::{
-    convert::Infallible,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -9,10 +9,11 @@ use tokio::{
     sync::watch,
     time::{timeout, timeout_at},
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tracing::Instrument;
 
 use super::{
-    log_batch::Backlog,
+    log_batch::LogBatcher,
     pending_jobs::Entry,
     transport::{CallError, Link},
 };
@@ -33,56 +34,62 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(30);
 /// How far the time of the latest heartbeat may lag on disk, in seconds.
 const SAVE_CONTACT_EVERY: u64 = 10;
 
-pub struct Reporter<'a> {
+pub struct JobUpdates {
     pub job_id: String,
-    pub link: &'a Link,
-    pub entry: &'a Entry,
+    pub link: Link,
+    pub entry: Entry,
     /// Fires when the server or the operator cancels the job.
     pub cancel: CancellationToken,
-    backlog: watch::Sender<Backlog>,
+    batcher: watch::Sender<LogBatcher>,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(link: &'a Link, entry: &'a Entry, cancel: CancellationToken) -> Self {
-        Self {
-            job_id: entry.record().job_id.clone(),
+impl JobUpdates {
+    pub fn new(link: Link, entry: Entry, cancel: CancellationToken) -> Arc<Self> {
+        let job_id = entry.stored().job_id.clone();
+        Arc::new(Self {
+            job_id,
             link,
             entry,
             cancel,
-            backlog: watch::Sender::default(),
-        }
+            batcher: watch::Sender::default(),
+        })
     }
 
     /// Does the work, with logs and heartbeats flowing to its very end.
-    pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
-        tokio::select! {
-            done = work => done,
-            never = self.keep_sending() => match never {},
-        }
+    ///
+    /// They have a task of their own, so that work which blocks cannot stop them.
+    pub async fn during<T>(self: &Arc<Self>, work: impl Future<Output = T>) -> T {
+        let sending = Arc::clone(self).keep_sending().in_current_span();
+        let sending = AbortOnDropHandle::new(tokio::spawn(sending));
+        let done = work.await;
+        sending.abort();
+        // From here on, nothing else saves the entry.
+        let _ = sending.await;
+        done
     }
 
     /// Opens a stage of the job's log.
     pub fn mark(&self, stage: &str) {
-        self.backlog.send_modify(|backlog| backlog.mark(stage));
+        self.batcher.send_modify(|batcher| batcher.mark(stage));
     }
 
     /// Adds a line to the job's log. It never waits, so the engine never waits for the server.
     pub fn log(&self, source: LogSource, level: LogLevel, stage: &str, line: &str) {
-        self.backlog
-            .send_modify(|backlog| backlog.push(source, level, stage, line));
+        self.batcher
+            .send_modify(|batcher| batcher.push(source, level, stage, line));
     }
 
     /// Waits for the server, and then for it to store the log so far.
     pub async fn flush(&self) {
-        self.backlog.send_modify(|backlog| backlog.urgent = true);
+        self.batcher.send_modify(|batcher| batcher.urgent = true);
         self.link.connected().await;
         let _ = timeout(FLUSH_LIMIT, self.until(|it| it.oldest().is_none())).await;
-        self.backlog.send_modify(|backlog| backlog.urgent = false);
+        self.batcher.send_modify(|batcher| batcher.urgent = false);
     }
 
     /// Whether the server may have failed the job for its silence.
     pub fn has_lapsed(&self) -> bool {
-        self.entry.record().contact.has_lapsed(SystemTime::now())
+        self.entry.stored().contact.has_lapsed(SystemTime::now())
     }
 
     /// Sends an update until the server answers it.
@@ -97,7 +104,7 @@ impl<'a> Reporter<'a> {
             connection.update_job(&update)
         });
         let reply = attempts.await?;
-        (self.entry.record().contact).acknowledge(sent, SystemTime::now());
+        (self.entry.stored().contact).acknowledge(sent, SystemTime::now());
         if reply.canceled && !self.cancel.is_cancelled() {
             tracing::info!("the server canceled the job");
             self.cancel.cancel();
@@ -105,23 +112,24 @@ impl<'a> Reporter<'a> {
         Ok(reply)
     }
 
-    async fn keep_sending(&self) -> Infallible {
+    async fn keep_sending(self: Arc<Self>) {
         let mut saved_at = self.acknowledged_at();
         let mut complained = false;
         loop {
             self.until_due().await;
-            let logs = self.backlog.borrow().batch();
+            let logs = self.batcher.borrow().batch();
             let count = logs.len();
             let update = UpdateJobRequest {
                 logs,
                 ..UpdateJobRequest::default()
             };
             if let Err(error) = self.update(update).await
-                && !std::mem::replace(&mut complained, true)
+                && !complained
             {
+                complained = true;
                 tracing::warn!(%error, "the server refused a job's logs or heartbeat");
             }
-            self.backlog.send_modify(|backlog| backlog.remove(count));
+            self.batcher.send_modify(|batcher| batcher.remove(count));
             if self.acknowledged_at().abs_diff(saved_at) >= SAVE_CONTACT_EVERY {
                 saved_at = self.acknowledged_at();
                 // An older time on disk only makes a restart more cautious.
@@ -132,18 +140,18 @@ impl<'a> Reporter<'a> {
 
     async fn until_due(&self) {
         let _ = timeout(HEARTBEAT, self.until(|it| it.oldest().is_some())).await;
-        let oldest = self.backlog.borrow().oldest();
+        let oldest = self.batcher.borrow().oldest();
         if let Some(oldest) = oldest {
-            let _ = timeout_at((oldest + LINGER).into(), self.until(Backlog::is_due)).await;
+            let _ = timeout_at((oldest + LINGER).into(), self.until(LogBatcher::is_due)).await;
         }
     }
 
-    async fn until(&self, holds: impl FnMut(&Backlog) -> bool) {
+    async fn until(&self, holds: impl FnMut(&LogBatcher) -> bool) {
         // The sender is `self`, so the wait cannot fail.
-        let _ = self.backlog.subscribe().wait_for(holds).await;
+        let _ = self.batcher.subscribe().wait_for(holds).await;
     }
 
     fn acknowledged_at(&self) -> u64 {
-        self.entry.record().contact.acknowledged_at
+        self.entry.stored().contact.acknowledged_at
     }
 }

@@ -26,17 +26,17 @@ const CAPACITY: usize = 4 << 20;
 const OVERHEAD: usize = 128;
 
 #[derive(Default)]
-pub struct Backlog {
+pub struct LogBatcher {
     entries: VecDeque<(Instant, Log)>,
     bytes: usize,
     dropped: u64,
     /// The stage of the latest entry, which the server may already have.
     stage: String,
-    /// Set while someone waits for the backlog to empty.
+    /// Set while someone waits for every line to be sent.
     pub urgent: bool,
 }
 
-impl Backlog {
+impl LogBatcher {
     /// Adds the entry that opens a stage. There is always room for it.
     pub fn mark(&mut self, stage: &str) {
         self.own_up();
@@ -120,23 +120,23 @@ pub fn storable(text: &str) -> String {
 mod tests {
     use super::*;
 
-    fn within_a_stage() -> Backlog {
-        let mut backlog = Backlog::default();
-        backlog.mark("stage");
-        backlog.remove(1);
-        backlog
+    fn within_a_stage() -> LogBatcher {
+        let mut batcher = LogBatcher::default();
+        batcher.mark("stage");
+        batcher.remove(1);
+        batcher
     }
 
-    fn push(backlog: &mut Backlog, line: &str) {
-        backlog.push(LogSource::Provisioner, LogLevel::Info, "stage", line);
+    fn push(batcher: &mut LogBatcher, line: &str) {
+        batcher.push(LogSource::Provisioner, LogLevel::Info, "stage", line);
     }
 
-    fn drain(backlog: &mut Backlog) -> Vec<String> {
+    fn drain(batcher: &mut LogBatcher) -> Vec<String> {
         let mut outputs = Vec::new();
-        while backlog.oldest().is_some() {
-            let batch = backlog.batch();
+        while batcher.oldest().is_some() {
+            let batch = batcher.batch();
             assert!(batch.len() <= BATCH);
-            backlog.remove(batch.len());
+            batcher.remove(batch.len());
             outputs.extend(batch.into_iter().map(|log| log.output));
         }
         outputs
@@ -144,51 +144,51 @@ mod tests {
 
     #[test]
     fn lines_are_made_fit_to_store() {
-        let mut backlog = Backlog::default();
+        let mut batcher = LogBatcher::default();
         for line in ["", "a\0b", &"é".repeat(1025)] {
-            push(&mut backlog, line);
+            push(&mut batcher, line);
         }
         let expected = ["", "a\u{fffd}b", &"é".repeat(1024), "é"];
-        assert_eq!(drain(&mut backlog), expected);
+        assert_eq!(drain(&mut batcher), expected);
 
-        push(&mut backlog, &"x".repeat(9000));
+        push(&mut batcher, &"x".repeat(9000));
         let note = "[808 more bytes of this line are left out]";
-        assert_eq!(drain(&mut backlog)[ENTRIES_PER_LINE..], [note]);
+        assert_eq!(drain(&mut batcher)[ENTRIES_PER_LINE..], [note]);
     }
 
     #[test]
     fn no_line_is_the_first_entry_of_its_stage() {
-        let mut backlog = within_a_stage();
-        push(&mut backlog, "marked");
+        let mut batcher = within_a_stage();
+        push(&mut batcher, "marked");
         for line in ["one", "two"] {
-            backlog.push(LogSource::Provisioner, LogLevel::Warn, "other", line);
+            batcher.push(LogSource::Provisioner, LogLevel::Warn, "other", line);
         }
-        push(&mut backlog, "back");
+        push(&mut batcher, "back");
         assert_eq!(
-            drain(&mut backlog),
+            drain(&mut batcher),
             ["marked", "", "one", "two", "", "back"]
         );
     }
 
     #[test]
     fn a_full_batch_is_due_at_once() {
-        let mut backlog = within_a_stage();
+        let mut batcher = within_a_stage();
         for _ in 0..BATCH {
-            assert!(!backlog.is_due());
-            push(&mut backlog, "line");
+            assert!(!batcher.is_due());
+            push(&mut batcher, "line");
         }
-        assert!(backlog.is_due());
+        assert!(batcher.is_due());
     }
 
     #[test]
     fn an_overflow_is_counted_and_spares_markers() {
-        let mut backlog = within_a_stage();
+        let mut batcher = within_a_stage();
         for _ in 0..4096 + 7 {
-            push(&mut backlog, &"x".repeat(1024 - OVERHEAD));
+            push(&mut batcher, &"x".repeat(1024 - OVERHEAD));
         }
-        backlog.mark("last");
+        batcher.mark("last");
         let note = "[7 lines were dropped while Coder took no logs]";
-        assert_eq!(drain(&mut backlog)[4096..], [note, ""]);
-        assert_eq!(backlog.bytes, 0);
+        assert_eq!(drain(&mut batcher)[4096..], [note, ""]);
+        assert_eq!(batcher.bytes, 0);
     }
 }

@@ -38,16 +38,18 @@ impl Kind {
     }
 }
 
+pub type Outcome = Result<completed_job::Type, JobFailure>;
+
 /// Why a job failed, with what its apply left behind.
 #[derive(Default)]
-pub struct Failure {
+pub struct JobFailure {
     pub error: String,
     pub code: &'static str,
     pub state: Bytes,
     pub timings: Vec<Timing>,
 }
 
-impl Failure {
+impl JobFailure {
     pub fn new(error: impl Display) -> Self {
         let error = error.to_string();
         let code = CODES.iter().find(|(phrase, _)| error.contains(phrase));
@@ -124,7 +126,7 @@ pub fn detach_modules(job: &mut CompletedJob) -> Option<Upload> {
         return None;
     };
     let upload = Upload::new(std::mem::take(&mut import.module_files));
-    import.module_files_hash = upload.hash.clone();
+    import.module_files_hash = upload.hash();
     (job.encoded_len() <= limits::CODER_MESSAGE).then_some(upload)
 }
 
@@ -164,10 +166,10 @@ mod tests {
             resource: "r".repeat(100),
             ..Timing::default()
         };
-        let failure = Failure {
+        let failure = JobFailure {
             state: vec![b'x'; state].into(),
             timings: vec![timing; timings],
-            ..Failure::new(error)
+            ..JobFailure::new(error)
         };
         failure.into_message("job", Kind::WorkspaceBuild)
     }

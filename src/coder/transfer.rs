@@ -5,40 +5,32 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     limits,
-    proto::{ChunkPiece, DataUpload, DataUploadType, FileUpload, file_upload::Type},
+    proto::{ChunkPiece, DataUpload, FileUpload, chunks, file_upload::Type},
 };
 
-const CHUNK: usize = 2 << 20;
-
 pub struct Upload {
-    file: Bytes,
-    pub hash: Bytes,
+    announcement: DataUpload,
+    pieces: Vec<ChunkPiece>,
 }
 
 impl Upload {
     pub fn new(file: Bytes) -> Self {
-        let hash = Bytes::copy_from_slice(&Sha256::digest(&file));
-        Self { file, hash }
+        let (announcement, pieces) = chunks(&file);
+        Self {
+            announcement,
+            pieces,
+        }
+    }
+
+    pub fn hash(&self) -> Bytes {
+        self.announcement.data_hash.clone()
     }
 
     pub fn parts(&self) -> Vec<FileUpload> {
-        let announcement = Type::DataUpload(DataUpload {
-            upload_type: DataUploadType::UploadTypeModuleFiles.into(),
-            data_hash: self.hash.clone(),
-            file_size: self.file.len() as i64,
-            chunks: self.file.len().div_ceil(CHUNK) as i32,
-        });
-        let chunks = self.file.chunks(CHUNK).zip(0..).map(|(data, piece_index)| {
-            Type::ChunkPiece(ChunkPiece {
-                data: self.file.slice_ref(data),
-                full_data_hash: self.hash.clone(),
-                piece_index,
-            })
-        });
-        let parts = [announcement].into_iter().chain(chunks);
-        parts
-            .map(|part| FileUpload { r#type: Some(part) })
-            .collect()
+        let announcement = Type::DataUpload(self.announcement.clone());
+        let pieces = self.pieces.iter().cloned().map(Type::ChunkPiece);
+        let parts = [announcement].into_iter().chain(pieces);
+        Vec::from_iter(parts.map(|part| FileUpload { r#type: Some(part) }))
     }
 }
 
@@ -99,6 +91,8 @@ impl Download {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const CHUNK: usize = 2 << 20;
 
     fn parts(size: usize) -> Vec<FileUpload> {
         Upload::new(vec![7; size].into()).parts()

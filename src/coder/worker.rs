@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     job::{self, Context},
     metrics::JobMetrics,
-    pending_jobs::{Entry, Journal, Owner},
+    pending_jobs::{Entry, Owner, PendingJobs},
     transport::{Backoff, Deployment, DialError, Dialer, Link},
 };
 use crate::{
@@ -72,8 +72,8 @@ impl Worker {
         metrics: &Metrics,
         shutdown: &Shutdown,
     ) -> Result<Self, WorkerError> {
-        let journal = Journal::open(&settings.data_dir)?;
-        let unfinished = journal.unfinished()?;
+        let pending = PendingJobs::open(&settings.data_dir)?;
+        let unfinished = pending.unfinished()?;
         let context = Context {
             owner: Owner {
                 server: deployment.url.origin().ascii_serialization(),
@@ -81,7 +81,7 @@ impl Worker {
             },
             link: Link::start(Dialer::new(deployment)?, limits::CODER_SILENCE),
             sessions,
-            journal,
+            pending,
             metrics: JobMetrics::register(metrics),
             interrupt: shutdown.interrupt.clone(),
         };

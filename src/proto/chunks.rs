@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::{ChunkPiece, DataUpload, DataUploadType};
+use super::messages::{ChunkPiece, DataUpload, DataUploadType};
 
 const CHUNK: usize = 2 << 20;
 

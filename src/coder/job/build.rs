@@ -4,12 +4,13 @@ use std::{fmt::Display, pin::pin};
 
 use bytes::Bytes;
 
-use super::{
-    Outcome,
-    session::{Steps, Template},
-};
+use super::session::{JobSession, Template};
 use crate::{
-    coder::{job_updates::Reporter, outcome::Failure, pending_jobs::Progress},
+    coder::{
+        job_updates::JobUpdates,
+        outcome::{JobFailure, Outcome},
+        pending_jobs::Progress,
+    },
     proto::{
         ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{CommitQuotaRequest, LogSource, acquired_job, completed_job},
@@ -21,7 +22,7 @@ use crate::{
 type Planned = completed_job::WorkspaceBuild;
 
 pub async fn run(
-    reporter: &Reporter<'_>,
+    updates: &JobUpdates,
     template: Template<'_>,
     job: acquired_job::WorkspaceBuild,
 ) -> Outcome {
@@ -29,7 +30,7 @@ pub async fn run(
     let config = Config {
         state: job.state,
         provisioner_log_level: job.log_level,
-        module_files: modules(reporter, &metadata.template_version_modules_file).await?,
+        module_files: modules(updates, &metadata.template_version_modules_file).await?,
         ..Config::default()
     };
     let plan = PlanRequest {
@@ -40,35 +41,35 @@ pub async fn run(
         external_auth_providers: job.external_auth_providers,
         omit_module_files: true,
     };
-    let mut steps = Steps::open(reporter, &template, config)?;
-    let planned = match prepare(reporter, &mut steps, plan, &metadata).await {
+    let mut session = JobSession::open(updates, &template, config)?;
+    let planned = match prepare(updates, &mut session, plan, &metadata).await {
         Ok(planned) => planned,
         Err(failure) => {
-            steps.close().await;
+            session.close().await;
             return Err(failure);
         }
     };
-    let applied = apply(reporter, &mut steps, metadata).await;
-    steps.close().await;
+    let applied = apply(updates, &mut session, metadata).await;
+    session.close().await;
     match applied {
-        Ok(applied) => finish(reporter, planned, applied),
-        Err(failure) => recover(template.sessions, reporter, planned, failure.error).await,
+        Ok(applied) => finish(updates, planned, applied),
+        Err(failure) => recover(template.sessions, updates, planned, failure.error).await,
     }
 }
 
 /// Finds out what became of an apply that gave no answer, because of `cause`.
 pub async fn recover(
     sessions: &Sessions,
-    reporter: &Reporter<'_>,
+    updates: &JobUpdates,
     planned: Planned,
     cause: impl Display,
 ) -> Outcome {
-    let build_id = reporter.entry.record().build_id.clone();
+    let build_id = updates.entry.stored().build_id.clone();
     if build_id.is_empty() {
-        return Err(Failure::new(cause));
+        return Err(JobFailure::new(cause));
     }
     let mut ended = pin!(sessions.result_of_build(&build_id));
-    let result = match reporter.cancel.run_until_cancelled(&mut ended).await {
+    let result = match updates.cancel.run_until_cancelled(&mut ended).await {
         Some(result) => result,
         None => {
             sessions.interrupt_build(&build_id);
@@ -76,47 +77,49 @@ pub async fn recover(
         }
     };
     match result {
-        Ok(Some(applied)) => finish(reporter, planned, applied),
-        Ok(None) => Err(Failure::new(cause)),
-        Err(error) => Err(Failure::new(format!(
+        Ok(Some(applied)) => finish(updates, planned, applied),
+        Ok(None) => Err(JobFailure::new(cause)),
+        Err(error) => Err(JobFailure::new(format!(
             "{cause}, and the apply's state cannot be read: {error}"
         ))),
     }
 }
 
 /// The modules as they were when the template version was imported.
-async fn modules(reporter: &Reporter<'_>, file_id: &str) -> Result<Bytes, Failure> {
+async fn modules(updates: &JobUpdates, file_id: &str) -> Result<Bytes, JobFailure> {
     if file_id.is_empty() {
         return Ok(Bytes::new());
     }
-    let download = (reporter.link).retry(|server| server.download_modules(file_id));
-    let downloaded = reporter.cancel.run_until_cancelled(download).await;
+    let download = (updates.link).retry(|server| server.download_modules(file_id));
+    let downloaded = updates.cancel.run_until_cancelled(download).await;
     downloaded
-        .ok_or_else(Failure::canceled)?
-        .map_err(|error| Failure::new(format!("cannot download the template's modules: {error}")))
+        .ok_or_else(JobFailure::canceled)?
+        .map_err(|error| {
+            JobFailure::new(format!("cannot download the template's modules: {error}"))
+        })
 }
 
 /// Everything up to the point of no return.
 async fn prepare(
-    reporter: &Reporter<'_>,
-    steps: &mut Steps<'_>,
+    updates: &JobUpdates,
+    session: &mut JobSession<'_>,
     plan: PlanRequest,
     metadata: &Metadata,
-) -> Result<Planned, Failure> {
-    let plan = steps.plan(plan, "Planning Infrastructure").await?;
+) -> Result<Planned, JobFailure> {
+    let plan = session.plan(plan, "Planning Infrastructure").await?;
     if plan.ai_tasks.len() > 1 {
         let count = plan.ai_tasks.len();
         let error = format!("the plan has {count} coder_ai_task resources; Coder allows one");
-        return Err(Failure::new(error));
+        return Err(JobFailure::new(error));
     }
     if metadata.workspace_transition() != WorkspaceTransition::Destroy {
-        commit_quota(reporter, plan.daily_cost).await?;
+        commit_quota(updates, plan.daily_cost).await?;
     }
     // A newer build of the workspace may be running elsewhere by now.
-    if reporter.has_lapsed() {
+    if updates.has_lapsed() {
         let error = "nothing was applied, as the provisioner was out of touch with Coder for 5 \
                      minutes or more";
-        return Err(Failure::new(error));
+        return Err(JobFailure::new(error));
     }
     let planned = Planned {
         modules: plan.modules,
@@ -124,24 +127,24 @@ async fn prepare(
         timings: plan.timings,
         ..Planned::default()
     };
-    let recorded = reporter.entry.advance(Progress::Applying(planned.clone()));
-    recorded.await.map_err(Failure::unrecorded)?;
+    let recorded = updates.entry.advance(Progress::Applying(planned.clone()));
+    recorded.await.map_err(JobFailure::unrecorded)?;
     Ok(planned)
 }
 
-async fn commit_quota(reporter: &Reporter<'_>, daily_cost: i32) -> Result<(), Failure> {
+async fn commit_quota(updates: &JobUpdates, daily_cost: i32) -> Result<(), JobFailure> {
     if daily_cost == 0 {
         return Ok(());
     }
     let request = CommitQuotaRequest {
-        job_id: reporter.job_id.clone(),
+        job_id: updates.job_id.clone(),
         daily_cost,
     };
-    let commit = reporter.link.retry(|server| server.commit_quota(&request));
-    let quota = (reporter.cancel.run_until_cancelled(commit).await)
-        .ok_or_else(Failure::canceled)?
-        .map_err(|error| Failure::new(format!("cannot commit the quota: {error}")))?;
-    let log = |level, line: &str| reporter.log(LogSource::Provisioner, level, "Commit quota", line);
+    let commit = updates.link.retry(|server| server.commit_quota(&request));
+    let quota = (updates.cancel.run_until_cancelled(commit).await)
+        .ok_or_else(JobFailure::canceled)?
+        .map_err(|error| JobFailure::new(format!("cannot commit the quota: {error}")))?;
+    let log = |level, line: &str| updates.log(LogSource::Provisioner, level, "Commit quota", line);
     let budget = match quota.budget {
         -1 => "unlimited".to_owned(),
         credits => credits.to_string(),
@@ -152,34 +155,34 @@ async fn commit_quota(reporter: &Reporter<'_>, daily_cost: i32) -> Result<(), Fa
     log(LogLevel::Info, &consumed);
     if !quota.ok {
         log(LogLevel::Warn, "This build would exceed the quota.");
-        return Err(Failure::insufficient_quota());
+        return Err(JobFailure::insufficient_quota());
     }
     Ok(())
 }
 
 async fn apply(
-    reporter: &Reporter<'_>,
-    steps: &mut Steps<'_>,
+    updates: &JobUpdates,
+    session: &mut JobSession<'_>,
     metadata: Metadata,
-) -> Result<ApplyComplete, Failure> {
+) -> Result<ApplyComplete, JobFailure> {
     let stage = match metadata.workspace_transition() {
         WorkspaceTransition::Start => "Starting workspace",
         WorkspaceTransition::Stop => "Stopping workspace",
         WorkspaceTransition::Destroy => "Destroying workspace",
     };
-    reporter.mark(stage);
+    updates.mark(stage);
     let metadata = Some(metadata);
-    steps.apply(ApplyRequest { metadata }, stage).await
+    session.apply(ApplyRequest { metadata }, stage).await
 }
 
-fn finish(reporter: &Reporter<'_>, mut build: Planned, applied: ApplyComplete) -> Outcome {
-    reporter.entry.record().recovery_id = applied.recovery_id;
+fn finish(updates: &JobUpdates, mut build: Planned, applied: ApplyComplete) -> Outcome {
+    updates.entry.stored().recovery_id = applied.recovery_id;
     build.timings.extend(applied.timings);
     if !applied.error.is_empty() {
-        return Err(Failure {
+        return Err(JobFailure {
             state: applied.state,
             timings: build.timings,
-            ..Failure::new(applied.error)
+            ..JobFailure::new(applied.error)
         });
     }
     build.state = applied.state;

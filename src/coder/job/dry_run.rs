@@ -2,12 +2,9 @@
 
 use uuid::Uuid;
 
-use super::{
-    Outcome,
-    session::{PERSISTENT, Steps, Template},
-};
+use super::session::{JobSession, PERSISTENT, Template};
 use crate::{
-    coder::job_updates::Reporter,
+    coder::{job_updates::JobUpdates, outcome::Outcome},
     proto::{
         Config, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{acquired_job::TemplateDryRun, completed_job},
@@ -15,7 +12,7 @@ use crate::{
 };
 
 pub async fn run(
-    reporter: &Reporter<'_>,
+    updates: &JobUpdates,
     template: Template<'_>,
     job: TemplateDryRun,
     user_name: String,
@@ -27,9 +24,9 @@ pub async fn run(
         omit_module_files: true,
         ..PlanRequest::default()
     };
-    let mut steps = Steps::open(reporter, &template, Config::default())?;
-    let planned = steps.plan(plan, PERSISTENT).await;
-    steps.close().await;
+    let mut session = JobSession::open(updates, &template, Config::default())?;
+    let planned = session.plan(plan, PERSISTENT).await;
+    session.close().await;
     planned.map(|planned| {
         completed_job::Type::TemplateDryRun(completed_job::TemplateDryRun {
             resources: planned.resources,

@@ -1,11 +1,12 @@
 //! A template import: what a new template version declares, and what it would create.
 
-use super::{
-    Outcome,
-    session::{PERSISTENT, Steps, Template},
-};
+use super::session::{JobSession, PERSISTENT, Template};
 use crate::{
-    coder::{job_updates::Reporter, log_batch::storable, outcome::Failure},
+    coder::{
+        job_updates::JobUpdates,
+        log_batch::storable,
+        outcome::{JobFailure, Outcome},
+    },
     proto::{
         Config, Metadata, PlanComplete, PlanRequest, VariableValue, WorkspaceTransition,
         coderd::{UpdateJobRequest, acquired_job::TemplateImport, completed_job},
@@ -14,15 +15,19 @@ use crate::{
 
 const EPHEMERAL: &str = "Detecting ephemeral resources";
 
-pub async fn run(reporter: &Reporter<'_>, template: Template<'_>, job: TemplateImport) -> Outcome {
-    let mut steps = Steps::open(reporter, &template, Config::default())?;
-    let outcome = import(reporter, &mut steps, job).await;
-    steps.close().await;
+pub async fn run(updates: &JobUpdates, template: Template<'_>, job: TemplateImport) -> Outcome {
+    let mut session = JobSession::open(updates, &template, Config::default())?;
+    let outcome = import(updates, &mut session, job).await;
+    session.close().await;
     outcome
 }
 
-async fn import(reporter: &Reporter<'_>, steps: &mut Steps<'_>, job: TemplateImport) -> Outcome {
-    let variable_values = declare(reporter, steps, job.user_variable_values).await?;
+async fn import(
+    updates: &JobUpdates,
+    session: &mut JobSession<'_>,
+    job: TemplateImport,
+) -> Outcome {
+    let variable_values = declare(updates, session, job.user_variable_values).await?;
     let given = job.metadata.unwrap_or_default();
     let plan = |transition: WorkspaceTransition| PlanRequest {
         metadata: Some(Metadata {
@@ -35,24 +40,24 @@ async fn import(reporter: &Reporter<'_>, steps: &mut Steps<'_>, job: TemplateImp
         omit_module_files: transition == WorkspaceTransition::Stop,
         ..PlanRequest::default()
     };
-    reporter.mark(PERSISTENT);
+    updates.mark(PERSISTENT);
     let start = plan(WorkspaceTransition::Start);
-    let start = steps.plan(start, PERSISTENT).await?;
-    reporter.mark(EPHEMERAL);
+    let start = session.plan(start, PERSISTENT).await?;
+    updates.mark(EPHEMERAL);
     let stop = plan(WorkspaceTransition::Stop);
-    let stop = steps.plan(stop, EPHEMERAL).await?;
+    let stop = session.plan(stop, EPHEMERAL).await?;
     Ok(completed_job::Type::TemplateImport(result(start, stop)))
 }
 
 /// Tells the server the template's variables, and learns their values.
 async fn declare(
-    reporter: &Reporter<'_>,
-    steps: &mut Steps<'_>,
+    updates: &JobUpdates,
+    session: &mut JobSession<'_>,
     user_variable_values: Vec<VariableValue>,
-) -> Result<Vec<VariableValue>, Failure> {
-    reporter.mark("Parsing template parameters");
-    let parsed = steps.parse("Parse parameters").await?;
-    let update = reporter.update(UpdateJobRequest {
+) -> Result<Vec<VariableValue>, JobFailure> {
+    updates.mark("Parsing template parameters");
+    let parsed = session.parse("Parse parameters").await?;
+    let update = updates.update(UpdateJobRequest {
         template_variables: parsed.template_variables,
         user_variable_values,
         readme: storable(&String::from_utf8_lossy(&parsed.readme)).into(),
@@ -60,12 +65,12 @@ async fn declare(
         ..UpdateJobRequest::default()
     });
     // The server stores these only once, so a repeat after a lost reply fails the import.
-    match reporter.cancel.run_until_cancelled(update).await {
+    match updates.cancel.run_until_cancelled(update).await {
         Some(Ok(reply)) => Ok(reply.variable_values),
-        Some(Err(error)) => Err(Failure::new(format!(
+        Some(Err(error)) => Err(JobFailure::new(format!(
             "cannot store the template's variables: {error}"
         ))),
-        None => Err(Failure::canceled()),
+        None => Err(JobFailure::canceled()),
     }
 }
 

@@ -16,14 +16,14 @@ use tracing::Instrument;
 use self::session::Template;
 use super::{
     delivery::{self, Delivery},
-    job_updates::Reporter,
+    job_updates::JobUpdates,
     metrics::JobMetrics,
-    outcome::{Failure, Kind},
-    pending_jobs::{Entry, Journal, Owner, Progress, Record},
+    outcome::{JobFailure, Kind, Outcome},
+    pending_jobs::{Entry, Owner, PendingJobs, Progress, StoredJob},
     transport::Link,
 };
 use crate::{
-    proto::coderd::{AcquiredJob, CompletedJob, acquired_job, completed_job},
+    proto::coderd::{AcquiredJob, CompletedJob, acquired_job},
     session::Sessions,
     telemetry::trace,
 };
@@ -33,13 +33,11 @@ pub struct Context {
     pub owner: Owner,
     pub link: Link,
     pub sessions: Sessions,
-    pub journal: Journal,
+    pub pending: PendingJobs,
     pub metrics: JobMetrics,
     /// Cancels every job.
     pub interrupt: CancellationToken,
 }
-
-type Outcome = Result<completed_job::Type, Failure>;
 
 pub async fn run(context: Arc<Context>, job: AcquiredJob) {
     let began = Instant::now();
@@ -48,81 +46,85 @@ pub async fn run(context: Arc<Context>, job: AcquiredJob) {
         _ => None,
     };
     let build_id = build.as_ref().map(|it| it.workspace_build_id.clone());
-    let record = Record::new(
+    let stored = StoredJob::new(
         context.owner.clone(),
         job.job_id.clone(),
         Kind::of(job.r#type.as_ref()),
         build_id.unwrap_or_default(),
     );
-    let span = span(&record);
+    let span = span(&stored);
     trace::continue_from(&span, &job.trace_metadata);
-    let entry = context.journal.entry(record);
-    let reporter = Reporter::new(&context.link, &entry, context.interrupt.child_token());
+    let entry = context.pending.entry(stored);
+    let updates = JobUpdates::new(context.link.clone(), entry, context.interrupt.child_token());
     let work = async {
         tracing::info!("acquired a job");
-        reporter.mark("Setting up");
-        conclude(&reporter, perform(&context, &reporter, job).await).await;
-        deliver(&context, &reporter).await
+        updates.mark("Setting up");
+        conclude(&updates, perform(&context, &updates, job).await).await;
+        deliver(&context, &updates).await
     };
-    let delivery = reporter.during(work).instrument(span.clone()).await;
+    let delivery = updates.during(work).instrument(span.clone()).await;
     let succeeded = delivery == Delivery::Completed;
     context.metrics.finished(began, succeeded, build.as_ref());
-    settle(&context, entry, delivery).instrument(span).await;
+    settle(&context, &updates.entry, delivery)
+        .instrument(span)
+        .await;
 }
 
 /// Reports a job that an earlier run left behind, after its apply if that is still running.
 pub async fn resume(context: Arc<Context>, entry: Entry) {
-    let record = entry.record().clone();
-    let span = span(&record);
-    if record.owner != context.owner {
+    let stored = entry.stored().clone();
+    let span = span(&stored);
+    if stored.owner != context.owner {
         return disown(&context, entry).instrument(span).await;
     }
-    let reporter = Reporter::new(&context.link, &entry, context.interrupt.child_token());
+    let updates = JobUpdates::new(context.link.clone(), entry, context.interrupt.child_token());
     let work = async {
         tracing::info!("resuming a job of an earlier run");
         let cause = "the provisioner was restarted during the job";
-        match record.progress {
-            Progress::Started => conclude(&reporter, Err(Failure::new(cause))).await,
+        match stored.progress {
+            Progress::Started => conclude(&updates, Err(JobFailure::new(cause))).await,
             Progress::Applying(planned) => {
-                let outcome = build::recover(&context.sessions, &reporter, planned, cause).await;
-                conclude(&reporter, outcome).await;
+                let outcome = build::recover(&context.sessions, &updates, planned, cause).await;
+                conclude(&updates, outcome).await;
             }
             Progress::Completed(_) | Progress::Failed(_) => {}
         }
-        deliver(&context, &reporter).await
+        deliver(&context, &updates).await
     };
-    let delivery = reporter.during(work).instrument(span.clone()).await;
-    settle(&context, entry, delivery).instrument(span).await;
+    let delivery = updates.during(work).instrument(span.clone()).await;
+    settle(&context, &updates.entry, delivery)
+        .instrument(span)
+        .await;
 }
 
 /// Leaves another daemon's job for it to come back to, unless that is too late to help.
 async fn disown(context: &Context, entry: Entry) {
-    let record = entry.record().clone();
-    let owner = &record.owner;
+    let stored = entry.stored().clone();
+    let owner = &stored.owner;
     let cause = format!("the job belongs to {} at {}", owner.daemon, owner.server);
-    if !record.contact.has_lapsed(SystemTime::now()) {
+    if !stored.contact.has_lapsed(SystemTime::now()) {
         tracing::warn!(cause, "leaving an unreported job alone");
         return;
     }
     // Only the apply's result tells which recovery record has its state.
-    if matches!(record.progress, Progress::Applying(_)) && !record.build_id.is_empty() {
-        let ended = context.sessions.result_of_build(&record.build_id);
+    if matches!(stored.progress, Progress::Applying(_)) && !stored.build_id.is_empty() {
+        let ended = context.sessions.result_of_build(&stored.build_id);
         match context.interrupt.run_until_cancelled(ended).await {
-            Some(Ok(Some(applied))) => entry.record().recovery_id = applied.recovery_id,
+            Some(Ok(Some(applied))) => entry.stored().recovery_id = applied.recovery_id,
             Some(Ok(None)) => {}
             Some(Err(error)) => tracing::error!(%error, "cannot read the apply's state"),
             None => return,
         }
     }
-    settle(context, entry, Delivery::Undelivered(cause)).await;
+    settle(context, &entry, Delivery::Undelivered(cause)).await;
 }
 
-fn span(record: &Record) -> tracing::Span {
-    tracing::info_span!("job", job_id = record.job_id, kind = ?record.kind)
+fn span(stored: &StoredJob) -> tracing::Span {
+    tracing::info_span!("job", job_id = stored.job_id, kind = ?stored.kind)
 }
 
-async fn perform(context: &Context, reporter: &Reporter<'_>, job: AcquiredJob) -> Outcome {
-    reporter.entry.save().await.map_err(Failure::unrecorded)?;
+async fn perform(context: &Context, updates: &JobUpdates, job: AcquiredJob) -> Outcome {
+    updates.entry.save().await.map_err(JobFailure::unrecorded)?;
     let template = Template {
         sessions: &context.sessions,
         archive: job.template_source_archive,
@@ -130,54 +132,54 @@ async fn perform(context: &Context, reporter: &Reporter<'_>, job: AcquiredJob) -
     };
     match job.r#type {
         Some(acquired_job::Type::WorkspaceBuild(build)) => {
-            build::run(reporter, template, build).await
+            build::run(updates, template, build).await
         }
         Some(acquired_job::Type::TemplateImport(import)) => {
-            import::run(reporter, template, import).await
+            import::run(updates, template, import).await
         }
         Some(acquired_job::Type::TemplateDryRun(dry_run)) => {
-            dry_run::run(reporter, template, dry_run, job.user_name).await
+            dry_run::run(updates, template, dry_run, job.user_name).await
         }
-        None => Err(Failure::new(
+        None => Err(JobFailure::new(
             "this provisionerd does not know the job's type; a newer one may",
         )),
     }
 }
 
 /// Puts the result on disk before anything is said about it.
-async fn conclude(reporter: &Reporter<'_>, outcome: Outcome) {
-    let kind = reporter.entry.record().kind;
+async fn conclude(updates: &JobUpdates, outcome: Outcome) {
+    let kind = updates.entry.stored().kind;
     let result = match outcome {
         Ok(result) => Progress::Completed(CompletedJob {
-            job_id: reporter.job_id.clone(),
+            job_id: updates.job_id.clone(),
             r#type: Some(result),
         }),
-        Err(failure) => Progress::Failed(failure.into_message(&reporter.job_id, kind)),
+        Err(failure) => Progress::Failed(failure.into_message(&updates.job_id, kind)),
     };
-    delivery::record(reporter, result).await;
-    reporter.mark("Cleaning Up");
+    delivery::save(updates, result).await;
+    updates.mark("Cleaning Up");
 }
 
-async fn deliver(context: &Context, reporter: &Reporter<'_>) -> Delivery {
+async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
     if !context.link.is_connected() {
         tracing::info!("the job's result is on disk, and waits for a connection");
     }
-    reporter.flush().await;
-    let record = reporter.entry.record().clone();
-    let state_file = context.sessions.records().state_path(&record.recovery_id);
-    match record.progress {
-        Progress::Completed(job) => delivery::complete(reporter, job, state_file.as_deref()).await,
+    updates.flush().await;
+    let stored = updates.entry.stored().clone();
+    let state_file = context.sessions.records().state_path(&stored.recovery_id);
+    match stored.progress {
+        Progress::Completed(job) => delivery::complete(updates, job, state_file.as_deref()).await,
         Progress::Failed(job) => {
             tracing::warn!(error = job.error, "the job failed");
-            delivery::fail(reporter, job, state_file.as_deref()).await
+            delivery::fail(updates, job, state_file.as_deref()).await
         }
         Progress::Started | Progress::Applying(_) => unreachable!("the job was concluded"),
     }
 }
 
 /// Forgets the job. State that the server may lack stays in the recovery store.
-async fn settle(context: &Context, entry: Entry, delivery: Delivery) {
-    let recovery_id = entry.record().recovery_id.clone();
+async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
+    let recovery_id = entry.stored().recovery_id.clone();
     let records = context.sessions.records();
     let stored = match &delivery {
         Delivery::Undelivered(cause) => {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use crate::{
-    coder::{job_updates::Reporter, outcome::Failure},
+    coder::{job_updates::JobUpdates, outcome::JobFailure},
     proto::{
         ApplyComplete, ApplyRequest, CancelRequest, Config, Log, ParseComplete, ParseRequest,
         PlanComplete, PlanRequest, Stage, coderd::LogSource, request, response,
@@ -23,21 +23,21 @@ pub struct Template<'a> {
     pub trace_context: BTreeMap<String, String>,
 }
 
-pub struct Steps<'a> {
-    reporter: &'a Reporter<'a>,
+pub struct JobSession<'a> {
+    updates: &'a JobUpdates,
     /// `None` once the session has been told to end.
     requests: Option<Requests>,
     events: Events,
 }
 
-impl<'a> Steps<'a> {
+impl<'a> JobSession<'a> {
     pub fn open(
-        reporter: &'a Reporter<'a>,
+        updates: &'a JobUpdates,
         template: &Template<'_>,
         config: Config,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, JobFailure> {
         let opened = template.sessions.open(&template.trace_context);
-        let (mut requests, events) = opened.map_err(Failure::new)?;
+        let (mut requests, events) = opened.map_err(JobFailure::new)?;
         requests.send(request::Type::Config(Config {
             template_source_archive: template.archive.clone(),
             // The state is delivered when the server has it, not when this module does.
@@ -45,25 +45,29 @@ impl<'a> Steps<'a> {
             ..config
         }));
         Ok(Self {
-            reporter,
+            updates,
             requests: Some(requests),
             events,
         })
     }
 
-    pub async fn parse(&mut self, stage: &str) -> Result<ParseComplete, Failure> {
+    pub async fn parse(&mut self, stage: &str) -> Result<ParseComplete, JobFailure> {
         let request = request::Type::Parse(ParseRequest {});
         match self.ask(request, stage).await? {
             response::Type::Parse(parsed) if parsed.error.is_empty() => Ok(parsed),
-            response::Type::Parse(parsed) => Err(Failure::new(parsed.error)),
+            response::Type::Parse(parsed) => Err(JobFailure::new(parsed.error)),
             _ => Err(mismatch()),
         }
     }
 
-    pub async fn plan(&mut self, plan: PlanRequest, stage: &str) -> Result<PlanComplete, Failure> {
+    pub async fn plan(
+        &mut self,
+        plan: PlanRequest,
+        stage: &str,
+    ) -> Result<PlanComplete, JobFailure> {
         match self.ask(request::Type::Plan(plan), stage).await? {
             response::Type::Plan(planned) if planned.error.is_empty() => Ok(planned),
-            response::Type::Plan(planned) => Err(Failure::new(planned.error)),
+            response::Type::Plan(planned) => Err(JobFailure::new(planned.error)),
             _ => Err(mismatch()),
         }
     }
@@ -73,7 +77,7 @@ impl<'a> Steps<'a> {
         &mut self,
         apply: ApplyRequest,
         stage: &str,
-    ) -> Result<ApplyComplete, Failure> {
+    ) -> Result<ApplyComplete, JobFailure> {
         match self.ask(request::Type::Apply(apply), stage).await? {
             response::Type::Apply(applied) => Ok(applied),
             _ => Err(mismatch()),
@@ -92,22 +96,22 @@ impl<'a> Steps<'a> {
         &mut self,
         request: request::Type,
         stage: &str,
-    ) -> Result<response::Type, Failure> {
-        let cancel = &self.reporter.cancel;
+    ) -> Result<response::Type, JobFailure> {
+        let cancel = &self.updates.cancel;
         match &mut self.requests {
             Some(requests) if !cancel.is_cancelled() => requests.send(request),
-            _ => return Err(Failure::canceled()),
+            _ => return Err(JobFailure::canceled()),
         };
         loop {
-            // The heartbeat shares this task, and a flood of output is always ready.
+            // A flood of output is always ready, and would keep this thread from other tasks.
             tokio::task::consume_budget().await;
             tokio::select! {
                 event = self.events.next() => match event {
                     Some(Ok(response::Type::Log(log))) => self.forward(&log, stage),
                     Some(Ok(answer)) => return Ok(answer),
-                    Some(Err(error)) => return Err(Failure::new(error)),
-                    None if cancel.is_cancelled() => return Err(Failure::canceled()),
-                    None => return Err(Failure::new("the session ended without an answer")),
+                    Some(Err(error)) => return Err(JobFailure::new(error)),
+                    None if cancel.is_cancelled() => return Err(JobFailure::canceled()),
+                    None => return Err(JobFailure::new("the session ended without an answer")),
                 },
                 () = cancel.cancelled(), if self.requests.is_some() => self.interrupt(),
             }
@@ -128,10 +132,10 @@ impl<'a> Steps<'a> {
             Stage::Graph => "Graphing Infrastructure",
             Stage::Unspecified | Stage::Plan | Stage::Apply => stage,
         };
-        (self.reporter).log(LogSource::Provisioner, log.level(), stage, &log.output);
+        (self.updates).log(LogSource::Provisioner, log.level(), stage, &log.output);
     }
 }
 
-fn mismatch() -> Failure {
-    Failure::new("the session answered another request than the one it was given")
+fn mismatch() -> JobFailure {
+    JobFailure::new("the session answered another request than the one it was given")
 }

@@ -7,31 +7,30 @@
 mod stored;
 
 use std::{
-    fs::TryLockError,
     io,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
-use fs_err::File;
+use parking_lot::{Mutex, MutexGuard};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-pub use stored::{Owner, Progress, Record};
+pub use stored::{Owner, Progress, StoredJob};
 
-use crate::fs;
+use crate::{fs, workdir::Lock};
 
 const FILE: &str = "job.json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
-/// A directory without a record is another daemon's newest job, or at this age a crash's leftover.
+/// A directory without that file is another daemon's newest job, or at this age a crash's leftover.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-pub struct Journal {
+pub struct PendingJobs {
     dir: PathBuf,
 }
 
-impl Journal {
+impl PendingJobs {
     pub fn open(data_dir: &Path) -> io::Result<Self> {
         let dir = data_dir.join("coder");
         fs::create_private_dir(&dir)?;
@@ -39,9 +38,9 @@ impl Journal {
     }
 
     /// An entry for a job that was just acquired. It reaches the disk with its first `save`.
-    pub fn entry(&self, record: Record) -> Entry {
-        let name = utf8_percent_encode(&record.job_id, ESCAPED).to_string();
-        Entry::new(self.dir.join(name), None, record)
+    pub fn entry(&self, stored: StoredJob) -> Entry {
+        let name = utf8_percent_encode(&stored.job_id, ESCAPED).to_string();
+        Entry::new(self.dir.join(name), None, stored)
     }
 
     /// Takes over the entries that no running daemon holds. Unreadable ones stay where they are.
@@ -65,73 +64,64 @@ fn claim(dir: &Path) -> io::Result<Option<Entry>> {
         }
         return Ok(None);
     }
-    let Some(lock) = lock(dir)? else {
+    let Some(lock) = Lock::exclusive(dir)? else {
         return Ok(None);
     };
-    let record = Record::parse(&fs_err::read(dir.join(FILE))?).map_err(io::Error::other)?;
-    Ok(Some(Entry::new(dir.to_owned(), Some(lock), record)))
+    let stored = StoredJob::parse(&fs_err::read(dir.join(FILE))?).map_err(io::Error::other)?;
+    Ok(Some(Entry::new(dir.to_owned(), Some(lock), stored)))
 }
 
-fn lock(dir: &Path) -> io::Result<Option<File>> {
-    let file = File::open(dir)?;
-    match file.file().try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
-}
-
-/// One job's record, in memory and on disk.
+/// One pending job, in memory and on disk.
 pub struct Entry {
-    record: Mutex<Record>,
+    stored: Mutex<StoredJob>,
     /// A write keeps this locked to its end, even if its caller stops waiting.
     place: Arc<tokio::sync::Mutex<Place>>,
 }
 
 struct Place {
     dir: PathBuf,
-    lock: Option<File>,
+    lock: Option<Lock>,
 }
 
 impl Entry {
-    fn new(dir: PathBuf, lock: Option<File>, record: Record) -> Self {
+    fn new(dir: PathBuf, lock: Option<Lock>, stored: StoredJob) -> Self {
         Self {
-            record: Mutex::new(record),
+            stored: Mutex::new(stored),
             place: Arc::new(Place { dir, lock }.into()),
         }
     }
 
-    /// The record in memory. A change reaches the disk with the next `save`.
-    pub fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The job in memory. A change reaches the disk with the next `save`.
+    pub fn stored(&self) -> MutexGuard<'_, StoredJob> {
+        self.stored.lock()
     }
 
     pub async fn advance(&self, progress: Progress) -> io::Result<()> {
-        self.record().progress = progress;
+        self.stored().progress = progress;
         self.save().await
     }
 
     pub async fn save(&self) -> io::Result<()> {
         let mut place = self.place.clone().lock_owned().await;
-        let record = self.record().clone();
-        tokio::task::spawn_blocking(move || place.write(&record)).await?
+        let stored = self.stored().clone();
+        tokio::task::spawn_blocking(move || place.write(&stored)).await?
     }
 
-    pub async fn remove(self) -> io::Result<()> {
-        let place = self.place.lock_owned().await;
+    pub async fn remove(&self) -> io::Result<()> {
+        let place = self.place.clone().lock_owned().await;
         tokio::task::spawn_blocking(move || place.remove()).await?
     }
 }
 
 impl Place {
-    fn write(&mut self, record: &Record) -> io::Result<()> {
+    fn write(&mut self, stored: &StoredJob) -> io::Result<()> {
         if self.lock.is_none() {
             fs::create_private_dir(&self.dir)?;
             let taken = || io::Error::other(format!("`{}` is in use", self.dir.display()));
-            self.lock = Some(lock(&self.dir)?.ok_or_else(taken)?);
+            self.lock = Some(Lock::exclusive(&self.dir)?.ok_or_else(taken)?);
             self.sync_name()?;
         }
-        fs::write_durably(&self.dir.join(FILE), &serde_json::to_vec(record)?)
+        fs::write_durably(&self.dir.join(FILE), &serde_json::to_vec(stored)?)
     }
 
     /// The removal is durable too, or a power cut would have the result sent twice.
@@ -155,45 +145,45 @@ mod tests {
     use super::*;
     use crate::coder::outcome::Kind;
 
-    fn record(job_id: &str) -> Record {
+    fn stored(job_id: &str) -> StoredJob {
         let owner = Owner {
             server: "https://coder.example.com".into(),
             daemon: "one".into(),
         };
-        Record::new(owner, job_id.into(), Kind::WorkspaceBuild, "build".into())
+        StoredJob::new(owner, job_id.into(), Kind::WorkspaceBuild, "build".into())
     }
 
     #[tokio::test]
     async fn an_entry_is_private_and_passes_on_only_when_its_holder_is_gone() {
         let data = tempfile::tempdir().unwrap();
-        let journal = Journal::open(data.path()).unwrap();
-        let (record, file) = (record("../a b"), "coder/%2E%2E%2Fa%20b/job.json");
-        let entry = journal.entry(record.clone());
+        let pending = PendingJobs::open(data.path()).unwrap();
+        let (stored, file) = (stored("../a b"), "coder/%2E%2E%2Fa%20b/job.json");
+        let entry = pending.entry(stored.clone());
         entry.save().await.unwrap();
         let metadata = fs_err::metadata(data.path().join(file)).unwrap();
         assert_eq!(metadata.permissions().mode() & 0o777, 0o600);
-        assert!(journal.unfinished().unwrap().is_empty());
+        assert!(pending.unfinished().unwrap().is_empty());
 
         drop(entry);
         // A child that another test forks at this moment holds the lock until it executes.
         let mut attempts = (0..1000).filter_map(|pause| {
             std::thread::sleep(Duration::from_micros(pause * 10));
-            journal.unfinished().unwrap().pop()
+            pending.unfinished().unwrap().pop()
         });
         let entry = attempts.next().unwrap();
-        assert_eq!(*entry.record(), record);
+        assert_eq!(*entry.stored(), stored);
         entry.remove().await.unwrap();
-        assert!(fs::children(&journal.dir).unwrap().is_empty());
+        assert!(fs::children(&pending.dir).unwrap().is_empty());
     }
 
     #[test]
     fn an_unreadable_record_is_left_alone() {
         let data = tempfile::tempdir().unwrap();
-        let journal = Journal::open(data.path()).unwrap();
-        let file = journal.dir.join("job").join(FILE);
-        fs::create_private_dir(&journal.dir.join("job")).unwrap();
+        let pending = PendingJobs::open(data.path()).unwrap();
+        let file = pending.dir.join("job").join(FILE);
+        fs::create_private_dir(&pending.dir.join("job")).unwrap();
         fs_err::write(&file, r#"{"version":2}"#).unwrap();
-        assert!(journal.unfinished().unwrap().is_empty());
+        assert!(pending.unfinished().unwrap().is_empty());
         assert!(file.exists());
     }
 }

@@ -15,7 +15,7 @@ const VERSION: u32 = 1;
 const REAPED_AFTER: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub struct StoredJob {
     version: u32,
     #[serde(flatten)]
     pub owner: Owner,
@@ -50,14 +50,14 @@ pub enum Progress {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum RecordError {
+pub enum ParseError {
     #[error("it has version {0}, and this provisionerd reads only version {VERSION}")]
     Version(u32),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
 }
 
-impl Record {
+impl StoredJob {
     pub fn new(owner: Owner, job_id: String, kind: Kind, build_id: String) -> Self {
         Self {
             version: VERSION,
@@ -71,14 +71,14 @@ impl Record {
         }
     }
 
-    pub fn parse(json: &[u8]) -> Result<Self, RecordError> {
+    pub fn parse(json: &[u8]) -> Result<Self, ParseError> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
         match serde_json::from_slice::<Versioned>(json)?.version {
             VERSION => Ok(serde_json::from_slice(json)?),
-            other => Err(RecordError::Version(other)),
+            other => Err(ParseError::Version(other)),
         }
     }
 }
@@ -148,8 +148,8 @@ mod tests {
     #[test]
     fn version_1_is_read_and_written_unchanged() {
         for step in ["started", "applying", "completed", "failed"] {
-            let record = Record::parse(&stored(step)).unwrap();
-            match (step, &record.progress) {
+            let job = StoredJob::parse(&stored(step)).unwrap();
+            match (step, &job.progress) {
                 ("started", Progress::Started) => {}
                 ("applying", Progress::Applying(build)) => assert_eq!(build.modules[0].key, "m"),
                 ("completed", Progress::Completed(job)) => {
@@ -159,14 +159,14 @@ mod tests {
                 other => panic!("{other:?}"),
             }
             let original: serde_json::Value = serde_json::from_slice(&stored(step)).unwrap();
-            assert_eq!(serde_json::to_value(record).unwrap(), original);
+            assert_eq!(serde_json::to_value(job).unwrap(), original);
         }
     }
 
     #[test]
     fn a_later_version_is_named() {
-        let error = Record::parse(br#"{"version":2}"#).unwrap_err();
-        assert!(matches!(error, RecordError::Version(2)));
+        let error = StoredJob::parse(br#"{"version":2}"#).unwrap_err();
+        assert!(matches!(error, ParseError::Version(2)));
     }
 
     #[test]

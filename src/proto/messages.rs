@@ -1,0 +1,65 @@
+//! The generated code, and what is added to it by hand.
+
+use std::fmt;
+
+pub use session::*;
+
+#[allow(clippy::large_enum_variant, dead_code)]
+mod session {
+    tonic::include_proto!("provisioner");
+}
+
+/// The package `provisionerd.admin.v1`.
+pub mod admin {
+    tonic::include_proto!("provisionerd.admin.v1");
+}
+
+/// The package `provisionerd`: the calls to a Coder server.
+#[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
+pub mod coderd {
+    tonic::include_proto!("provisionerd");
+}
+
+/// What gRPC reflection serves.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Implements `Debug` with only the named fields, which are the ones that hold no secret.
+macro_rules! debug_only {
+    ($($message:ty { $($field:ident),* })*) => {$(
+        impl fmt::Debug for $message {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($message))
+                    $(.field(stringify!($field), &self.$field))*
+                    .finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+debug_only! {
+    Config { provisioner_log_level }
+    Metadata { workspace_id, workspace_build_id, workspace_transition }
+    VariableValue { name, sensitive }
+    RichParameterValue { name }
+    ExternalAuthProvider { id }
+    RunningAgentAuthToken { agent_id }
+    PlanComplete { error }
+    ApplyComplete { error, possibly_existing, recovery_id }
+    admin::GetRecordResponse { record }
+    coderd::AcquiredJob { job_id, provisioner }
+    coderd::UpdateJobRequest { job_id, logs }
+    coderd::completed_job::TemplateImport { start_modules }
+    coderd::completed_job::WorkspaceBuild { modules }
+    coderd::failed_job::WorkspaceBuild { timings }
+}
+
+impl Log {
+    /// A line that belongs to no stage or resource.
+    pub fn new(level: LogLevel, output: impl Into<String>) -> Self {
+        Self {
+            level: level.into(),
+            output: output.into(),
+            ..Self::default()
+        }
+    }
+}
