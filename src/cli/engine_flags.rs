@@ -6,8 +6,8 @@ use clap::builder::BoolishValueParser;
 use url::Url;
 
 use crate::{
-    fs,
     install::{self, Choice, Keyring, Product},
+    text,
 };
 
 const HEADING: &str = "Engines";
@@ -99,6 +99,9 @@ fn mirror(url: &str) -> Result<Url, String> {
 
 fn keyring(file: &Path) -> Result<Keyring, String> {
     let content = fs_err::read(file).map_err(|error| format!("--engine-key: {error}"))?;
-    Keyring::parse(&fs::as_utf8(&content))
+    // An armored key is text that a person may have saved. The other form is binary.
+    let text = text::decode(&content);
+    let armored = text.contains("-----BEGIN PGP ");
+    Keyring::parse(if armored { text.as_bytes() } else { &content })
         .map_err(|error| format!("--engine-key: cannot use `{}`: {error}", file.display()))
 }

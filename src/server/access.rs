@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 use tonic::Status;
 
-use super::reloading::Watched;
+use super::reloading::Reloading;
 use crate::tls::{self, TlsError};
 
 #[derive(Clone, Debug, Default)]
@@ -41,9 +41,9 @@ pub enum Right {
 struct Tokens(Vec<[u8; 32]>);
 
 impl Tokens {
-    fn watch(name: &'static str, path: &Path) -> Result<Watched<Self>, TlsError> {
+    fn watch(name: &'static str, path: &Path) -> Result<Reloading<Self>, TlsError> {
         let path = path.to_owned();
-        Watched::new(name, vec![path.clone()], move || {
+        Reloading::new(name, vec![path.clone()], move || {
             let tokens = tls::read_tokens(&path)?;
             let digests = tokens
                 .iter()
@@ -69,14 +69,14 @@ impl Tls {
         certificate: &Path,
         key: &Path,
         ca: Option<PathBuf>,
-    ) -> Result<Watched<Self>, TlsError> {
+    ) -> Result<Reloading<Self>, TlsError> {
         let (certificate, key) = (certificate.to_owned(), key.to_owned());
         let files = [&certificate, &key]
             .into_iter()
             .chain(&ca)
             .cloned()
             .collect();
-        Watched::new("tls", files, move || {
+        Reloading::new("tls", files, move || {
             let clients = ca.as_deref().map(tls::client_verifier).transpose()?;
             let mut config = tls::server_config(&certificate, &key, clients.clone())?;
             config.alpn_protocols = vec![b"h2".to_vec()];
@@ -89,9 +89,9 @@ impl Tls {
 /// The default lets everyone in.
 #[derive(Default)]
 pub struct Access {
-    tokens: Option<Watched<Tokens>>,
-    admin_tokens: Option<Watched<Tokens>>,
-    tls: Option<Watched<Tls>>,
+    tokens: Option<Reloading<Tokens>>,
+    admin_tokens: Option<Reloading<Tokens>>,
+    tls: Option<Reloading<Tls>>,
 }
 
 impl Access {
@@ -120,7 +120,7 @@ impl Access {
 
     /// Reads again the files that changed, or all if `forced`, and counts those that are unusable.
     pub fn refresh(&self, forced: bool) -> usize {
-        fn failed<T>(watched: Option<&Watched<T>>, forced: bool) -> usize {
+        fn failed<T>(watched: Option<&Reloading<T>>, forced: bool) -> usize {
             watched.map_or(0, |watched| {
                 watched.refresh(forced);
                 watched.is_stale().into()
@@ -152,7 +152,7 @@ impl Access {
 
     pub(super) fn check_token(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
         let token = bearer(headers);
-        let holds = |tokens: &Option<Watched<Tokens>>| {
+        let holds = |tokens: &Option<Reloading<Tokens>>| {
             let tokens = tokens.as_ref()?.get();
             Some(token.is_some_and(|token| tokens.contain(token)))
         };
@@ -176,7 +176,7 @@ impl Access {
     }
 }
 
-fn load_tls(files: &AccessFiles) -> Result<Option<Watched<Tls>>, Vec<String>> {
+fn load_tls(files: &AccessFiles) -> Result<Option<Reloading<Tls>>, Vec<String>> {
     let (certificate, key, ca) = (&files.tls_cert, &files.tls_key, &files.tls_client_ca);
     let mut problems = Vec::new();
     match (certificate, key, ca) {

@@ -27,9 +27,13 @@ use tokio_util::{
 use tonic::{Status, body::Body};
 
 use super::{
-    Offer, Shared, Stream, Transport, access::Right, unauthenticated::Seat, unix_authority,
+    access::{Access, Right},
+    listener::Stream,
+    routes::{Offer, Routes},
+    unauthenticated::AuthStatus,
+    unix_authority,
 };
-use crate::limits;
+use crate::{limits, telemetry::Metrics};
 
 /// How long, at shutdown, a client has to take its last messages.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -42,18 +46,41 @@ const STREAM_WINDOW: u32 = 2 << 20;
 /// What a slow client has not read waits in its session's backlog, which spills to disk, not here.
 const SEND_BUFFER: usize = 64 << 10;
 
+#[derive(Clone, Copy, Debug)]
+pub struct Transport {
+    /// Bounds requests only: a result may be the one copy of a state.
+    pub max_message_size: usize,
+    pub keep_alive: Option<KeepAlive>,
+}
+
+/// How often a silent client is pinged, and how long it has to answer.
+#[derive(Clone, Copy, Debug)]
+pub struct KeepAlive {
+    pub interval: Duration,
+    pub timeout: Duration,
+}
+
+/// What all connections have in common.
+pub struct Shared {
+    pub routes: Routes,
+    pub access: Arc<Access>,
+    pub transport: Transport,
+    pub metrics: Metrics,
+    pub closing: CancellationToken,
+}
+
 trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 /// A client's certificate and its issuers; empty unless TLS demanded them.
 type Chain = Vec<CertificateDer<'static>>;
 
-pub async fn serve(stream: Stream, offer: Offer, seat: Arc<Seat>, shared: Arc<Shared>) {
+pub async fn serve(stream: Stream, offer: Offer, auth: Arc<AuthStatus>, shared: Arc<Shared>) {
     let name = describe(&stream);
     let overdue = async {
         shared.closing.cancelled().await;
-        let admitted = seat.is_admitted();
-        tokio::time::sleep(if admitted {
+        let authorized = auth.is_authorized();
+        tokio::time::sleep(if authorized {
             FLUSH_TIMEOUT
         } else {
             STRANGER_FLUSH_TIMEOUT
@@ -74,7 +101,7 @@ pub async fn serve(stream: Stream, offer: Offer, seat: Arc<Seat>, shared: Arc<Sh
             name,
             chain,
             offer,
-            seat: Arc::clone(&seat),
+            auth: Arc::clone(&auth),
             open_calls: Arc::new(Semaphore::new(limits::CALLS_WITHOUT_TOKEN)),
             retire: shared.closing.child_token(),
             first_denial: Once::new(),
@@ -85,7 +112,7 @@ pub async fn serve(stream: Stream, offer: Offer, seat: Arc<Seat>, shared: Arc<Sh
     tokio::select! {
         () = converse => {}
         () = overdue => {}
-        () = seat.evicted.cancelled() => {}
+        () = auth.evicted.cancelled() => {}
     }
 }
 
@@ -140,7 +167,7 @@ struct Peer {
     name: String,
     chain: Chain,
     offer: Offer,
-    seat: Arc<Seat>,
+    auth: Arc<AuthStatus>,
     open_calls: Arc<Semaphore>,
     /// Tells the client to take new calls to a new connection.
     retire: CancellationToken,
@@ -207,7 +234,7 @@ impl Peer {
             .and_then(|()| access.check_token(right, headers))
             .and_then(|()| self.offer.check(right));
         match &verdict {
-            Ok(()) => self.seat.admit(),
+            Ok(()) => self.auth.set_authorized(),
             Err(denial) => {
                 self.shared.metrics.call_denied();
                 self.first_denial.call_once(|| {

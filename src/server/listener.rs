@@ -1,7 +1,7 @@
 //! TCP and unix sockets that accept connections.
 
 use std::{
-    fs::{Permissions, TryLockError},
+    fs::Permissions,
     io,
     net::{SocketAddr, ToSocketAddrs},
     os::unix::fs::{FileTypeExt, PermissionsExt},
@@ -16,6 +16,7 @@ use crate::{
     address::Address,
     fs::{self, SocketPath},
     limits,
+    workdir::Lock,
 };
 
 /// The mode of a socket that only this user may use.
@@ -168,24 +169,25 @@ impl Listener {
 /// other's new socket for a stale one.
 #[derive(Debug)]
 struct Claim {
-    lock: fs_err::File,
-    bound: Option<PathBuf>,
+    _lock: Lock,
+    /// The lock file, then the socket once it is bound.
+    files: Vec<PathBuf>,
 }
 
 impl Claim {
     fn take(socket: &Path) -> io::Result<Self> {
-        let lock = fs::private_file().open(socket.with_added_extension("lock"))?;
-        match lock.file().try_lock() {
-            Ok(()) => Ok(Self { lock, bound: None }),
-            Err(TryLockError::WouldBlock) => Err(in_use()),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        let path = socket.with_added_extension("lock");
+        fs::private_file().open(&path)?;
+        Ok(Self {
+            _lock: Lock::exclusive(&path)?.ok_or_else(in_use)?,
+            files: vec![path],
+        })
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        for path in self.bound.as_deref().into_iter().chain([self.lock.path()]) {
+        for path in self.files.iter().rev() {
             // Whatever stays behind, the next start replaces.
             let _ = fs_err::remove_file(path);
         }
@@ -215,7 +217,7 @@ async fn bind_unix(path: PathBuf, mode: u32) -> io::Result<Listener> {
     }
     let socket = UnixSocket::new_stream()?;
     socket.bind(name)?;
-    claim.bound = Some(path.clone());
+    claim.files.push(path.clone());
     // Nobody can connect before `listen`, so the umask's mode is never in force.
     fs_err::set_permissions(&path, Permissions::from_mode(mode))?;
     Ok(Listener::unix(socket.listen(BACKLOG)?, path, Some(claim)))

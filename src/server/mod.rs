@@ -10,7 +10,7 @@ mod session;
 mod unauthenticated;
 mod unix_authority;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
@@ -19,34 +19,12 @@ use tokio_util::{
 
 pub use self::{
     access::{Access, AccessFiles},
+    connection::{KeepAlive, Transport},
     listener::{Endpoint, ListenError, Listener, PRIVATE, Stream},
     routes::Offer,
 };
-use self::{routes::Routes, unauthenticated::Lobby};
+use self::{connection::Shared, routes::Routes, unauthenticated::Unauthenticated};
 use crate::{session::Sessions, telemetry::Metrics};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Transport {
-    /// Bounds requests only: a result may be the one copy of a state.
-    pub max_message_size: usize,
-    pub keep_alive: Option<KeepAlive>,
-}
-
-/// How often a silent client is pinged, and how long it has to answer.
-#[derive(Clone, Copy, Debug)]
-pub struct KeepAlive {
-    pub interval: Duration,
-    pub timeout: Duration,
-}
-
-/// What all connections have in common.
-struct Shared {
-    routes: Routes,
-    access: Arc<Access>,
-    transport: Transport,
-    metrics: Metrics,
-    closing: CancellationToken,
-}
 
 /// Owns the tasks of its listeners and connections. Dropping it asks them to close.
 pub struct Server {
@@ -79,11 +57,11 @@ impl Server {
     pub fn serve(&self, listener: Listener, offer: Offer) {
         let (shared, tasks) = (Arc::clone(&self.shared), self.tasks.clone());
         let accept = async move {
-            let mut lobby = Lobby::default();
+            let mut unauthenticated = Unauthenticated::default();
             loop {
                 let stream = listener.accept().await;
-                let seat = lobby.seat().await;
-                tasks.spawn(connection::serve(stream, offer, seat, Arc::clone(&shared)));
+                let auth = unauthenticated.add().await;
+                tasks.spawn(connection::serve(stream, offer, auth, Arc::clone(&shared)));
             }
         };
         let closing = self.shared.closing.clone();

@@ -3,8 +3,10 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
+
+use parking_lot::Mutex;
 
 use crate::tls::TlsError;
 
@@ -13,7 +15,7 @@ type Stamp = Vec<Option<(u64, u64, i64, i64)>>;
 
 type Load<T> = Box<dyn Fn() -> Result<T, TlsError> + Send + Sync>;
 
-pub struct Watched<T> {
+pub struct Reloading<T> {
     name: &'static str,
     files: Vec<PathBuf>,
     load: Load<T>,
@@ -26,7 +28,7 @@ struct State<T> {
     stale: bool,
 }
 
-impl<T> Watched<T> {
+impl<T> Reloading<T> {
     pub fn new(
         name: &'static str,
         files: Vec<PathBuf>,
@@ -46,22 +48,22 @@ impl<T> Watched<T> {
     }
 
     pub fn get(&self) -> Arc<T> {
-        Arc::clone(&self.state().value)
+        Arc::clone(&self.state.lock().value)
     }
 
     /// Whether the files hold something that could not be loaded, so that an older value serves.
     pub fn is_stale(&self) -> bool {
-        self.state().stale
+        self.state.lock().stale
     }
 
     /// Reads the files again if they changed or if `forced`. It blocks, but never blocks `get`.
     pub fn refresh(&self, forced: bool) {
         let stamp = stamp(&self.files);
-        if !forced && stamp == self.state().stamp {
+        if !forced && stamp == self.state.lock().stamp {
             return;
         }
         let loaded = (self.load)();
-        let mut state = self.state();
+        let mut state = self.state.lock();
         (state.stamp, state.stale) = (stamp, loaded.is_err());
         let credential = self.name;
         match loaded {
@@ -71,10 +73,6 @@ impl<T> Watched<T> {
             }
             Err(error) => tracing::error!(credential, %error, "cannot reload; keeping the old one"),
         }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State<T>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

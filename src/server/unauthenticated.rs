@@ -1,4 +1,4 @@
-//! Bounds the connections that have not yet made an authorised call.
+//! Bounds the connections that have not yet made an authorized call.
 //!
 //! A plain limit would let strangers lock everyone out by filling it. Here the one that has waited
 //! longest gives way to the next.
@@ -22,43 +22,44 @@ const TENURE: Duration = Duration::from_secs(2);
 
 const RECHECK: Duration = Duration::from_millis(20);
 
-pub struct Seat {
+/// Whether one connection has made an authorized call.
+pub struct AuthStatus {
     since: Instant,
-    admitted: AtomicBool,
+    authorized: AtomicBool,
     pub evicted: CancellationToken,
 }
 
-impl Seat {
-    pub fn admit(&self) {
-        self.admitted.store(true, Relaxed);
+impl AuthStatus {
+    pub fn set_authorized(&self) {
+        self.authorized.store(true, Relaxed);
     }
 
-    pub fn is_admitted(&self) -> bool {
-        self.admitted.load(Relaxed)
+    pub fn is_authorized(&self) -> bool {
+        self.authorized.load(Relaxed)
     }
 }
 
 #[derive(Default)]
-pub struct Lobby(VecDeque<Weak<Seat>>);
+pub struct Unauthenticated(VecDeque<Weak<AuthStatus>>);
 
-impl Lobby {
-    /// Waits for a seat, which is free again once it is dropped or admitted.
-    pub async fn seat(&mut self) -> Arc<Seat> {
+impl Unauthenticated {
+    /// Waits for room for a connection, which counts until its status is dropped or authorized.
+    pub async fn add(&mut self) -> Arc<AuthStatus> {
         while !self.make_room() {
             tokio::time::sleep(RECHECK).await;
         }
-        let seat = Arc::new(Seat {
+        let auth = Arc::new(AuthStatus {
             since: Instant::now(),
-            admitted: AtomicBool::new(false),
+            authorized: AtomicBool::new(false),
             evicted: CancellationToken::new(),
         });
-        self.0.push_back(Arc::downgrade(&seat));
-        seat
+        self.0.push_back(Arc::downgrade(&auth));
+        auth
     }
 
     fn make_room(&mut self) -> bool {
         self.0
-            .retain(|seat| seat.upgrade().is_some_and(|seat| !seat.is_admitted()));
+            .retain(|auth| auth.upgrade().is_some_and(|auth| !auth.is_authorized()));
         if self.0.len() >= limits::UNAUTHENTICATED_CONNECTIONS
             && let Some(oldest) = self.0.front().and_then(Weak::upgrade)
             && oldest.since.elapsed() >= TENURE
@@ -76,16 +77,16 @@ mod tests {
 
     #[tokio::test]
     async fn the_oldest_stranger_gives_way_once_it_has_had_its_time() {
-        let mut lobby = Lobby::default();
-        let mut seats = vec![lobby.seat().await];
-        seats[0].admit();
+        let mut unauthenticated = Unauthenticated::default();
+        let mut all = vec![unauthenticated.add().await];
+        all[0].set_authorized();
         for _ in 0..=limits::UNAUTHENTICATED_CONNECTIONS {
-            seats.push(lobby.seat().await);
+            all.push(unauthenticated.add().await);
         }
-        let evicted: Vec<_> = (0..seats.len())
-            .filter(|n| seats[*n].evicted.is_cancelled())
+        let evicted: Vec<_> = (0..all.len())
+            .filter(|n| all[*n].evicted.is_cancelled())
             .collect();
         assert_eq!(evicted, [1]);
-        assert!(seats[1].since.elapsed() >= TENURE);
+        assert!(all[1].since.elapsed() >= TENURE);
     }
 }

@@ -1,9 +1,10 @@
 //! Lets in clients that send a unix socket's path as their `:authority`.
 //!
 //! gRPC's C core (Python, Ruby, C++) sends `run%2Fd.sock`, and some Go programs `/run/d.sock`. The
-//! `h2` crate resets such streams before we see them. We have no use for the value, so its
-//! offending characters become hyphens on the way in. Every length stays as it was, which keeps
-//! both sides' compression tables in step without decoding any other header.
+//! `h2` crate resets such streams before we see them, and this file can go once it stops
+//! (<https://github.com/hyperium/h2/issues/487>). We have no use for the value, so its offending
+//! characters become hyphens on the way in. Every length stays as it was, which keeps both sides'
+//! compression tables in step without decoding any other header.
 
 use std::io;
 

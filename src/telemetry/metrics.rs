@@ -1,10 +1,8 @@
 //! The daemon's Prometheus metrics. Every label value is a constant, which bounds their number.
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text,
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
@@ -176,22 +174,15 @@ impl Metrics {
     ///
     /// The caller bounds its labels.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
-        self.registry().register(name, help, metric);
+        self.0.registry.lock().register(name, help, metric);
     }
 
     /// All series in Prometheus's text format, version 0.0.4.
     pub fn render(&self) -> String {
         let mut open_metrics = String::new();
-        text::encode_registry(&mut open_metrics, &self.registry())
+        text::encode_registry(&mut open_metrics, &self.0.registry.lock())
             .expect("a string takes any text");
         name_counters_in_full(&open_metrics)
-    }
-
-    fn registry(&self) -> MutexGuard<'_, Registry> {
-        self.0
-            .registry
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -11,7 +11,10 @@ use clap::builder::BoolishValueParser;
 
 pub use self::inputs::{TemplateArg, pairs, unpacked};
 use self::{
-    exchange::Exchange, inputs::VariableFlags, state_file::StateFile, workspace::WorkspaceFlags,
+    exchange::Exchange,
+    inputs::VariableFlags,
+    state_file::StateFile,
+    workspace::{Action, WorkspaceFlags},
 };
 use super::{
     failure::{Exit, Failure},
@@ -62,13 +65,6 @@ fn brief_help(flag: clap::Arg) -> clap::Arg {
                           server token_file tls_ca data_dir engine";
     let common = COMMON.split(' ').any(|id| flag.get_id() == id);
     flag.hide_short_help(!common)
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Action {
-    Plan,
-    Apply,
-    Destroy,
 }
 
 pub fn plan(args: Args) -> Result<(), Failure> {
@@ -124,8 +120,10 @@ impl Build {
         let archive = args.template.archive(&private)?;
         plan.variable_values = args.variables.values(&archive)?;
 
-        let claim = (action != Action::Plan).then(|| file.claim());
-        let destination = claim.transpose().map_err(Failure::usage)?;
+        let destination = match action {
+            Action::Plan => None,
+            Action::Apply | Action::Destroy => Some(file.claim().map_err(Failure::usage)?),
+        };
         let state = file.read().map_err(Failure::usage)?;
         if state.is_none() && action == Action::Destroy {
             let missing = format!("there is no state file at `{}`", file.path().display());

@@ -59,19 +59,20 @@ impl StateFile {
         let Some(content) = fs::read_optional(&self.0)? else {
             return Ok(None);
         };
-        match &*fs::as_utf8(&content) {
-            blank if blank.trim_ascii().is_empty() => Ok(Some(Vec::new())),
-            // The engine would silently replace each such character.
-            other if str::from_utf8(other).is_err() => {
-                Err(self.unusable("is not UTF-8; save it in that encoding"))
+        // Unlike other text, a state must not have a character replaced.
+        let (state, _, malformed) = encoding_rs::UTF_8.decode(&content);
+        if malformed {
+            return Err(self.unusable("is not UTF-8; save it in that encoding"));
+        }
+        if state.trim_ascii().is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        match serde_json::from_str::<HashMap<String, IgnoredAny>>(&state) {
+            Ok(_) => Ok(Some(state.into_owned().into_bytes())),
+            Err(error) => {
+                let line = error.line();
+                Err(self.unusable(format!("is not a JSON object: see line {line}")))
             }
-            state => match serde_json::from_slice::<HashMap<String, IgnoredAny>>(state) {
-                Ok(_) => Ok(Some(state.to_vec())),
-                Err(error) => {
-                    let line = error.line();
-                    Err(self.unusable(format!("is not a JSON object: see line {line}")))
-                }
-            },
         }
     }
 

@@ -6,7 +6,7 @@ use clap::builder::NonEmptyStringValueParser;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{Action, inputs::pairs, state_file::StateFile};
+use super::{inputs::pairs, state_file::StateFile};
 use crate::{
     cli::failure::Failure,
     proto::{
@@ -14,6 +14,13 @@ use crate::{
         RichParameterValue, Role, RunningAgentAuthToken, WorkspaceTransition,
     },
 };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Plan,
+    Apply,
+    Destroy,
+}
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Workspace")]

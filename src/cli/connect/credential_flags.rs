@@ -12,7 +12,7 @@ use super::{
     compat::{given, variable},
     headers,
 };
-use crate::{coder::Credential, daemon::systemd, fs, tls};
+use crate::{coder::Credential, daemon::systemd, text, tls};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Credentials")]
@@ -91,9 +91,7 @@ impl CredentialFlags {
             .or_else(|| Some(Path::new(&xdg()?).join("coderv2")))
             .or_else(|| Some(env::home_dir()?.join(".config/coderv2")))?;
         let content = fs_err::read(dir.join(name)).ok()?;
-        let content = fs::as_utf8(&content);
-        let text = String::from_utf8_lossy(&content);
-        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+        Some(text::decode(&content).trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     fn key(&self) -> Result<Option<String>, String> {

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::{process::Command, time::timeout};
 use url::Url;
 
-use crate::{fs, limits};
+use crate::{limits, text};
 
 /// A header value that `Debug` does not show.
 pub fn secret(value: &str) -> Option<HeaderValue> {
@@ -47,7 +47,7 @@ pub async fn from_command(command: &str, url: &Url) -> Result<HeaderMap, String>
         if !output.status.success() {
             return Err(format!("it ended with {}", output.status));
         }
-        let text = String::from_utf8_lossy(fs::without_bom(&output.stdout));
+        let text = text::decode(&output.stdout);
         parse(text.lines().filter(|line| !line.trim().is_empty()))
     };
     (run.await).map_err(|problem| format!("--header-command: {problem}"))

@@ -1,6 +1,7 @@
 //! The checks of `doctor`. None leaves anything behind or makes a request.
 
 use std::{
+    env,
     fmt::Display,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -11,8 +12,8 @@ use rustix::{
     fs::{StatVfsMountFlags, statvfs},
     process::{PidfdFlags, Resource, geteuid, getpid, getrlimit, pidfd_open, set_child_subreaper},
 };
+use serde::Serialize;
 
-use super::{Finding, Status};
 use crate::{
     address::Address,
     build::identify,
@@ -23,9 +24,28 @@ use crate::{
     daemon,
     install::{Engines, find_on_path},
     limits,
-    terraform::{cli::Cli, environment},
+    terraform::cli::Cli,
     tls,
 };
+
+/// One element of `doctor --json`.
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub check: &'static str,
+    pub status: Status,
+    pub detail: String,
+    pub hint: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Some builds or clients will suffer.
+    Warning,
+    /// Builds cannot work.
+    Failed,
+}
 
 /// The AWS provider alone takes most of this.
 const ENOUGH_SPACE: ByteSize = ByteSize::gib(2);
@@ -228,11 +248,13 @@ fn root() -> Option<Finding> {
 fn plugin_cache() -> Option<Finding> {
     let detail = "TF_PLUGIN_CACHE_DIR is set, so inits run one at a time";
     let hint = "unset it: the daemon's own cache is faster, and safe to share";
-    environment::setting("TF_PLUGIN_CACHE_DIR").map(|_| warning("plugin-cache", detail, hint))
+    env::var_os("TF_PLUGIN_CACHE_DIR").filter(|dir| !dir.is_empty())?;
+    Some(warning("plugin-cache", detail, hint))
 }
 
 fn cli_configuration() -> Option<Finding> {
-    let error = fs_err::read(environment::setting("TF_CLI_CONFIG_FILE")?).err()?;
+    let file = env::var_os("TF_CLI_CONFIG_FILE").filter(|file| !file.is_empty())?;
+    let error = fs_err::read(file).err()?;
     let hint = "correct TF_CLI_CONFIG_FILE, or the engine ignores its mirrors and credentials";
     Some(warning("cli-config", error, hint))
 }

@@ -3,9 +3,9 @@
 mod checks;
 
 use anstyle::{AnsiColor, Style};
-use serde::Serialize;
 use serde_json::json;
 
+use self::checks::{Finding, Status};
 use super::{
     data_dir::DataDirFlag, engine_flags::EngineFlags, failure::Failure, render::Output,
     startup::block_on,
@@ -31,25 +31,6 @@ pub struct Args {
 
     #[command(flatten)]
     engines: EngineFlags,
-}
-
-/// One element of `doctor --json`.
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    status: Status,
-    detail: String,
-    hint: Option<&'static str>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// Some builds or clients will suffer.
-    Warning,
-    /// Builds cannot work.
-    Failed,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Summary, rfc3339, timeline};
+use super::{format::rfc3339, summary::Summary, timeline};
 use crate::proto::{
     Agent, App, Devcontainer, Env, Preset, Resource, RichParameter, Script, StateLock, resource,
 };

@@ -8,7 +8,10 @@ use std::{
 
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::{DIM, GREEN, RED, cell, precise};
+use super::{
+    format::{DIM, GREEN, RED, cell, precise},
+    output,
+};
 use crate::proto::{Log, LogLevel, ResourceProgress, Stage, TimingState};
 
 /// Resources beyond these get no live line, only the one that says how they ended.
@@ -32,7 +35,7 @@ impl Progress {
         match &mut self.live {
             _ if log.level() < LogLevel::Info && !self.verbose => {}
             Some(live) => live.log(log),
-            None => super::log(log),
+            None => output::log(log),
         }
     }
 
@@ -75,7 +78,7 @@ impl Live {
         if let Some(progress) = &log.progress {
             self.resource(progress, log.stage() == Stage::Apply);
         } else if self.deserves_a_line(log) {
-            self.screen.suspend(|| super::log(log));
+            self.screen.suspend(|| output::log(log));
         } else {
             self.status.set_message(cell(&log.output));
         }
@@ -102,28 +105,30 @@ impl Live {
             .running
             .remove(&address)
             .unwrap_or((Instant::now(), None));
-        line.inspect(|line| self.screen.remove(line));
+        if let Some(line) = line {
+            self.screen.remove(&line);
+        }
         if lasting || !failed.is_empty() {
             let time = precise(started.elapsed());
             let line =
                 format!("{style}{mark}{style:#} {address} {DIM}{action}{failed} {time}{DIM:#}");
-            self.screen.suspend(|| super::say(&line));
+            self.screen.suspend(|| output::say(&line));
         }
     }
 
     fn start(&mut self, address: String, action: &str) {
         self.status.set_message("");
-        let has_room = self.running.len() < MOST_LINES;
-        self.running.entry(address).or_insert_with_key(|address| {
-            let line = has_room.then(|| {
-                let line = spinner("{spinner:.cyan} {prefix} {msg:.dim} {elapsed:.dim}");
-                let line = line
-                    .with_prefix(address.clone())
-                    .with_message(action.to_owned());
-                self.screen.insert_before(&self.status, line)
-            });
-            (Instant::now(), line)
-        });
+        if self.running.contains_key(&address) {
+            return;
+        }
+        let mut line = None;
+        if self.running.len() < MOST_LINES {
+            let new = spinner("{spinner:.cyan} {prefix} {msg:.dim} {elapsed:.dim}")
+                .with_prefix(address.clone())
+                .with_message(action.to_owned());
+            line = Some(self.screen.insert_before(&self.status, new));
+        }
+        self.running.insert(address, (Instant::now(), line));
     }
 }
 

@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, path::PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{BOLD, DIM, GREEN, RED, YELLOW, cell, timeline, tree};
+use super::{
+    format::{BOLD, DIM, GREEN, RED, YELLOW, cell},
+    timeline, tree,
+};
 use crate::{
     cli::failure::{Exit, Failure},
     proto::{ApplyComplete, PlanComplete, Resource, RichParameter, StateLock, Timing},

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{BOLD, cell};
+use super::format::{BOLD, cell};
 
 /// A longer cell pushes the rest of its own row aside instead of widening the column.
 const WIDEST_COLUMN: usize = 48;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use super::{DIM, RED, cell, precise, system_time};
+use super::format::{DIM, RED, cell, precise, system_time};
 use crate::proto::{Timing, TimingState};
 
 const BAR_WIDTH: usize = 28;

@@ -1,6 +1,6 @@
 //! Draws resources with their agents, and what belongs to each agent.
 
-use super::{DIM, cell};
+use super::format::{DIM, cell};
 use crate::proto::{Agent, App, Devcontainer, Env, Resource, Script, resource};
 
 struct Node {
