@@ -164,3 +164,17 @@ fn metrics_have_the_names_that_coders_dashboards_read() {
         assert_contains(&text, series);
     }
 }
+
+#[test]
+fn a_misspelt_variable_is_named_and_a_known_one_is_not() {
+    let (coderd, home) = (Coderd::start(&[]), Home::new());
+    let mut command = home.dial(&coderd, &[]);
+    command
+        .env("PROVISIONERD_CODER_KEY", KEY)
+        .env("PROVISIONERD_MAX_SESIONS", "2");
+    let daemon = Daemon::spawn(&mut command);
+    let unread = "connect does not read this variable";
+    assert_contains(&daemon.logged(unread), "PROVISIONERD_MAX_SESIONS");
+    coderd.nth("acquiring", 0);
+    assert_eq!(daemon.log().matches(unread).count(), 1);
+}
