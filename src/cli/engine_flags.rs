@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 use url::Url;
 
+use super::problems::Problems;
 use crate::{
     install::{self, Choice, Keyring, Product},
     text,
@@ -47,28 +48,23 @@ pub struct EngineFlags {
 impl EngineFlags {
     /// The settings, or everything that is wrong with them.
     pub fn settings(&self) -> Result<install::Settings, Vec<String>> {
-        let mut problems = Vec::new();
-        let named = self.engines.iter().filter(|it| !it.as_os_str().is_empty());
-        let engines = named
-            .filter_map(|engine| checked(choice(engine), &mut problems))
-            .collect();
+        let mut problems = Problems::default();
+        let mut engines = Vec::new();
+        for engine in self.engines.iter().filter(|it| !it.as_os_str().is_empty()) {
+            engines.extend(problems.take_one(choice(engine)));
+        }
+        let url = self.engine_mirror.as_deref().filter(|url| !url.is_empty());
+        let key = self.engine_key.as_deref();
         let source = install::Source {
-            mirror: (self.engine_mirror.as_deref().filter(|url| !url.is_empty()))
-                .and_then(|url| checked(mirror(url), &mut problems)),
-            keyring: (self.engine_key.as_deref())
-                .and_then(|file| checked(keyring(file), &mut problems)),
+            mirror: problems.take_one(url.map(mirror).transpose()).flatten(),
+            keyring: problems.take_one(key.map(keyring).transpose()).flatten(),
             offline: self.offline,
         };
-        if problems.is_empty() {
-            Ok(install::Settings { engines, source })
-        } else {
-            Err(problems)
+        if !problems.0.is_empty() {
+            return Err(problems.0);
         }
+        Ok(install::Settings { engines, source })
     }
-}
-
-fn checked<T>(outcome: Result<T, String>, problems: &mut Vec<String>) -> Option<T> {
-    outcome.map_err(|problem| problems.push(problem)).ok()
 }
 
 fn choice(engine: &Path) -> Result<Choice, String> {

@@ -2,6 +2,7 @@
 
 use super::failure::Failure;
 
+#[derive(Default)]
 pub struct Problems(pub Vec<String>);
 
 impl Problems {
@@ -10,7 +11,15 @@ impl Problems {
     }
 
     pub fn take<T>(&mut self, checked: Result<T, Vec<String>>) -> Option<T> {
-        checked.map_err(|found| self.0.extend(found)).ok()
+        match checked {
+            Ok(value) => return Some(value),
+            Err(found) => self.0.extend(found),
+        }
+        None
+    }
+
+    pub fn take_one<T>(&mut self, checked: Result<T, String>) -> Option<T> {
+        self.take(checked.map_err(|problem| vec![problem]))
     }
 
     /// The settings of a subcommand, if nothing is wrong.

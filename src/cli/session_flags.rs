@@ -8,6 +8,7 @@ use clap::builder::BoolishValueParser;
 use super::{
     data_dir::{DataDirFlag, writable},
     engine_flags::EngineFlags,
+    problems::Problems,
 };
 use crate::{
     build::{self, BuildLogs},
@@ -167,16 +168,11 @@ impl SessionFlags {
     /// The settings, or everything that is wrong with them.
     pub fn settings(&self) -> Result<session::Settings, Vec<String>> {
         let data_dir = (self.data.path()).and_then(|dir| writable("--data-dir", &dir));
-        let (data_dir, engine) = match (data_dir, self.engine_settings()) {
-            (Ok(data_dir), Ok(engine)) => (data_dir, engine),
-            (data_dir, engine) => {
-                return Err(data_dir
-                    .err()
-                    .into_iter()
-                    .chain(engine.err().unwrap_or_default())
-                    .collect());
-            }
-        };
+        let mut problems = Problems::default();
+        let checked = problems
+            .take_one(data_dir)
+            .zip(problems.take(self.engine_settings()));
+        let (data_dir, engine) = checked.ok_or(problems.0)?;
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let max_sessions = self
             .max_sessions
@@ -198,22 +194,11 @@ impl SessionFlags {
     }
 
     fn engine_settings(&self) -> Result<build::Settings, Vec<String>> {
-        let log_dir = self
-            .build_log_dir
-            .as_deref()
-            .map(|dir| writable("--build-log-dir", dir))
-            .transpose();
-        let (engines, log_dir) = match (self.engines.settings(), log_dir) {
-            (Ok(engines), Ok(log_dir)) => (engines, log_dir),
-            (engines, log_dir) => {
-                return Err(engines
-                    .err()
-                    .unwrap_or_default()
-                    .into_iter()
-                    .chain(log_dir.err())
-                    .collect());
-            }
-        };
+        let mut problems = Problems::default();
+        let engines = problems.take(self.engines.settings());
+        let log_dir = (self.build_log_dir.as_deref()).map(|dir| writable("--build-log-dir", dir));
+        let log_dir = problems.take_one(log_dir.transpose());
+        let (engines, log_dir) = engines.zip(log_dir).ok_or(problems.0)?;
         Ok(build::Settings {
             engines,
             archive: template::Limits {

@@ -81,8 +81,8 @@ impl Connection {
     pub async fn upload_modules(self, upload: &Upload) -> Result<Empty, CallError> {
         within(LONG, async {
             let mut call = self.method("UploadFile").await?;
-            for part in upload.parts() {
-                call.send(&part).await?;
+            for part in &upload.parts {
+                call.send(part).await?;
             }
             call.close_send().await?;
             call.reply().await

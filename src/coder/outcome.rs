@@ -126,7 +126,7 @@ pub fn detach_modules(job: &mut CompletedJob) -> Option<Upload> {
         return None;
     };
     let upload = Upload::new(std::mem::take(&mut import.module_files));
-    import.module_files_hash = upload.hash();
+    import.module_files_hash = upload.hash.clone();
     (job.encoded_len() <= limits::CODER_MESSAGE).then_some(upload)
 }
 

@@ -5,32 +5,22 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     limits,
-    proto::{ChunkPiece, DataUpload, FileUpload, chunks, file_upload::Type},
+    proto::{DataUpload, FileUpload, chunks, file_upload::Type},
 };
 
 pub struct Upload {
-    announcement: DataUpload,
-    pieces: Vec<ChunkPiece>,
+    pub hash: Bytes,
+    pub parts: Vec<FileUpload>,
 }
 
 impl Upload {
     pub fn new(file: Bytes) -> Self {
         let (announcement, pieces) = chunks(&file);
-        Self {
-            announcement,
-            pieces,
-        }
-    }
-
-    pub fn hash(&self) -> Bytes {
-        self.announcement.data_hash.clone()
-    }
-
-    pub fn parts(&self) -> Vec<FileUpload> {
-        let announcement = Type::DataUpload(self.announcement.clone());
-        let pieces = self.pieces.iter().cloned().map(Type::ChunkPiece);
-        let parts = [announcement].into_iter().chain(pieces);
-        Vec::from_iter(parts.map(|part| FileUpload { r#type: Some(part) }))
+        let hash = announcement.data_hash.clone();
+        let pieces = pieces.into_iter().map(Type::ChunkPiece);
+        let parts = [Type::DataUpload(announcement)].into_iter().chain(pieces);
+        let parts = Vec::from_iter(parts.map(|part| FileUpload { r#type: Some(part) }));
+        Self { hash, parts }
     }
 }
 
@@ -95,7 +85,7 @@ mod tests {
     const CHUNK: usize = 2 << 20;
 
     fn parts(size: usize) -> Vec<FileUpload> {
-        Upload::new(vec![7; size].into()).parts()
+        Upload::new(vec![7; size].into()).parts
     }
 
     fn download(parts: Vec<FileUpload>) -> Result<usize, DownloadError> {

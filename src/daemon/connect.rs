@@ -41,17 +41,11 @@ pub async fn run(settings: Settings) -> Result<Result<(), WorkerError>, StartErr
     let (signals, shutdown) = (Signals::listen(signals::CONNECT)?, Shutdown::default());
     let obey = obey(signals, shutdown.clone(), settings.quit_code);
     let _obey = AbortOnDropHandle::new(tokio::spawn(obey));
-    let admin = settings
-        .admin_socket
-        .map(|path| (Endpoint::Unix(path), Offer::Admin));
-    let listen = Listen {
-        metrics: settings
-            .metrics
-            .as_ref()
-            .map(Endpoint::resolve)
-            .transpose()?,
-        ..Listen::private(Vec::from_iter(admin), LARGEST_ADMIN_MESSAGE)
-    };
+    let admin = (settings.admin_socket).map(|path| (Endpoint::Unix(path), Offer::Admin));
+    let mut listen = Listen::private(Vec::from_iter(admin), LARGEST_ADMIN_MESSAGE);
+    if let Some(address) = &settings.metrics {
+        listen.metrics = Some(Endpoint::resolve(address)?);
+    }
     let host = Host::start(settings.sessions.clone(), listen).await?;
     let outcome = work(&host, settings.deployment, &settings.sessions, &shutdown).await;
     host.stop(pending()).await;
@@ -83,9 +77,7 @@ async fn work(
 
 async fn obey(mut signals: Signals, shutdown: Shutdown, quit_code: i32) {
     loop {
-        let order = signals
-            .next(&[Order::Drain, Order::Cancel, Order::Quit])
-            .await;
+        let order = signals.next().await;
         if order == Order::Quit {
             // Nothing is unwound, so a running apply goes on as it does after a crash.
             std::process::exit(quit_code);

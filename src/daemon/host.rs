@@ -3,8 +3,9 @@
 use std::{io, sync::Arc};
 
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::metrics_endpoint::MetricsEndpoint;
+use super::metrics_endpoint;
 use crate::{
     server::{Access, Endpoint, ListenError, Offer, PRIVATE, Server, Transport},
     session::{self, Sessions},
@@ -50,7 +51,7 @@ pub struct Host {
     pub sessions: Sessions,
     pub metrics: Metrics,
     pub server: Server,
-    _metrics_endpoint: Option<MetricsEndpoint>,
+    _metrics_endpoint: Option<AbortOnDropHandle<()>>,
 }
 
 impl Host {
@@ -73,7 +74,7 @@ impl Host {
         let (access, transport) = (listen.access, listen.transport);
         let host = Self {
             server: Server::new(sessions.clone(), access, transport, metrics.clone()).await,
-            _metrics_endpoint: scrapes.map(|at| MetricsEndpoint::serve(at, metrics.clone())),
+            _metrics_endpoint: scrapes.map(|at| metrics_endpoint::serve(at, metrics.clone())),
             sessions,
             metrics,
         };

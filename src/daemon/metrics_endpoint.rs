@@ -16,30 +16,20 @@ use crate::{
 
 const LARGEST_REQUEST: usize = 32 << 10;
 
-/// It serves until it is dropped.
-#[must_use]
-pub struct MetricsEndpoint {
-    _task: AbortOnDropHandle<()>,
-}
-
-impl MetricsEndpoint {
-    pub fn serve(listener: Listener, metrics: Metrics) -> Self {
-        tracing::info!(address = %listener.address(), "metrics listening");
-        let task = tokio::spawn(async move {
-            let mut scrapes = JoinSet::new();
-            loop {
-                tokio::select! {
-                    stream = listener.accept(), if scrapes.len() < limits::METRICS_CONNECTIONS => {
-                        scrapes.spawn(scrape(stream, metrics.clone()));
-                    }
-                    Some(_) = scrapes.join_next() => {}
+/// Serves until the handle is dropped.
+pub fn serve(listener: Listener, metrics: Metrics) -> AbortOnDropHandle<()> {
+    tracing::info!(address = %listener.address(), "metrics listening");
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut scrapes = JoinSet::new();
+        loop {
+            tokio::select! {
+                stream = listener.accept(), if scrapes.len() < limits::METRICS_CONNECTIONS => {
+                    scrapes.spawn(scrape(stream, metrics.clone()));
                 }
+                Some(_) = scrapes.join_next() => {}
             }
-        });
-        Self {
-            _task: AbortOnDropHandle::new(task),
         }
-    }
+    }))
 }
 
 async fn scrape(stream: Stream, metrics: Metrics) {

@@ -40,14 +40,17 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
         format!("{} running, {} queued", load.running, load.queued)
     });
 
-    let order = stops.next(&[Order::Drain, Order::Cancel]).await;
+    let order = stops.next_of(&[Order::Drain, Order::Cancel]).await;
     systemd::stopping();
     let (sessions, limit) = (host.sessions.clone(), settings.drain_timeout);
     let grace = async {
         if order == Order::Drain {
             let running = sessions.load().running;
             tracing::info!(running, timeout = %humantime::format_duration(limit), "draining");
-            if timeout(limit, stops.next(&[Order::Cancel])).await.is_err() {
+            if timeout(limit, stops.next_of(&[Order::Cancel]))
+                .await
+                .is_err()
+            {
                 tracing::warn!("the drain timed out");
             }
         }
@@ -59,7 +62,7 @@ pub async fn run(settings: Settings) -> Result<(), StartError> {
 /// Reloads credentials when their files change, and when a signal says so.
 async fn keep_fresh(access: Arc<Access>, metrics: Metrics, mut signals: Signals) {
     loop {
-        let ordered = timeout(RELOAD_INTERVAL, signals.next(&[Order::Reload]));
+        let ordered = timeout(RELOAD_INTERVAL, signals.next_of(&[Order::Reload]));
         let forced = ordered.await.is_ok();
         if forced {
             systemd::reloading();

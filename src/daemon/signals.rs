@@ -49,8 +49,12 @@ impl Signals {
         Ok(Self(table.iter().map(listen).collect::<io::Result<_>>()?))
     }
 
+    pub async fn next(&mut self) -> Order {
+        self.next_of(&[Drain, Cancel, Quit, Reload]).await
+    }
+
     /// Waits for one of the `wanted` orders. The others stay pending.
-    pub async fn next(&mut self, wanted: &[Order]) -> Order {
+    pub async fn next_of(&mut self, wanted: &[Order]) -> Order {
         poll_fn(|context| {
             for (signal, order) in &mut self.0 {
                 if wanted.contains(order) && signal.poll_recv(context).is_ready() {

@@ -66,16 +66,10 @@ fn inherit_unix(socket: UnixListener) -> io::Result<Endpoint> {
     }
 }
 
-/// Feeds the watchdog and keeps the status line current until it is dropped.
-#[must_use]
-pub struct Supervised {
-    _task: Option<AbortOnDropHandle<()>>,
-}
-
-/// Says that the service is ready.
+/// Says that the service is ready, and keeps the status line current until the handle is dropped.
 ///
 /// The watchdog is fed from the runtime after each call of `status`, so a hang of either shows.
-pub fn ready(status: impl Fn() -> String + Send + 'static) -> Supervised {
+pub fn ready(status: impl Fn() -> String + Send + 'static) -> Option<AbortOnDropHandle<()>> {
     let mut shown = status();
     notify(&[NotifyState::Ready, NotifyState::Status(&shown)]);
     SERVING.store(true, Relaxed);
@@ -99,9 +93,8 @@ pub fn ready(status: impl Fn() -> String + Send + 'static) -> Supervised {
             }
         }
     };
-    Supervised {
-        _task: env::var_os("NOTIFY_SOCKET").map(|_| AbortOnDropHandle::new(tokio::spawn(report))),
-    }
+    env::var_os("NOTIFY_SOCKET")?;
+    Some(AbortOnDropHandle::new(tokio::spawn(report)))
 }
 
 pub fn stopping() {

@@ -41,7 +41,7 @@ pub enum Right {
 struct Tokens(Vec<[u8; 32]>);
 
 impl Tokens {
-    fn watch(name: &'static str, path: &Path) -> Result<Reloading<Self>, TlsError> {
+    fn load(name: &'static str, path: &Path) -> Result<Reloading<Self>, TlsError> {
         let path = path.to_owned();
         Reloading::new(name, vec![path.clone()], move || {
             let tokens = tls::read_tokens(&path)?;
@@ -65,7 +65,7 @@ struct Tls {
 }
 
 impl Tls {
-    fn watch(
+    fn load(
         certificate: &Path,
         key: &Path,
         ca: Option<PathBuf>,
@@ -99,8 +99,8 @@ impl Access {
     pub fn load(files: &AccessFiles) -> Result<Self, Vec<String>> {
         let mut problems = Vec::new();
         let mut tokens = |name, path: &Option<PathBuf>| {
-            let watched = Tokens::watch(name, path.as_deref()?);
-            watched
+            let loaded = Tokens::load(name, path.as_deref()?);
+            loaded
                 .map_err(|error| problems.push(format!("--{name}-file: {error}")))
                 .ok()
         };
@@ -120,15 +120,14 @@ impl Access {
 
     /// Reads again the files that changed, or all if `forced`, and counts those that are unusable.
     pub fn refresh(&self, forced: bool) -> usize {
-        fn failed<T>(watched: Option<&Reloading<T>>, forced: bool) -> usize {
-            watched.map_or(0, |watched| {
-                watched.refresh(forced);
-                watched.is_stale().into()
-            })
+        let mut stale = 0;
+        for tokens in self.tokens.iter().chain(&self.admin_tokens) {
+            stale += usize::from(tokens.refresh(forced));
         }
-        failed(self.tokens.as_ref(), forced)
-            + failed(self.admin_tokens.as_ref(), forced)
-            + failed(self.tls.as_ref(), forced)
+        if let Some(tls) = &self.tls {
+            stale += usize::from(tls.refresh(forced));
+        }
+        stale
     }
 
     pub(super) fn tls_config(&self) -> Option<Arc<ServerConfig>> {
@@ -181,7 +180,7 @@ fn load_tls(files: &AccessFiles) -> Result<Option<Reloading<Tls>>, Vec<String>> 
     let mut problems = Vec::new();
     match (certificate, key, ca) {
         (None, None, None) => return Ok(None),
-        (Some(certificate), Some(key), _) => match Tls::watch(certificate, key, ca.clone()) {
+        (Some(certificate), Some(key), _) => match Tls::load(certificate, key, ca.clone()) {
             Ok(tls) => return Ok(Some(tls)),
             Err(error @ TlsError::Identity { .. }) => {
                 return Err(vec![format!("--tls-key: {error}")]);
@@ -195,22 +194,13 @@ fn load_tls(files: &AccessFiles) -> Result<Option<Reloading<Tls>>, Vec<String>> 
             problems.push("--tls-client-ca needs --tls-cert and --tls-key".to_owned())
         }
     }
+    let certificate = certificate.as_deref().map(tls::read_certificates);
+    let key = key.as_deref().map(tls::read_key);
+    let ca = ca.as_deref().map(tls::client_verifier);
     for (flag, error) in [
-        (
-            "--tls-cert",
-            certificate
-                .as_deref()
-                .and_then(|path| tls::read_certificates(path).err()),
-        ),
-        (
-            "--tls-key",
-            key.as_deref().and_then(|path| tls::read_key(path).err()),
-        ),
-        (
-            "--tls-client-ca",
-            ca.as_deref()
-                .and_then(|path| tls::client_verifier(path).err()),
-        ),
+        ("--tls-cert", certificate.and_then(Result::err)),
+        ("--tls-key", key.and_then(Result::err)),
+        ("--tls-client-ca", ca.and_then(Result::err)),
     ] {
         problems.extend(error.map(|error| format!("{flag}: {error}")));
     }

@@ -11,13 +11,7 @@ use crate::{
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub struct AdminService(Sessions);
-
-impl AdminService {
-    pub fn new(sessions: Sessions) -> Self {
-        Self(sessions)
-    }
-}
+pub struct AdminService(pub Sessions);
 
 #[tonic::async_trait]
 impl admin_server::Admin for AdminService {
@@ -32,10 +26,10 @@ impl admin_server::Admin for AdminService {
         request: Request<CancelSessionRequest>,
     ) -> Reply<CancelSessionResponse> {
         let id = &request.get_ref().id;
-        self.0
-            .cancel(id)
-            .then(|| Response::new(CancelSessionResponse {}))
-            .ok_or_else(|| no_session(id))
+        if !self.0.cancel(id) {
+            return Err(no_session(id));
+        }
+        Ok(Response::new(CancelSessionResponse {}))
     }
 
     async fn dump_session(

@@ -51,16 +51,13 @@ impl<T> Reloading<T> {
         Arc::clone(&self.state.lock().value)
     }
 
-    /// Whether the files hold something that could not be loaded, so that an older value serves.
-    pub fn is_stale(&self) -> bool {
-        self.state.lock().stale
-    }
-
     /// Reads the files again if they changed or if `forced`. It blocks, but never blocks `get`.
-    pub fn refresh(&self, forced: bool) {
+    ///
+    /// Returns whether they hold something that cannot be loaded, so that an older value serves.
+    pub fn refresh(&self, forced: bool) -> bool {
         let stamp = stamp(&self.files);
         if !forced && stamp == self.state.lock().stamp {
-            return;
+            return self.state.lock().stale;
         }
         let loaded = (self.load)();
         let mut state = self.state.lock();
@@ -73,6 +70,7 @@ impl<T> Reloading<T> {
             }
             Err(error) => tracing::error!(credential, %error, "cannot reload; keeping the old one"),
         }
+        state.stale
     }
 }
 

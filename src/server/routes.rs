@@ -85,8 +85,8 @@ impl Routes {
         let session = ProvisionerServer::new(SessionService::new(sessions.clone()))
             .max_decoding_message_size(max_message_size);
         let session = ServiceExt::<Request<Body>>::map_request(session, watch_reset);
-        let admin = AdminServer::new(AdminService::new(sessions))
-            .max_decoding_message_size(max_message_size);
+        let admin =
+            AdminServer::new(AdminService(sessions)).max_decoding_message_size(max_message_size);
         let (health, checks) = tonic_health::server::health_reporter();
         let checks = checks.max_decoding_message_size(limits::HEALTH_REQUEST);
         report(&health, ServingStatus::Serving).await;

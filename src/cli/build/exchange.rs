@@ -11,7 +11,7 @@ use crate::{
         render::Progress,
     },
     client::{Client, Session},
-    daemon::signals::{self, Order, Signals},
+    daemon::signals::{self, Signals},
     proto::{
         AcknowledgeRequest, ApplyComplete, ApplyRequest, CancelRequest, Config, Log, LogLevel,
         PlanComplete, PlanRequest, request, response,
@@ -35,7 +35,7 @@ impl Exchange {
         let mut signals = Signals::listen(signals::build())?;
         let session = tokio::select! {
             session = client.session(config) => session?,
-            _ = signals.next(&[Order::Cancel]) => return Err(Failure::new(Exit::Interrupted, "interrupted")),
+            _ = signals.next() => return Err(Failure::new(Exit::Interrupted, "interrupted")),
         };
         Ok(Self {
             session,
@@ -85,7 +85,7 @@ impl Exchange {
         loop {
             tokio::select! {
                 biased;
-                _ = self.signals.next(&[Order::Cancel]) => self.interrupt().await,
+                _ = self.signals.next() => self.interrupt().await,
                 reply = self.session.next() => match reply? {
                     Some(response::Type::Log(log)) => self.progress.log(&log),
                     other => return Ok(other),

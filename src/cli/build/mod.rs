@@ -9,12 +9,12 @@ use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
 
-pub use self::inputs::{TemplateArg, pairs, unpacked};
 use self::{
-    exchange::Exchange,
-    inputs::VariableFlags,
-    state_file::StateFile,
-    workspace::{Action, WorkspaceFlags},
+    exchange::Exchange, inputs::VariableFlags, state_file::StateFile, workspace::WorkspaceFlags,
+};
+pub use self::{
+    inputs::{TemplateArg, pairs, unpacked},
+    workspace::Action,
 };
 use super::{
     failure::{Exit, Failure},
@@ -67,21 +67,13 @@ fn brief_help(flag: clap::Arg) -> clap::Arg {
     flag.hide_short_help(!common)
 }
 
-pub fn plan(args: Args) -> Result<(), Failure> {
-    run(&args, Action::Plan, "plan")
-}
-
-pub fn apply(args: Args) -> Result<(), Failure> {
-    run(&args, Action::Apply, "apply")
-}
-
-pub fn destroy(args: Args) -> Result<(), Failure> {
-    run(&args, Action::Destroy, "destroy")
-}
-
-fn run(args: &Args, action: Action, command: &'static str) -> Result<(), Failure> {
+pub fn run(args: &Args, action: Action) -> Result<(), Failure> {
     let mut summary = Summary {
-        command,
+        command: match action {
+            Action::Plan => "plan",
+            Action::Apply => "apply",
+            Action::Destroy => "destroy",
+        },
         ..Summary::default()
     };
     let build = Build::prepare(args, action, &mut summary)?;

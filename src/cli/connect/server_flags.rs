@@ -10,6 +10,7 @@ use super::{
     headers,
 };
 use crate::{
+    cli::problems::Problems,
     coder::{Credential, Deployment},
     tls,
 };
@@ -57,14 +58,14 @@ pub struct ServerFlags {
 impl ServerFlags {
     /// The deployment without the headers of `header_command`, or everything that is wrong.
     pub fn deployment(&self) -> Result<Deployment, Vec<String>> {
-        let mut problems = Vec::new();
-        let url = note(&mut problems, self.url());
-        let credential = note(&mut problems, self.credentials.credential(url.as_ref()));
-        let name = note(&mut problems, self.name());
-        let tags = note(&mut problems, self.tags(credential.as_ref()));
+        let mut problems = Problems::default();
+        let url = problems.take_one(self.url());
+        let credential = problems.take_one(self.credentials.credential(url.as_ref()));
+        let name = problems.take_one(self.name());
+        let tags = problems.take_one(self.tags(credential.as_ref()));
         let headers = headers::parse(items(&self.header)).map_err(|it| format!("--header: {it}"));
-        let headers = note(&mut problems, headers);
-        let tls = note(&mut problems, self.tls());
+        let headers = problems.take_one(headers);
+        let tls = problems.take_one(self.tls());
         let all = || {
             Some(Deployment {
                 url: url?,
@@ -75,7 +76,7 @@ impl ServerFlags {
                 tls: tls?,
             })
         };
-        all().ok_or(problems)
+        all().ok_or(problems.0)
     }
 
     pub fn header_command(&self) -> Option<&str> {
@@ -134,10 +135,6 @@ impl ServerFlags {
         tls::client_config(self.client_tls_ca_file.as_deref(), identity)
             .map_err(|error| error.to_string())
     }
-}
-
-fn note<T>(problems: &mut Vec<String>, checked: Result<T, String>) -> Option<T> {
-    checked.map_err(|problem| problems.push(problem)).ok()
 }
 
 fn host_name() -> String {

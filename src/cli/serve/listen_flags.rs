@@ -78,11 +78,8 @@ impl ListenFlags {
             }
         }
         if main.is_empty() && self.listen.is_empty() {
-            main = resolve(
-                "--listen",
-                data_dir.map(daemon::default_address).as_slice(),
-                problems,
-            );
+            let default = data_dir.map(daemon::default_address);
+            main = resolve("--listen", default.as_slice(), problems);
         }
         if metrics.len() > 1 {
             problems.add("--metrics-listen: systemd passes a `metrics` socket as well".into());
@@ -109,14 +106,11 @@ impl ListenFlags {
 }
 
 fn resolve(flag: &str, addresses: &[Address], problems: &mut Problems) -> Vec<Endpoint> {
-    let resolved = addresses.iter().map(Endpoint::resolve);
-    resolved
-        .filter_map(|found| {
-            found
-                .map_err(|error| problems.add(format!("{flag}: {error}")))
-                .ok()
-        })
-        .collect()
+    let mut endpoints = Vec::new();
+    for found in addresses.iter().map(Endpoint::resolve) {
+        endpoints.extend(problems.take_one(found.map_err(|error| format!("{flag}: {error}"))));
+    }
+    endpoints
 }
 
 fn mode(text: &str) -> Result<u32, &'static str> {

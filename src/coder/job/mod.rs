@@ -65,9 +65,8 @@ pub async fn run(context: Arc<Context>, job: AcquiredJob) {
     let delivery = updates.during(work).instrument(span.clone()).await;
     let succeeded = delivery == Delivery::Completed;
     context.metrics.finished(began, succeeded, build.as_ref());
-    settle(&context, &updates.entry, delivery)
-        .instrument(span)
-        .await;
+    let settled = settle(&context, &updates.entry, delivery);
+    settled.instrument(span).await;
 }
 
 /// Reports a job that an earlier run left behind, after its apply if that is still running.
@@ -92,9 +91,8 @@ pub async fn resume(context: Arc<Context>, entry: Entry) {
         deliver(&context, &updates).await
     };
     let delivery = updates.during(work).instrument(span.clone()).await;
-    settle(&context, &updates.entry, delivery)
-        .instrument(span)
-        .await;
+    let settled = settle(&context, &updates.entry, delivery);
+    settled.instrument(span).await;
 }
 
 /// Leaves another daemon's job for it to come back to, unless that is too late to help.
@@ -181,7 +179,7 @@ async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
 async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
     let recovery_id = entry.stored().recovery_id.clone();
     let records = context.sessions.records();
-    let stored = match &delivery {
+    let marked = match &delivery {
         Delivery::Undelivered(cause) => {
             match records.state_path(&recovery_id) {
                 Some(file) => tracing::error!(
@@ -200,7 +198,7 @@ async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
             records.confirm(&recovery_id)
         }
     };
-    if let Err(error) = stored {
+    if let Err(error) = marked {
         tracing::error!(%error, recovery_id, "cannot update the recovery record");
     }
     if let Err(error) = entry.remove().await {
