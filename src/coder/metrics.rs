@@ -20,7 +20,8 @@ const SECONDS: [f64; 8] = [1.0, 10.0, 30.0, 60.0, 300.0, 600.0, 1800.0, 3600.0];
 const MAX_SERIES: usize = 10_000;
 
 pub struct JobMetrics {
-    current: Gauge,
+    /// The number of running jobs.
+    pub current: Gauge,
     job_seconds: Family<Labels, Histogram>,
     build_seconds: Family<Labels, Histogram>,
     builds: Family<Labels, Counter>,
@@ -58,10 +59,6 @@ impl JobMetrics {
             series.builds.clone(),
         );
         series
-    }
-
-    pub fn set_current(&self, jobs: usize) {
-        self.current.set(jobs as i64);
     }
 
     /// Counts a job that has ended. `build` is the metadata of a workspace build.

@@ -93,10 +93,14 @@ impl Worker {
         })
     }
 
+    /// A line for the service manager, current whenever it is asked for.
+    pub fn status(&self) -> impl Fn() -> String + use<> {
+        let jobs = self.context.metrics.current.clone();
+        move || format!("{} running", jobs.get())
+    }
+
     /// Works until a shutdown, or until the server turns the daemon away while no job needs it.
-    ///
-    /// `show` is told the number of jobs whenever it may have changed.
-    pub async fn run(self, show: impl Fn(usize)) -> Result<(), WorkerError> {
+    pub async fn run(self) -> Result<(), WorkerError> {
         let (context, link) = (&self.context, &self.context.link);
         let mut jobs = JoinSet::new();
         for entry in self.unfinished {
@@ -106,8 +110,7 @@ impl Worker {
         let mut next = Box::pin(next_job(link, &self.stop));
         let mut taking = true;
         while taking || !jobs.is_empty() {
-            context.metrics.set_current(jobs.len());
-            show(jobs.len());
+            context.metrics.current.set(jobs.len() as i64);
             tokio::select! {
                 acquired = &mut next, if taking && jobs.len() < self.slots => match acquired {
                     Some(acquired) => {

@@ -1,13 +1,6 @@
 //! The daemon that works for a Coder deployment.
 
-use std::{
-    future::pending,
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
+use std::{future::pending, path::PathBuf};
 
 use tokio_util::task::AbortOnDropHandle;
 
@@ -60,9 +53,7 @@ async fn work(
 ) -> Result<(), WorkerError> {
     let sessions = host.sessions.clone();
     let worker = Worker::start(deployment, settings, sessions, &host.metrics, shutdown)?;
-    let jobs = Arc::new(AtomicUsize::new(0));
-    let shown = jobs.clone();
-    let _supervised = systemd::ready(move || format!("{} running", shown.load(Relaxed)));
+    let _supervised = systemd::ready(worker.status());
     // Sessions stay open during the drain, since a job may not have opened its own yet.
     let report_draining = async {
         shutdown.begun().await;
@@ -70,7 +61,7 @@ async fn work(
         pending().await
     };
     tokio::select! {
-        outcome = worker.run(|count| jobs.store(count, Relaxed)) => outcome,
+        outcome = worker.run() => outcome,
         never = report_draining => never,
     }
 }
