@@ -11,7 +11,6 @@ use crate::{
         layout::{self, StateHome},
         lock_file::{self, LockedProvider},
     },
-    text,
     workdir::NamedLock,
 };
 
@@ -54,5 +53,5 @@ pub fn state_home(step: Step) -> Result<StateHome, BuildError> {
 /// What the lock file now says. If it is malformed, init is the one to complain.
 pub fn locked(step: Step) -> Vec<LockedProvider> {
     let content = fs_err::read(step.path(layout::LOCK_FILE)).unwrap_or_default();
-    lock_file::parse(&text::decode(&content)).unwrap_or_default()
+    lock_file::parse(content).unwrap_or_default()
 }
