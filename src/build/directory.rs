@@ -166,7 +166,10 @@ impl Build {
         let children = blocking(|| template::local_modules(&root, &self.outline, dialect));
         self.outline.needs_variables_early |=
             children.values().any(|child| child.needs_variables_early);
-        blocking(|| template::check_encodings(&root, children.keys(), dialect))?;
+        let mut modules = std::iter::once(&self.outline).chain(children.values());
+        if let Some(misread) = modules.find_map(|module| module.misread.clone()) {
+            return Err(misread.into());
+        }
         Ok(BuildSpec {
             source: self.source.clone(),
             environment: self.context.environment.clone(),

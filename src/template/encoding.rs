@@ -3,35 +3,30 @@
 
 use std::path::{Path, PathBuf};
 
-use super::source::{self, Dialect, Syntax};
+use super::source::{self, Syntax};
+use crate::{fs, text::Decoded};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}: Invalid encoding. {detail}", file.display())]
 pub struct EncodingError {
-    file: PathBuf,
-    detail: &'static str,
+    pub(super) file: PathBuf,
+    pub(super) detail: &'static str,
 }
 
-/// Checks the root module, its variable files and the modules in these directories below it.
-/// What cannot be read is left to the engine.
-pub fn check_encodings<'a>(
-    root: &Path,
-    modules: impl Iterator<Item = &'a PathBuf>,
-    dialect: Dialect,
-) -> Result<(), EncodingError> {
-    let configuration = |dir: &Path| source::paths(dir, dialect).unwrap_or_default();
-    let mut files = crate::fs::children(root).unwrap_or_default();
-    files.retain(|path| is_loaded_for_values(path));
-    files.extend(configuration(root));
-    files.extend(modules.flat_map(|dir| configuration(&root.join(dir))));
-    for path in files {
-        let content = std::fs::read(&path).unwrap_or_default();
-        if let Some(detail) = Syntax::of(&path).misreading(&crate::text::Decoded::new(&content)) {
-            let file = path.strip_prefix(root).unwrap_or(&path).to_owned();
-            return Err(EncodingError { file, detail });
-        }
-    }
-    Ok(())
+/// The first such file among those that give a root module its values unasked.
+pub fn misread_variable_file(root: &Path) -> Option<EncodingError> {
+    let paths = fs::children(root).ok()?;
+    paths
+        .iter()
+        .filter(|path| is_loaded_for_values(path))
+        .find_map(|path| {
+            let content = std::fs::read(path).ok()?;
+            let detail = Syntax::of(path).misreading(&Decoded::new(&content))?;
+            Some(EncodingError {
+                file: path.file_name()?.into(),
+                detail,
+            })
+        })
 }
 
 fn is_loaded_for_values(path: &Path) -> bool {

@@ -12,7 +12,7 @@ mod tags;
 mod tfvars;
 
 pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
-pub use encoding::{EncodingError, check_encodings};
+pub use encoding::EncodingError;
 pub use outline::{Outline, local_modules, outline, outline_for};
 pub use parse::parse;
 pub use source::{Dialect, is_configuration};

@@ -7,7 +7,10 @@ use std::{
 
 use regex_lite::Regex;
 
-use super::source::{Dialect, Source, sources};
+use super::{
+    encoding::{EncodingError, misread_variable_file},
+    source::{Dialect, Source, sources},
+};
 use crate::hcl::{self, Block, Body, Budget, Expr, Kind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +30,8 @@ pub struct Outline {
     pub needs_variables_early: bool,
     /// There is an `encryption` block, which is OpenTofu's.
     pub encrypts_state: bool,
+    /// The first file that the engine would misread, for which a build is refused.
+    pub misread: Option<EncodingError>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +88,9 @@ pub fn outline(dir: &Path) -> Outline {
 
 /// Reads one module directory as the given engine would, as far as that can be done.
 pub fn outline_for(dir: &Path, dialect: Dialect) -> Outline {
-    read(dir, dialect, &mut Budget::default())
+    let mut outline = read(dir, dialect, &mut Budget::default());
+    outline.misread = misread_variable_file(dir).or(outline.misread);
+    outline
 }
 
 fn read(dir: &Path, dialect: Dialect, budget: &mut Budget) -> Outline {
@@ -122,7 +129,10 @@ pub fn local_modules(
             && dir != root
             && !found.contains_key(path)
         {
-            let module = read(&dir, dialect, &mut budget);
+            let mut module = read(&dir, dialect, &mut budget);
+            if let Some(misread) = &mut module.misread {
+                misread.file = path.join(&misread.file);
+            }
             pending.extend(calls(&dir, &module));
             found.insert(path.to_owned(), module);
         }
@@ -155,6 +165,12 @@ impl Reader<'_> {
             return;
         }
         self.outline.complete = false;
+        if let Some(detail) = source.misreading {
+            let file = PathBuf::from(&source.name);
+            self.outline
+                .misread
+                .get_or_insert(EncodingError { file, detail });
+        }
         if self.overriding {
             for variable in self.outline.variables.values_mut() {
                 variable.notation = Notation::Unknown;

@@ -58,6 +58,8 @@ pub struct Source {
     /// What could be read before `problem`.
     pub body: Body,
     pub problem: Option<Problem>,
+    /// See [`Syntax::misreading`].
+    pub misreading: Option<&'static str>,
 }
 
 impl Source {
@@ -67,7 +69,8 @@ impl Source {
             Ok(body) => (body, None),
             Err(problem) => (Body::default(), Some(problem)),
         };
-        let (body, problem) = match (syntax.misreading(file), syntax) {
+        let misreading = syntax.misreading(file);
+        let (body, problem) = match (misreading, syntax) {
             (Some(detail), _) => whole(Err(Problem::new(0, "Invalid encoding", detail))),
             (None, Syntax::Json) => whole(hcl::read_json(&text)),
             (None, Syntax::JsonValues) => whole(hcl::read_json_values(&text)),
@@ -79,6 +82,7 @@ impl Source {
             text,
             body,
             problem,
+            misreading,
         }
     }
 
@@ -121,7 +125,7 @@ pub fn sources(dir: &Path, dialect: Dialect) -> io::Result<impl Iterator<Item = 
 }
 
 /// Its files in the order of loading: by name, with overrides last.
-pub fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
+fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
     let mut paths = fs::children(dir)?;
     paths.retain(|path| {
         let name = file_name(path);
