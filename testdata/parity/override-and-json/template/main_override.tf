@@ -1,0 +1,2 @@
+variable "zones" { type = list(string) }
+resource "terraform_data" "native" { input = var.zones }

@@ -1,0 +1,2 @@
+variable "zones" { type = list(string) }
+output "from" { value = var.zones }

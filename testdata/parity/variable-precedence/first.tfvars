@@ -1,0 +1,2 @@
+d = "first"
+e = "first"

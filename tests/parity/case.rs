@@ -1,0 +1,108 @@
+//! The corpus: a directory for each case, with its `case.json`.
+
+use std::{collections::BTreeMap, env, path::PathBuf};
+
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use crate::{engine::Product, support::*};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    #[serde(skip)]
+    pub name: String,
+    /// The products that can run it, each with its first such version. None means all.
+    pub needs: Option<BTreeMap<Product, String>>,
+    /// The version that the lock file pins for each provider, such as `hashicorp/null`.
+    #[serde(default)]
+    lock: BTreeMap<String, String>,
+    pub steps: Vec<Step>,
+}
+
+/// One plan and its apply. A new option is a field here, a flag in `Plain::plan_flags`, and a field
+/// of the request in `served::request`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    /// A directory of the case, if not `template`.
+    template: Option<String>,
+    #[serde(default)]
+    pub variables: BTreeMap<String, String>,
+    /// Files of the case, outside its template.
+    #[serde(default)]
+    pub variable_files: Vec<String>,
+    #[serde(default)]
+    pub destroy: bool,
+    /// Without it, a mistake in a case would fail on both sides, and so agree.
+    pub expect: Verdict,
+    /// Text that both sides must show, such as the reason of a failure.
+    pub prints: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Changes,
+    NoChanges,
+    PlanFails,
+    ApplyFails,
+}
+
+pub fn corpus() -> Vec<Case> {
+    let mut names: Vec<String> = match env::var("PARITY_CASES") {
+        Ok(list) => list.split(':').map(String::from).collect(),
+        Err(_) => (fs_err::read_dir(testdata("parity")).unwrap())
+            .map(Result::unwrap)
+            .filter(|entry| entry.path().is_dir())
+            .map(|entry| entry.file_name().into_string().unwrap())
+            .collect(),
+    };
+    names.sort();
+    assert!(!names.is_empty());
+    names.into_iter().map(Case::read).collect()
+}
+
+impl Case {
+    fn read(name: String) -> Self {
+        let text = fs_err::read(testdata("parity").join(&name).join("case.json")).unwrap();
+        let case: Self =
+            serde_json::from_slice(&text).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(!case.steps.is_empty(), "{name} has no steps");
+        for step in &case.steps {
+            let fails = matches!(step.expect, Verdict::PlanFails | Verdict::ApplyFails);
+            assert!(
+                !fails || step.prints.is_some(),
+                "{name}: a step that fails must say what it prints"
+            );
+        }
+        Self { name, ..case }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        testdata("parity").join(&self.name).join(name)
+    }
+
+    /// A fresh copy of the step's template, with the lock file.
+    pub fn check_out(&self, step: &Step, registry: &str) -> TempDir {
+        let template = self.path(step.template.as_deref().unwrap_or("template"));
+        assert!(template.is_dir(), "{template:?} is missing");
+        let dir = tempfile::tempdir().unwrap();
+        for file in files_under(&template) {
+            let copy = dir.path().join(file.strip_prefix(&template).unwrap());
+            fs_err::create_dir_all(copy.parent().unwrap()).unwrap();
+            fs_err::copy(file, copy).unwrap();
+        }
+        if !self.lock.is_empty() {
+            // It has no hashes, as those depend on the platform and on who built the provider.
+            let pin = |(source, version)| {
+                format!("provider \"{registry}/{source}\" {{\n  version = \"{version}\"\n}}\n")
+            };
+            let text: String = self.lock.iter().map(pin).collect();
+            fs_err::write(dir.path().join(LOCK_FILE), text).unwrap();
+        }
+        dir
+    }
+}
+
+pub const LOCK_FILE: &str = ".terraform.lock.hcl";

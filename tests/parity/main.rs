@@ -1,0 +1,104 @@
+//! Runs each case of `testdata/parity` through the plain engine and through the daemon, and demands
+//! the same result. `testdata/parity/README.md` says how to write a case.
+//!
+//! `PARITY_ENGINES` lists programs and `PARITY_CASES` names of cases, both separated by `:`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod case;
+mod engine;
+mod outcome;
+mod plain;
+mod served;
+
+use std::{
+    env,
+    io::{self, Write},
+    path::PathBuf,
+    thread,
+};
+
+use case::Case;
+use engine::Program;
+use outcome::Aliases;
+use plain::Plain;
+use support::*;
+
+/// How many engines run at once.
+const PARALLEL: usize = 3;
+
+#[test]
+fn every_case_gives_the_result_of_the_plain_engine() {
+    let cases = case::corpus();
+    let paths: Vec<PathBuf> = match env::var_os("PARITY_ENGINES") {
+        Some(list) => env::split_paths(&list).collect(),
+        None => Engine::ALL.map(Engine::path).into(),
+    };
+    let mut failures = Vec::new();
+    for group in paths.chunks(PARALLEL) {
+        thread::scope(|scope| {
+            let spawn = |path| scope.spawn(|| run_corpus(&Program::at(path), &cases));
+            let runs: Vec<_> = group.iter().cloned().map(spawn).collect();
+            failures.extend(runs.into_iter().flat_map(|run| run.join().unwrap()));
+        });
+    }
+    assert!(failures.is_empty(), "\n{}", failures.join("\n\n"));
+}
+
+/// Returns the failures. All cases share one daemon, and so its caches.
+fn run_corpus(engine: &Program, cases: &[Case]) -> Vec<String> {
+    let daemon = (Setup::new().engine_at(engine.path.clone()))
+        .env("TF_CLI_CONFIG_FILE", engine.settings())
+        .start();
+    let (mut agreed, mut unfit, mut failures) = (0, 0, Vec::new());
+    for case in cases {
+        if let Some(reason) = engine.cannot_run(case) {
+            report(format!("{engine}: {}: CANNOT RUN, {reason}", case.name));
+            unfit += 1;
+        } else if let Err(failure) = run_case(engine, &daemon, case) {
+            report(format!("{engine}: {}: FAILED", case.name));
+            failures.push(format!("{engine}: {}: {failure}", case.name));
+        } else {
+            agreed += 1;
+        }
+    }
+    let failed = failures.len();
+    report(format!(
+        "{engine}: {agreed} agree, {failed} failed, {unfit} cannot run"
+    ));
+    failures
+}
+
+/// Each side goes on from its own state.
+fn run_case(engine: &Program, daemon: &Daemon, case: &Case) -> Result<(), String> {
+    let (mut plain_state, mut served_state) = (Vec::new(), Vec::new());
+    let (mut plain_ids, mut served_ids) = (Aliases::default(), Aliases::default());
+    for (number, step) in (1..).zip(&case.steps) {
+        let checkout = case.check_out(step, engine.registry());
+        let served = served::run(daemon, case, step, checkout.path(), &served_state);
+        let by_hand = Plain {
+            engine,
+            step,
+            dir: checkout.path(),
+        };
+        let plain = by_hand.run(case, &plain_state);
+
+        (plain.meets(step))
+            .map_err(|why| format!("step {number} is wrong: the plain engine {why}"))?;
+        (served.meets(step)).map_err(|why| format!("step {number}: the daemon {why}"))?;
+        let expected = plain.comparable(by_hand.read_state(&plain.state), &mut plain_ids);
+        let actual = served.comparable(by_hand.read_state(&served.state), &mut served_ids);
+        let differences = outcome::differences("", &expected, &actual);
+        if !differences.is_empty() {
+            return Err(format!("step {number}:\n{}", differences.join("\n")));
+        }
+        (plain_state, served_state) = (plain.state, served.state);
+    }
+    Ok(())
+}
+
+/// Unlike `eprintln!`, this is shown when the test passes too.
+fn report(line: String) {
+    writeln!(io::stderr().lock(), "{line}").unwrap();
+}
