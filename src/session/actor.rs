@@ -12,9 +12,9 @@ use tracing::Instrument;
 use super::{
     SessionError, Sessions, Shared,
     admission::Ticket,
-    handle::{Queued, Session, Work},
     lineage::Lineage,
     outbox::Outgoing,
+    stream::{Queued, Session, Work},
 };
 use crate::{
     build::{Build, BuildError},

@@ -1,6 +1,6 @@
 //! Shows an operator what the sessions are doing.
 
-use super::{SessionError, Sessions, handle::Session};
+use super::{SessionError, Sessions, stream::Session};
 use crate::{
     coder_provider::pprof,
     process::{

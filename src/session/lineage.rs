@@ -5,9 +5,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Shared,
-    handle::{Session, workspace_of},
     healing::{self, Decision, Outcome},
     recovery,
+    stream::{Session, workspace_of},
     turn::{ClaimError, name, take_turn},
 };
 use crate::{

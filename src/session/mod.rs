@@ -6,12 +6,12 @@
 mod actor;
 mod admission;
 mod error;
-mod handle;
 mod healing;
 mod inspect;
 mod lineage;
 mod outbox;
 mod recovery;
+mod stream;
 mod turn;
 mod unread_logs;
 mod upkeep;
@@ -29,9 +29,9 @@ use tracing::Instrument;
 
 pub use admission::{Load, Refused};
 pub use error::SessionError;
-pub use handle::{Events, Requests};
 pub use healing::Healing;
 pub use recovery::RecordError;
+pub use stream::{Events, Requests};
 
 use self::{actor::Actor, admission::Admission};
 use crate::{
@@ -104,7 +104,7 @@ impl Sessions {
         &self,
         trace_context: &BTreeMap<String, String>,
     ) -> Result<(Requests, Events), Refused> {
-        let (session, requests, events, inbox) = handle::create(&self.shared);
+        let (session, requests, events, inbox) = stream::create(&self.shared);
         let ticket = self.shared.admission.admit(&session)?;
         // On a full disk there is no arrival, and no session either: making its directory fails.
         *session.arrival.lock() =

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::timeout;
 
-use super::{Shared, handle::Session};
+use super::{Shared, stream::Session};
 use crate::{build::BuildError, proto::Metadata, recovery::Workspace, workdir::NamedLock};
 
 #[derive(Debug, thiserror::Error)]
