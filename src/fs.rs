@@ -1,7 +1,6 @@
 //! File operations that stay private, survive a crash, and name the path when they fail.
 
 use std::{
-    borrow::Cow,
     fs::{DirBuilder, Permissions},
     io::{self, Write},
     os::{
@@ -100,23 +99,6 @@ fn make_writable(path: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// The bytes without a leading UTF-8 byte-order mark.
-pub fn without_bom(content: &[u8]) -> &[u8] {
-    content.strip_prefix(b"\xef\xbb\xbf").unwrap_or(content)
-}
-
-/// A file that a person saved, without its byte-order mark, and as UTF-8 if the mark says UTF-16,
-/// which is what Windows PowerShell's `>` writes. Content that is no valid text stays as it is.
-pub fn as_utf8(content: &[u8]) -> Cow<'_, [u8]> {
-    let (order, pairs): (fn([u8; 2]) -> u16, _) = match content.as_chunks() {
-        ([[0xff, 0xfe], pairs @ ..], []) => (u16::from_le_bytes, pairs),
-        ([[0xfe, 0xff], pairs @ ..], []) => (u16::from_be_bytes, pairs),
-        _ => return without_bom(content).into(),
-    };
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(order)).collect();
-    text.map_or(content.into(), |text| text.into_bytes().into())
 }
 
 /// A name for a unix socket that fits `sockaddr_un` however long the socket's real path is.

@@ -18,7 +18,6 @@ mod supervised_providers;
 mod unlock;
 mod variables;
 
-pub use crate::command::BuildLogs;
 pub use apply::{Applied, Origin};
 pub use context::{BuildContext, Settings};
 pub use directory::Build;

@@ -11,7 +11,8 @@ use super::{
     problems::Problems,
 };
 use crate::{
-    build::{self, BuildLogs},
+    build,
+    command::BuildLogs,
     session::{self, Healing},
     template,
     terraform::cli::Locking,

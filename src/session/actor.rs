@@ -10,11 +10,13 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tracing::Instrument;
 
 use super::{
-    SessionError, Sessions, Shared,
     admission::Ticket,
+    entry::Session,
+    error::SessionError,
     lineage::Lineage,
     outbox::Outgoing,
-    stream::{Queued, Session, Work},
+    shared::Shared,
+    stream::{Queued, Work},
 };
 use crate::{
     build::{Build, BuildError},
@@ -41,12 +43,11 @@ pub struct Actor {
 
 impl Actor {
     pub async fn run(
-        sessions: Sessions,
+        shared: Arc<Shared>,
         session: Arc<Session>,
         inbox: mpsc::Receiver<Queued>,
         ticket: Ticket,
     ) {
-        let shared = Arc::clone(&sessions.shared);
         let heartbeat = heartbeat(Arc::clone(&session), shared.settings.heartbeat_interval);
         let heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat));
         let mut actor = Self {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{SessionError, Settings, stream::Session};
+use super::{entry::Session, error::SessionError, settings::Settings};
 use crate::telemetry::Metrics;
 
 #[derive(Debug, thiserror::Error)]

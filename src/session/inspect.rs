@@ -1,6 +1,6 @@
 //! Shows an operator what the sessions are doing.
 
-use super::{SessionError, Sessions, stream::Session};
+use super::{entry::Session, error::SessionError, sessions::Sessions};
 use crate::{
     coder_provider::pprof,
     process::{

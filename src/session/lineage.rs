@@ -4,10 +4,11 @@ use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Shared,
+    entry::Session,
     healing::{self, Decision, Outcome},
     recovery,
-    stream::{Session, workspace_of},
+    shared::Shared,
+    stream::workspace_of,
     turn::{ClaimError, name, take_turn},
 };
 use crate::{

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, path::PathBuf, time::Instant};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{SessionError, unread_logs::UnreadLogs};
+use super::{error::SessionError, unread_logs::UnreadLogs};
 use crate::{
     proto::{Log, LogLevel, response},
     telemetry::Metrics,

@@ -1,7 +1,6 @@
-//! The two ends by which a front end holds a session, and what they share with its task.
+//! The two ends by which a front end holds a session.
 
 use std::{
-    collections::VecDeque,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -15,44 +14,19 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    SessionError, Shared,
     admission::Slot,
+    entry::Session,
+    error::SessionError,
     outbox::{Outbox, Outgoing},
+    shared::Shared,
 };
 use crate::{
     command::Reporter,
     limits,
     proto::{self, VariableValue, request, response},
-    recovery::{Arrival, Mark, Workspace},
+    recovery::{Mark, Workspace},
     task::blocking,
 };
-
-pub struct Session {
-    pub id: String,
-    pub opened: SystemTime,
-    pub outbox: Arc<Outbox>,
-    pub reporter: Arc<Reporter>,
-    /// Of the first Plan that has any.
-    pub metadata: Mutex<Option<proto::Metadata>>,
-    /// Until the session has had its turn at a workspace.
-    pub arrival: Mutex<Option<Arrival>>,
-    pub has_slot: AtomicBool,
-    /// Every request's token is a child of this one.
-    pub ending: CancellationToken,
-    cause: Mutex<Option<SessionError>>,
-    delivery: Mutex<Delivery>,
-}
-
-/// The recovery records that the client's next move can confirm.
-#[derive(Default)]
-struct Delivery {
-    needs_acknowledge: bool,
-    /// For each result, oldest first.
-    sent: VecDeque<Vec<String>>,
-    /// Set once a result has been too large to be sure of.
-    in_doubt: bool,
-    confirmed_by_close: Vec<String>,
-}
 
 // Nearly all are requests, so boxing those would save nothing.
 #[allow(clippy::large_enum_variant)]
@@ -127,21 +101,6 @@ pub(super) fn create(
     (session, requests, events, inbox)
 }
 
-impl Session {
-    /// Interrupts the running request, and ends the session once that has been answered.
-    pub fn end(&self, cause: SessionError) {
-        self.cause.lock().get_or_insert(cause);
-        self.ending.cancel();
-    }
-
-    pub fn cause_of_end(&self) -> SessionError {
-        self.cause
-            .lock()
-            .take()
-            .unwrap_or(SessionError::Disconnected)
-    }
-}
-
 impl Requests {
     /// Queues a request. Cancel and Acknowledge act at once.
     pub fn send(&mut self, request: impl Into<Option<request::Type>>) {
@@ -208,18 +167,22 @@ impl Requests {
 
     fn enqueue(&mut self, work: Work, bytes: usize) {
         let admission = &self.shared.admission;
-        let slot = (!std::mem::replace(&mut self.begun, true))
-            .then(|| admission.free_slot())
-            .flatten();
-        let has_slot = self
-            .session
-            .has_slot
-            .fetch_or(slot.is_some(), Ordering::Relaxed)
-            || slot.is_some();
-        let room = match (!has_slot).then(|| admission.queue_room(bytes)).transpose() {
-            Ok(room) => room,
-            Err(full) => return self.session.end(full),
+        let slot = if self.begun {
+            None
+        } else {
+            admission.free_slot()
         };
+        self.begun = true;
+        if slot.is_some() {
+            self.session.has_slot.store(true, Ordering::Relaxed);
+        }
+        let mut room = None;
+        if !self.session.has_slot.load(Ordering::Relaxed) {
+            match admission.queue_room(bytes) {
+                Ok(permit) => room = Some(permit),
+                Err(full) => return self.session.end(full),
+            }
+        }
         let queued = Queued {
             work,
             cancel: self.cancel.clone(),

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::time::timeout;
 
-use super::{Shared, stream::Session};
+use super::{entry::Session, shared::Shared};
 use crate::{build::BuildError, proto::Metadata, recovery::Workspace, workdir::NamedLock};
 
 #[derive(Debug, thiserror::Error)]

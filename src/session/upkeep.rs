@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use super::{Shared, recovery};
+use super::{recovery, shared::Shared};
 use crate::{
-    build::BuildLogs,
+    command::BuildLogs,
     recovery::{Arrival, Mark, Record},
     task::blocking,
     workdir::{NamedLock, SessionDir},

@@ -88,10 +88,6 @@ impl Environment {
     }
 }
 
-pub fn setting(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 /// Tells a client of one inherited variable, without a value that may be a secret.
 pub fn describe(name: &str, value: &str) -> String {
     let shown = if HARMLESS.contains(&name) {

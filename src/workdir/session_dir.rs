@@ -90,7 +90,7 @@ impl SessionDir {
             template: data.template_of(id),
             private: data.sessions().join(id),
             lock,
-            tmp: data.0.join("tmp").join(id.rsplit('-').next().unwrap_or(id)),
+            tmp: data.tmp().join(id.rsplit('-').next().unwrap_or(id)),
         }
     }
 

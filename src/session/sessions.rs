@@ -1,0 +1,116 @@
+//! Opens sessions, and closes them all at a shutdown.
+
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Arc, atomic::Ordering},
+};
+
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{
+    actor::Actor,
+    admission::{Admission, Load, Refused},
+    error::SessionError,
+    settings::Settings,
+    shared::Shared,
+    stream::{self, Events, Requests},
+    upkeep,
+};
+use crate::{
+    build::BuildContext,
+    process,
+    recovery::{Arrival, Records},
+    task::blocking,
+    telemetry::{Metrics, trace},
+    workdir::DataDir,
+};
+
+/// Every session of this process.
+#[derive(Clone)]
+pub struct Sessions {
+    pub(super) shared: Arc<Shared>,
+    _chores: Arc<[AbortOnDropHandle<()>; 2]>,
+}
+
+impl Sessions {
+    /// Opens the data directory and settles what earlier runs left in it.
+    ///
+    /// From now on this process reaps all its children, so nothing else in it may wait for one.
+    pub async fn start(settings: Settings, metrics: Metrics) -> io::Result<Self> {
+        let reaper = process::adopt_orphans()?;
+        let data = DataDir::open(&settings.data_dir)?;
+        let shared = Arc::new(Shared {
+            admission: Admission::new(&settings, metrics.clone()),
+            records: Records::new(data.clone()),
+            context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
+            settings,
+        });
+        blocking(|| upkeep::sweep(&shared));
+        let chores = [
+            tokio::spawn(reaper),
+            tokio::spawn(upkeep::run(Arc::clone(&shared))),
+        ];
+        Ok(Self {
+            shared,
+            _chores: Arc::new(chores.map(AbortOnDropHandle::new)),
+        })
+    }
+
+    /// Starts a session. `trace_context` holds the caller's `traceparent` and the like, if any.
+    pub fn open(
+        &self,
+        trace_context: &BTreeMap<String, String>,
+    ) -> Result<(Requests, Events), Refused> {
+        let (session, requests, events, inbox) = stream::create(&self.shared);
+        let ticket = self.shared.admission.admit(&session)?;
+        // On a full disk there is no arrival, and no session either: making its directory fails.
+        *session.arrival.lock() =
+            Arrival::register(&self.shared.context.data, &session.id, session.opened).ok();
+        let span = tracing::info_span!(
+            parent: None,
+            "session",
+            session = session.id,
+            workspace_id = tracing::field::Empty,
+            build_id = tracing::field::Empty,
+        );
+        trace::continue_from(&span, trace_context);
+        // The clone keeps the reaper alive for as long as the session may start processes.
+        let sessions = self.clone();
+        let run =
+            async move { Actor::run(Arc::clone(&sessions.shared), session, inbox, ticket).await };
+        tokio::spawn(run.instrument(span));
+        Ok((requests, events))
+    }
+
+    /// Refuses new sessions from now on, and sends the queued ones away.
+    pub fn close(&self) {
+        self.shared.admission.close();
+        let sessions = self.shared.admission.sessions();
+        let waiting = sessions
+            .iter()
+            .filter(|session| !session.has_slot.load(Ordering::Relaxed));
+        waiting.for_each(|session| session.end(SessionError::ShuttingDown));
+    }
+
+    /// Interrupts every session and ends it once its running request has been answered.
+    pub fn cancel_all(&self) {
+        for session in self.shared.admission.sessions() {
+            session.end(SessionError::ShuttingDown);
+        }
+    }
+
+    /// Waits until the daemon is closed and every session has ended.
+    pub async fn drained(&self) {
+        self.shared.admission.drained().await;
+    }
+
+    pub fn load(&self) -> Load {
+        self.shared.admission.load()
+    }
+
+    pub fn records(&self) -> &Records {
+        &self.shared.records
+    }
+}
