@@ -106,3 +106,13 @@ fn every_rust_file_is_compiled() {
         .collect();
     assert!(forgotten.is_empty(), "nothing compiles {forgotten:#?}");
 }
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let circles = circles(&imports(&path("src/lib.rs")));
+    assert!(
+        circles.is_empty(),
+        "circles in src/:\n\n{}",
+        circles.join("\n")
+    );
+}
