@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Stdio,
 };
@@ -13,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::error::BuildError;
 use crate::{
+    cache,
     command::{CommandRunner, Invocation},
     install::{Product, Release},
     limits,
@@ -49,14 +49,7 @@ impl Versions {
         program: PathBuf,
         asker: Asker<'_>,
     ) -> Result<Engine, BuildError> {
-        let file = fs_err::metadata(&program)?;
-        let fingerprint = format!(
-            "{} {} {}.{}",
-            file.ino(),
-            file.len(),
-            file.ctime(),
-            file.ctime_nsec()
-        );
+        let fingerprint = cache::stamp(&program)?;
         let mut known = match asker {
             Asker::Session(.., cancel) => cancel
                 .run_until_cancelled(self.0.lock())

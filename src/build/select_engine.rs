@@ -28,11 +28,7 @@ pub async fn choose(
     let (mut first, mut broken) = (None, None);
     for program in context.engines.candidates() {
         match engine_at(program).await {
-            Ok(engine)
-                if required
-                    .iter()
-                    .all(|wanted| wanted.allows(&engine.cli.version)) =>
-            {
+            Ok(engine) if required.iter().all(|it| it.allows(&engine.cli.version)) => {
                 return Ok(engine);
             }
             Ok(engine) => _ = first.get_or_insert(engine),
@@ -45,13 +41,8 @@ pub async fn choose(
     }
     let progress = |text: String| commands.reporter.info(text);
     let fetch = context.engines.fetch_for(&required, &progress);
-    match (
-        cancel
-            .run_until_cancelled(fetch)
-            .await
-            .ok_or(BuildError::CANCELLED)?,
-        first,
-    ) {
+    let fetched = cancel.run_until_cancelled(fetch).await;
+    match (fetched.ok_or(BuildError::CANCELLED)?, first) {
         (Ok(program), _) => engine_at(program).await,
         // Our reading of the template never vetoes a plan. The engine has the last word.
         (Err(error), Some(first)) => {

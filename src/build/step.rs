@@ -68,13 +68,8 @@ impl<'a> Step<'a> {
         args: Vec<String>,
         deadline: Duration,
     ) -> Invocation<'a> {
-        let BuildSpec {
-            engine,
-            root,
-            environment,
-            ..
-        } = self.spec;
-        Invocation::new(step, &engine.program, args, root, environment, deadline)
+        let (program, spec) = (&self.spec.engine.program, self.spec);
+        Invocation::new(step, program, args, &spec.root, &spec.environment, deadline)
     }
 
     /// A command that needs the providers.

@@ -33,11 +33,8 @@ impl Build {
             Err(other) => return Err(other.into()),
         };
         if conflict.id.as_deref() != Some(id) {
-            return Err(CommandError::Failed(format!(
-                "no lock has the id {id}. {}",
-                explain_conflict(&conflict)
-            ))
-            .into());
+            let problem = format!("no lock has the id {id}. {}", explain_conflict(&conflict));
+            return Err(CommandError::Failed(problem).into());
         }
         tracing::warn!(
             id,

@@ -66,13 +66,7 @@ impl Cache {
 
     /// Changes whenever an entry is added or removed.
     pub fn generation(&self) -> [Option<SystemTime>; BUCKETS.len()] {
-        BUCKETS.map(|(bucket, _)| {
-            self.0
-                .join(bucket)
-                .metadata()
-                .and_then(|dir| dir.modified())
-                .ok()
-        })
+        BUCKETS.map(|(bucket, _)| self.0.join(bucket).metadata().ok()?.modified().ok())
     }
 
     /// Least recently used first.

@@ -11,5 +11,6 @@ mod schemas;
 mod templates;
 
 pub use buckets::{Cache, Entry};
+pub use package::stamp;
 pub use providers::Provider;
 pub use templates::Prepared;

@@ -48,17 +48,17 @@ pub fn fingerprint(root: &Path) -> io::Result<String> {
     let boot = procfs::sys::kernel::random::boot_id().unwrap_or_default();
     let mut digest = Sha256::new_with_prefix(boot);
     for file in files(root)? {
-        let stat = fs_err::metadata(root.join(&file))?;
         digest.update(file.as_os_str().as_bytes());
-        digest.update(format!(
-            "\0{} {} {}.{}\n",
-            stat.ino(),
-            stat.len(),
-            stat.ctime(),
-            stat.ctime_nsec()
-        ));
+        digest.update(format!("\0{}\n", stamp(&root.join(&file))?));
     }
     Ok(hex::encode(digest.finalize()))
+}
+
+/// Changes when the file is written or replaced.
+pub fn stamp(path: &Path) -> io::Result<String> {
+    let file = fs_err::metadata(path)?;
+    let changed = format!("{}.{}", file.ctime(), file.ctime_nsec());
+    Ok(format!("{} {} {changed}", file.ino(), file.len()))
 }
 
 /// A digest of names, link targets and contents.

@@ -15,7 +15,11 @@ use super::{
     buckets::{Cache, PROVIDERS},
     package,
 };
-use crate::{fs, terraform::lock_file::LockedProvider, workdir::Lock};
+use crate::{
+    fs,
+    terraform::{layout::platform, lock_file::LockedProvider},
+    workdir::Lock,
+};
 
 const MANIFEST: &str = "manifest.json";
 const PACKAGE: &str = "package";
@@ -110,18 +114,11 @@ impl Cache {
             let _ = self.discard(&entry);
             return None;
         };
-        let Manifest {
-            address,
-            version,
-            hash,
-            from_mirror,
-            ..
-        } = manifest;
         (manifest.platform == platform()).then_some(Provider {
-            address,
-            version,
-            hash,
-            from_mirror,
+            address: manifest.address,
+            version: manifest.version,
+            hash: manifest.hash,
+            from_mirror: manifest.from_mirror,
             lock,
             entry,
         })
@@ -136,15 +133,12 @@ impl Provider {
 
     pub fn executable(&self) -> Option<PathBuf> {
         let prefix = format!("terraform-provider-{}", self.address.rsplit('/').next()?);
-        fs::children(&self.entry.join(PACKAGE))
-            .ok()?
-            .into_iter()
-            .find(|path| {
-                let rest = path
-                    .file_name()
-                    .and_then(|name| name.to_str()?.strip_prefix(&prefix));
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
-            })
+        let files = fs::children(&self.entry.join(PACKAGE)).ok()?;
+        files.into_iter().find(|path| {
+            let name = fs::file_name(path);
+            let rest = name.strip_prefix(&prefix);
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
+        })
     }
 
     /// Makes the package appear in a plugin cache or in `.terraform/providers`.
@@ -162,11 +156,8 @@ impl Provider {
 
 /// Hashes the files only if they have been touched since they were last hashed.
 fn intact_manifest(entry: &Path) -> io::Result<Option<Manifest>> {
-    let (files, text) = (
-        entry.join(PACKAGE),
-        fs::read_optional(&entry.join(MANIFEST))?,
-    );
-    let manifest = text
+    let files = entry.join(PACKAGE);
+    let manifest = fs::read_optional(&entry.join(MANIFEST))?
         .filter(|_| files.exists())
         .and_then(|text| serde_json::from_slice::<Manifest>(&text).ok());
     let Some(mut manifest) = manifest else {
@@ -181,15 +172,4 @@ fn intact_manifest(entry: &Path) -> io::Result<Option<Manifest>> {
         let _ = fs::write_durably(&entry.join(MANIFEST), &serde_json::to_vec(&manifest)?);
     }
     Ok(Some(manifest))
-}
-
-/// This machine, as Go names it.
-fn platform() -> String {
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        "x86" => "386",
-        other => other,
-    };
-    format!("linux_{architecture}")
 }

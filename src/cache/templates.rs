@@ -53,7 +53,7 @@ impl Cache {
         if package::digest(&entry.join(MODULES)).ok() != manifest.modules_digest {
             return None;
         }
-        let locked = lock_file::parse(manifest.lock_file.as_deref().unwrap_or_default()).ok()?;
+        let locked = lock_file::parse(manifest.lock_file.as_deref().unwrap_or_default())?;
         let providers = locked
             .iter()
             .map(|it| self.provider(it))

@@ -52,7 +52,7 @@ impl<'a> Scope<'a> {
             Kind::Literal(value) => Ok(value.clone()),
             Kind::JsonString(text) => Ok(Value::String(text.clone())),
             Kind::Template(parts) => self.template(parts),
-            Kind::Tuple(items) => self.tuple(items),
+            Kind::Tuple(items) => self.values(items).map(Value::List),
             Kind::Object(items) => self.object(items),
             Kind::Name(name) => self.lookup(expr, name),
             Kind::Call(name) => Err(not_constant(expr, name)),
@@ -101,12 +101,8 @@ impl<'a> Scope<'a> {
         (found.map(|(_, value)| value.clone())).ok_or_else(|| not_constant(expr, name))
     }
 
-    fn tuple(&mut self, items: &'a [Expr]) -> Result<Value> {
-        let mut list = Vec::with_capacity(items.len());
-        for item in items {
-            list.push(self.value(item)?);
-        }
-        Ok(Value::List(list))
+    fn values(&mut self, items: &'a [Expr]) -> Result<Vec<Value>> {
+        items.iter().map(|item| self.value(item)).collect()
     }
 
     fn object(&mut self, items: &'a [(Expr, Expr)]) -> Result<Value> {
@@ -250,11 +246,7 @@ impl<'a> Scope<'a> {
     }
 
     fn operations(&mut self, operands: &'a [Expr], operators: &[&str]) -> Result<Value> {
-        let mut values = Vec::with_capacity(operands.len());
-        for operand in operands {
-            values.push(self.value(operand)?);
-        }
-        reduce(values, operators)
+        reduce(self.values(operands)?, operators)
             .ok_or_else(|| unsuitable(&operands[0], "operands that suit their operators"))
     }
 }

@@ -205,16 +205,12 @@ impl Cursor<'_> {
     }
 
     fn template(&mut self, start: usize, tokens: Tokens) -> Result<Kind> {
-        if tokens
-            .list
-            .iter()
-            .all(|each| matches!(each, Token::Text(_)))
-        {
-            let text = tokens.list.into_iter().filter_map(|token| match token {
-                Token::Text(text) => Some(text),
-                _ => None,
-            });
-            return Ok(Kind::Literal(Value::String(text.collect())));
+        let texts = tokens.list.iter().map(|token| match token {
+            Token::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        if let Some(text) = texts.collect() {
+            return Ok(Kind::Literal(Value::String(text)));
         }
         let (parts, _) = self.parts(start, &mut tokens.list.into_iter(), &[""])?;
         Ok(Kind::Template(parts))

@@ -104,10 +104,9 @@ impl Engines {
             .filter_map(|it| it.locate(&self.search_path));
         // The products write different provider addresses into state, so one that the operator
         // did not choose is never slipped in.
-        let installed = self.store.installed().into_iter().filter_map(|(it, path)| {
-            let mut chosen = self.choices.iter().map(Choice::product);
-            chosen.any(|product| product == it.product).then_some(path)
-        });
+        let is_chosen = |product| self.choices.iter().any(|it| it.product() == product);
+        let installed = self.store.installed().into_iter();
+        let installed = installed.filter_map(|(it, path)| is_chosen(it.product).then_some(path));
         let mut candidates = Vec::new();
         for path in named.chain(installed) {
             if !candidates.contains(&path) {

@@ -6,7 +6,10 @@ use serde::{Deserialize, de::IgnoredAny};
 use url::Url;
 
 use super::openpgp::Keyring;
-use crate::{terraform::version::Version, text};
+use crate::{
+    terraform::{layout::platform, version::Version},
+    text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Product {
@@ -130,13 +133,6 @@ pub struct Release {
     pub version: Version,
 }
 
-const ARCHITECTURE: &str = match std::env::consts::ARCH.as_bytes() {
-    b"x86_64" => "amd64",
-    b"aarch64" => "arm64",
-    b"x86" => "386",
-    _ => std::env::consts::ARCH,
-};
-
 /// Archives that need no signature, so that a mirror of the default engine is one file.
 const PINNED: &str = "\
 702b2136af6728c8ff037f843dd2dbce2b7ad88786b7381d1d72aefa250f601c  terraform_1.15.5_linux_amd64.zip
@@ -144,7 +140,7 @@ const PINNED: &str = "\
 
 impl Release {
     pub fn archive(&self) -> String {
-        self.file(&format!("linux_{ARCHITECTURE}.zip"))
+        self.file(&format!("{}.zip", platform()))
     }
 
     pub fn checksums(&self) -> String {

@@ -118,7 +118,7 @@ impl Store {
 
     fn remove_abandoned(&self) {
         for path in fs::children(&self.root).unwrap_or_default() {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let name = fs::file_name(&path);
             let modified = path.metadata().and_then(|metadata| metadata.modified());
             let age = modified.ok().and_then(|modified| modified.elapsed().ok());
             if name.starts_with(STAGING_PREFIX) && age > Some(ABANDONED_AFTER) {

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::source::{self, Syntax};
+use super::source::Syntax;
 use crate::{fs, text::Decoded};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -30,7 +30,7 @@ pub fn misread_variable_file(root: &Path) -> Option<EncodingError> {
 }
 
 fn is_loaded_for_values(path: &Path) -> bool {
-    let name = source::file_name(path);
+    let name = fs::file_name(path);
     let name = name.strip_suffix(".json").unwrap_or(&name);
     name == "terraform.tfvars" || name.ends_with(".auto.tfvars")
 }

@@ -52,8 +52,6 @@ pub(super) enum Notation {
 pub struct Backend {
     /// A `backend` block's label, or `cloud` or `state_store`.
     pub kind: String,
-    /// The constant `path` of a local backend.
-    pub path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -222,11 +220,7 @@ impl Reader<'_> {
             };
             self.outline.needs_variables_early |= !is_constant_body(&block.body, self.budget);
             if let Some(kind) = kind {
-                let path = block.body.get("path").filter(|_| kind == "local");
-                self.outline.backend = Some(Backend {
-                    kind: kind.to_owned(),
-                    path: path.and_then(|path| constant_text(path, self.budget)),
-                });
+                self.outline.backend = Some(Backend { kind: kind.into() });
             }
         }
     }
@@ -398,9 +392,6 @@ fn apparent_backend(text: &str) -> Option<Backend> {
           ^ [\ \t]* (?: backend [\ \t]+ "? (\w+) | (cloud) [\ \t]* \{ | (state_store) [\ \t]+ " )
         | "backend" \s* : [\s\[]* \{ \s* "(\w+)""#;
     let found = Regex::new(OPENING).ok()?.captures(text)?;
-    let kind = found.iter().skip(1).flatten().next()?;
-    Some(Backend {
-        kind: kind.as_str().to_owned(),
-        path: None,
-    })
+    let kind = found.iter().skip(1).flatten().next()?.as_str();
+    Some(Backend { kind: kind.into() })
 }

@@ -1,7 +1,6 @@
 //! Finds and reads the configuration files of one module directory.
 
 use std::{
-    borrow::Cow,
     io,
     path::{Path, PathBuf},
 };
@@ -87,7 +86,7 @@ impl Source {
     }
 
     fn load(path: &Path) -> Self {
-        let (name, syntax) = (file_name(path).into_owned(), Syntax::of(path));
+        let (name, syntax) = (fs::file_name(path), Syntax::of(path));
         match std::fs::read(path) {
             Ok(content) => Self::new(name, &Decoded::new(&content), syntax),
             Err(error) => Self {
@@ -128,7 +127,7 @@ pub fn sources(dir: &Path, dialect: Dialect) -> io::Result<impl Iterator<Item = 
 fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
     let mut paths = fs::children(dir)?;
     paths.retain(|path| {
-        let name = file_name(path);
+        let name = fs::file_name(path);
         let applies = match (split(&name), dialect) {
             (None, _) => false,
             (Some((_, extension)), Dialect::Terraform) => extension.starts_with(".tf"),
@@ -139,7 +138,7 @@ fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
         };
         applies && !path.is_dir()
     });
-    paths.sort_by_cached_key(|path| is_override(&file_name(path)));
+    paths.sort_by_cached_key(|path| is_override(&fs::file_name(path)));
     Ok(paths)
 }
 
@@ -157,8 +156,4 @@ fn split(name: &str) -> Option<(&str, &'static str)> {
 
 fn is_override(name: &str) -> bool {
     split(name).is_some_and(|(stem, _)| stem == "override" || stem.ends_with("_override"))
-}
-
-pub fn file_name(path: &Path) -> Cow<'_, str> {
-    path.file_name().unwrap_or_default().to_string_lossy()
 }

@@ -179,7 +179,7 @@ fn both_syntaxes_give_the_same_outline() {
     assert!(native.complete && native.runs_commands && native.needs_variables_early);
     assert!(native.variables["v"].sensitive && native.providers["b"].aliased);
     assert_eq!(native.required_version, [">= 1.5"]);
-    assert_eq!(native.backend.unwrap().path.unwrap(), "s.tfstate");
+    assert_eq!(native.backend.unwrap().kind, "local");
     assert_eq!(native.module_sources, [Some("./m".to_owned()), None]);
     assert_eq!(
         Vec::from_iter(native.providers.keys()),

@@ -24,10 +24,8 @@ pub fn find(errors: &str) -> Option<BTreeSet<PathBuf>> {
 }
 
 /// Undoes the wrapping of plain output, with the colour codes and margin that may come with it.
-fn unwrap_lines(text: &str) -> String {
-    let mut parts = text.split('\x1b');
-    let mut plain = parts.next().unwrap_or_default().to_owned();
-    plain.extend(parts.map(|coded| coded.split_once('m').map_or(coded, |(_, rest)| rest)));
+pub fn unwrap_lines(text: &str) -> String {
+    let plain = anstream::adapter::strip_str(text).to_string();
     let words = plain.split_whitespace().filter(|word| *word != "│");
     words.collect::<Vec<_>>().join(" ")
 }

@@ -44,11 +44,7 @@ struct Value {
 impl Diagnostic {
     /// Drops the quoted source if it is from a file of this name.
     pub fn hide_source_of(&mut self, name: &str) {
-        if self
-            .range
-            .as_ref()
-            .is_some_and(|range| range.filename.ends_with(name))
-        {
+        if matches!(&self.range, Some(range) if range.filename.ends_with(name)) {
             self.snippet = None;
         }
     }
@@ -57,13 +53,8 @@ impl Diagnostic {
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if let Some(Range { filename, start }) = &self.range {
-            let context = self
-                .snippet
-                .as_ref()
-                .and_then(|snippet| snippet.context.as_ref());
-            let context = context
-                .map(|context| format!(", in {context}"))
-                .unwrap_or_default();
+            let context = self.snippet.as_ref().and_then(|it| it.context.as_ref());
+            let context = context.map_or_else(String::new, |context| format!(", in {context}"));
             lines.push(format!("on {filename} line {}{context}:", start.line));
             match &self.snippet {
                 Some(snippet) => lines.extend(snippet.lines()),
@@ -78,24 +69,19 @@ impl Diagnostic {
 
 impl Snippet {
     fn lines(&self) -> Vec<String> {
-        let numbered = |(text, offset): (&str, u64)| {
-            format!(
-                "  {}: {}",
-                self.start_line.saturating_add(offset),
-                text.trim_end_matches('\r')
-            )
-        };
-        let mut lines: Vec<_> = self.code.split('\n').zip(0..).map(numbered).collect();
+        let mut lines = Vec::new();
+        for (text, offset) in self.code.split('\n').zip(0..) {
+            let number = self.start_line.saturating_add(offset);
+            lines.push(format!("  {number}: {}", text.trim_end_matches('\r')));
+        }
         let mut values: Vec<_> = self.values.iter().flatten().collect();
         values.sort_by_key(|value| &value.traversal);
         if !values.is_empty() {
             lines.push(format!("    ├{}", "─".repeat(16)));
         }
-        lines.extend(
-            values
-                .iter()
-                .map(|value| format!("    │ {} {}", value.traversal, value.statement)),
-        );
+        for value in values {
+            lines.push(format!("    │ {} {}", value.traversal, value.statement));
+        }
         lines
     }
 }

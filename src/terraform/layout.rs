@@ -114,6 +114,17 @@ pub fn provider_type(name: &str) -> String {
         .to_ascii_lowercase()
 }
 
+/// This machine, as Go names it.
+pub fn platform() -> String {
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        "x86" => "386",
+        other => other,
+    };
+    format!("linux_{architecture}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

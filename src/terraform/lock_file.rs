@@ -18,45 +18,21 @@ pub struct LockedProvider {
     pub hashes: Vec<String>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("line {line} of the lock file: expected {expected}")]
-pub struct InvalidLockFile {
-    line: usize,
-    expected: &'static str,
-}
-
-/// The providers that a lock file selects, in its order.
-pub fn parse(content: impl AsRef<[u8]>) -> Result<Vec<LockedProvider>, InvalidLockFile> {
-    let text = text::decode(content.as_ref());
-    providers(&text).map_err(|(at, expected)| InvalidLockFile {
-        line: text[..at].split('\n').count(),
-        expected,
-    })
-}
-
-/// An offset in the text, and what was expected there.
-type Mistake = (usize, &'static str);
-
-fn providers(text: &str) -> Result<Vec<LockedProvider>, Mistake> {
-    let (body, problem) = hcl::read_native(text, false);
-    let stray = body.attributes.first().map(|it| it.value.span.start);
-    if let Some(at) = problem.map(|problem| problem.at).or(stray) {
-        return Err((at, "a plain provider block"));
+/// The providers that a lock file selects, in its order. `None` if it is malformed, which is for
+/// the engine to explain.
+pub fn parse(content: impl AsRef<[u8]>) -> Option<Vec<LockedProvider>> {
+    let (body, problem) = hcl::read_native(&text::decode(content.as_ref()), false);
+    let distinct: BTreeSet<_> = body.blocks.iter().map(|block| &block.labels).collect();
+    if problem.is_some() || !body.attributes.is_empty() || distinct.len() < body.blocks.len() {
+        return None;
     }
-    let (mut providers, mut seen) = (Vec::new(), BTreeSet::new());
-    for block in &body.blocks {
-        if !seen.insert(&block.labels) {
-            return Err((block.at, "one block for each provider"));
-        }
-        providers.push(provider(block)?);
-    }
-    Ok(providers)
+    body.blocks.iter().map(provider).collect()
 }
 
-fn provider(block: &Block) -> Result<LockedProvider, Mistake> {
+fn provider(block: &Block) -> Option<LockedProvider> {
     let address = match &block.labels[..] {
         [address] if block.kind == "provider" && is_address(address) => address.clone(),
-        _ => return Err((block.at, "an address of the form HOST/NAMESPACE/TYPE")),
+        _ => return None,
     };
     let (mut version, mut hashes) = (String::new(), Vec::new());
     for hcl::Attribute { name, value } in &block.body.attributes {
@@ -64,28 +40,28 @@ fn provider(block: &Block) -> Result<LockedProvider, Mistake> {
             ("version", _) => version = string(value)?,
             ("constraints", _) => drop(string(value)?),
             ("hashes", Kind::Tuple(items)) => {
-                hashes = items.iter().map(string).collect::<Result<_, _>>()?
+                hashes = items.iter().map(string).collect::<Option<_>>()?
             }
-            _ => return Err((value.span.start, "version, constraints or hashes")),
+            _ => return None,
         }
     }
-    if version.parse::<Version>().is_err() {
-        return Err((block.at, "a version such as 1.2.3 in this block"));
-    }
-    Ok(LockedProvider {
-        address,
-        version,
-        hashes,
-    })
+    version
+        .parse::<Version>()
+        .is_ok()
+        .then_some(LockedProvider {
+            address,
+            version,
+            hashes,
+        })
 }
 
 /// No legal value needs an escape or an interpolation.
-fn string(expr: &Expr) -> Result<String, Mistake> {
+fn string(expr: &Expr) -> Option<String> {
     match &expr.kind {
         Kind::Literal(Value::String(text)) if !text.contains(['\\', '"', '\n', '\r', '{']) => {
-            Ok(text.clone())
+            Some(text.clone())
         }
-        _ => Err((expr.span.start, "a plain quoted string")),
+        _ => None,
     }
 }
 
@@ -138,25 +114,19 @@ provider "example.com:8443/corp/thing" {
     }
 
     #[test]
-    fn names_the_line_and_what_it_lacks() {
+    fn a_malformed_file_selects_nothing() {
         let deep = "[".repeat(1_000_000);
-        for (from, to, expected) in [
-            ("hashicorp", "..", "line 3 of the lock file: expected an ad"),
-            ("3.3.0", "../3", "line 3 of the lock file: expected a vers"),
-            ("[", &deep, "line 6 of the lock file: expected a plain"),
-            (
-                "~> 3.0",
-                "${x}",
-                "line 5 of the lock file: expected a plain",
-            ),
+        for (from, to) in [
+            ("hashicorp", ".."),
+            ("3.3.0", "../3"),
+            ("[", &deep),
+            ("~> 3.0", "${x}"),
             (
                 "example.com:8443/corp/thing",
                 "registry.terraform.io/hashicorp/null",
-                "line 12 of the lock file: expected one block",
             ),
         ] {
-            let error = parse(LOCK_FILE.replace(from, to)).unwrap_err().to_string();
-            assert!(error.starts_with(expected), "{error}");
+            assert_eq!(parse(LOCK_FILE.replace(from, to)), None, "{from}");
         }
     }
 

@@ -163,17 +163,10 @@ fn level_prefix(line: &str) -> Option<LogLevel> {
 }
 
 fn level_named(name: &str) -> Option<LogLevel> {
-    let levels = [
-        ("trace", LogLevel::Trace),
-        ("debug", LogLevel::Debug),
-        ("info", LogLevel::Info),
-        ("warn", LogLevel::Warn),
-        ("warning", LogLevel::Warn),
-        ("error", LogLevel::Error),
-    ];
-    levels
-        .into_iter()
-        .find_map(|(known, level)| name.eq_ignore_ascii_case(known).then_some(level))
+    match name.to_ascii_uppercase().as_str() {
+        "WARNING" => Some(LogLevel::Warn),
+        name => LogLevel::from_str_name(name),
+    }
 }
 
 #[cfg(test)]

@@ -67,16 +67,10 @@ pub fn providers(state: &[u8]) -> Option<BTreeSet<String>> {
         provider: String,
     }
 
+    let state: State = serde_json::from_slice(content(state)).ok()?;
     let mut addresses = BTreeSet::new();
-    for resource in serde_json::from_slice::<State>(content(state))
-        .ok()?
-        .resources
-    {
-        let (address, _) = resource
-            .provider
-            .split_once("provider[\"")?
-            .1
-            .split_once('"')?;
+    for Resource { provider } in state.resources {
+        let (address, _) = provider.split_once("provider[\"")?.1.split_once('"')?;
         if !address.starts_with("terraform.io/builtin/") {
             addresses.insert(address.to_owned());
         }

@@ -52,19 +52,18 @@ impl Timings {
 
     /// The spans that have both ends.
     pub fn finish(self) -> Vec<Timing> {
-        let resources =
-            self.resources
-                .into_iter()
-                .filter_map(|([_, action, address, provider], span)| {
-                    let (start, (end, state)) = span.start.zip(span.end)?;
-                    Some(Timing {
-                        action,
-                        source: provider,
-                        resource: address,
-                        ..timing(self.stage, start, end, state)
-                    })
+        let mut timings = self.phases;
+        for ([_, action, resource, source], span) in self.resources {
+            if let Some((start, (end, state))) = span.start.zip(span.end) {
+                timings.push(Timing {
+                    action,
+                    source,
+                    resource,
+                    ..timing(self.stage, start, end, state)
                 });
-        self.phases.into_iter().chain(resources).collect()
+            }
+        }
+        timings
     }
 
     fn note_init(&mut self, code: &str, time: SystemTime) {

@@ -117,55 +117,21 @@ pub struct InvalidConstraints(String);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Condition {
-    operator: Operator,
+    operator: &'static str,
     /// As written, because `~> 1.5` and `~> 1.5.0` differ.
     numbers: Vec<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Operator {
-    Equal,
-    NotEqual,
-    AtLeast,
-    AtMost,
-    Above,
-    Below,
-    /// Only the last number that is written may grow.
-    Pessimistic,
-}
-
-impl Operator {
-    /// Each comes before any whose symbol starts its own.
-    const ALL: [Self; 7] = [
-        Self::Equal,
-        Self::NotEqual,
-        Self::AtLeast,
-        Self::AtMost,
-        Self::Above,
-        Self::Below,
-        Self::Pessimistic,
-    ];
-
-    fn symbol(self) -> &'static str {
-        match self {
-            Self::Equal => "=",
-            Self::NotEqual => "!=",
-            Self::AtLeast => ">=",
-            Self::AtMost => "<=",
-            Self::Above => ">",
-            Self::Below => "<",
-            Self::Pessimistic => "~>",
-        }
-    }
-}
+/// Each comes before any that starts it.
+const OPERATORS: [&str; 7] = ["=", "!=", ">=", "<=", ">", "<", "~>"];
 
 impl Condition {
     fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let (operator, version) = Operator::ALL
+        let (operator, version) = OPERATORS
             .into_iter()
-            .find_map(|operator| Some((operator, text.strip_prefix(operator.symbol())?)))
-            .unwrap_or((Operator::Equal, text));
+            .find_map(|operator| Some((operator, text.strip_prefix(operator)?)))
+            .unwrap_or(("=", text));
         // The engines refuse a prerelease in `required_version`.
         let (numbers, None) = split(version)? else {
             return None;
@@ -176,15 +142,14 @@ impl Condition {
     fn allows(&self, version: [u64; 3]) -> bool {
         let order = version.cmp(&padded(&self.numbers).numbers());
         match self.operator {
-            Operator::Equal => order.is_eq(),
-            Operator::NotEqual => order.is_ne(),
-            Operator::AtLeast => order.is_ge(),
-            Operator::AtMost => order.is_le(),
-            Operator::Above => order.is_gt(),
-            Operator::Below => order.is_lt(),
-            Operator::Pessimistic => {
-                order.is_ge() && version.starts_with(&self.numbers[..self.numbers.len() - 1])
-            }
+            "=" => order.is_eq(),
+            "!=" => order.is_ne(),
+            ">=" => order.is_ge(),
+            "<=" => order.is_le(),
+            ">" => order.is_gt(),
+            "<" => order.is_lt(),
+            // `~>` lets only the last number that is written grow.
+            _ => order.is_ge() && version.starts_with(&self.numbers[..self.numbers.len() - 1]),
         }
     }
 }
@@ -202,7 +167,7 @@ impl Constraints {
     pub fn exact(&self) -> Option<Version> {
         self.0
             .iter()
-            .find(|condition| condition.operator == Operator::Equal)
+            .find(|condition| condition.operator == "=")
             .map(|condition| padded(&condition.numbers))
     }
 }
@@ -222,7 +187,7 @@ impl fmt::Display for Constraints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let conditions = self.0.iter().map(|condition| {
             let numbers: Vec<_> = condition.numbers.iter().map(u64::to_string).collect();
-            format!("{} {}", condition.operator.symbol(), numbers.join("."))
+            format!("{} {}", condition.operator, numbers.join("."))
         });
         f.write_str(&conditions.collect::<Vec<_>>().join(", "))
     }

@@ -8,7 +8,7 @@ use libfuzzer_sys::fuzz_target;
 use provisionerd::internals::terraform::lock_file;
 
 fuzz_target!(|text: &str| {
-    let Ok(providers) = lock_file::parse(text) else {
+    let Some(providers) = lock_file::parse(text) else {
         return;
     };
     let mut written = String::new();

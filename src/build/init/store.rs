@@ -17,6 +17,7 @@ use crate::{
     task::blocking,
     template,
     terraform::{
+        busy::unwrap_lines,
         layout::{self, provider_type},
         lock_file::LockedProvider,
         version::Constraints,
@@ -140,18 +141,9 @@ fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Prov
 }
 
 fn is_outage(finished: &Finished) -> bool {
-    let about_providers = finished
-        .output
-        .headlines
-        .iter()
-        .any(|headline| headline.contains("provider"));
-    let errors = finished
-        .output
-        .errors
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
-        .to_lowercase();
+    let output = &finished.output;
+    let about_providers = output.headlines.iter().any(|it| it.contains("provider"));
+    let errors = unwrap_lines(&output.errors).to_lowercase();
     !finished.outcome.succeeded()
         && finished.outcome.stop.is_none()
         && about_providers

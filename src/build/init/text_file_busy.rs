@@ -61,12 +61,9 @@ fn busy_files(step: Step, finished: &Finished) -> Option<BTreeSet<PathBuf>> {
 
 /// The phrase is added because the engine's own words may be cut or wrapped.
 fn error_of(step: Step, finished: &Finished) -> String {
-    let failure = step
-        .commands
-        .check(finished, "")
-        .err()
-        .map(|failure| failure.to_string());
-    format!("{} ({})", failure.unwrap_or_default(), busy::PHRASE)
+    let failure = step.commands.check(finished, "").err();
+    let failure = failure.map_or_else(String::new, |failure| failure.to_string());
+    format!("{failure} ({})", busy::PHRASE)
 }
 
 async fn diagnose(step: Step<'_>, finished: &Finished, files: &BTreeSet<PathBuf>) {

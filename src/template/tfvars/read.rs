@@ -58,11 +58,7 @@ fn assignments(source: &Source, outline: &Outline) -> Result<VarFile, Problem> {
     let (mut file, mut budget) = (VarFile::default(), Budget::default());
     for hcl::Attribute { name, value } in &source.body.attributes {
         let constant = value.evaluate(&mut budget)?;
-        let text = match outline
-            .variables
-            .get(name)
-            .map(|declared| declared.notation)
-        {
+        let text = match outline.variables.get(name).map(|it| it.notation) {
             None if outline.complete => {
                 file.undeclared.push(name.clone());
                 continue;

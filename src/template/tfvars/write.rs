@@ -55,11 +55,7 @@ pub fn encode_variables(
         if !hcl::is_identifier(name) {
             return Err(VariableError::InvalidName(name.clone()));
         }
-        match outline
-            .variables
-            .get(name)
-            .map(|declared| declared.notation)
-        {
+        match outline.variables.get(name).map(|it| it.notation) {
             Some(Notation::Text) => encoded.file += &format!("{name} = {}\n", quoted(value)),
             // The line ends keep a trailing comment or heredoc from taking the bracket.
             Some(Notation::Expression) => {

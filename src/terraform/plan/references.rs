@@ -40,7 +40,7 @@ impl References {
     fn add_module(&mut self, prefix: &str, module: &Module) {
         let scope = Scope { prefix, module };
         for resource in &module.resources {
-            if let Some(agent_id) = resource.expressions.agent_id {
+            if let Some(&agent_id) = resource.expressions.get("agent_id") {
                 let found = scope.resolve(Some(agent_id), resource.for_each_expression);
                 self.0
                     .insert(format!("{prefix}{}", resource.address), found);
@@ -142,14 +142,8 @@ struct Module<'a> {
 struct Resource<'a> {
     address: String,
     #[serde(borrow)]
-    expressions: Arguments<'a>,
+    expressions: HashMap<String, &'a RawValue>,
     for_each_expression: Option<&'a RawValue>,
-}
-
-#[derive(Default, Deserialize)]
-struct Arguments<'a> {
-    #[serde(borrow)]
-    agent_id: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
