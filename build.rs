@@ -13,10 +13,11 @@ const SERVED: [&str; 2] = [
 const DIALLED: [&str; 1] = ["provisionerd/coderd.proto"];
 
 /// Messages that carry secrets or state. `src/proto.rs` gives them a `Debug` that shows neither.
-const CONFIDENTIAL: [&str; 14] = [
+const CONFIDENTIAL: [&str; 15] = [
     ".provisioner.Config",
     ".provisioner.Metadata",
     ".provisioner.VariableValue",
+    ".provisioner.VariableFile",
     ".provisioner.RichParameterValue",
     ".provisioner.ExternalAuthProvider",
     ".provisioner.RunningAgentAuthToken",

@@ -40,6 +40,7 @@ debug_only! {
     Config { provisioner_log_level }
     Metadata { workspace_id, workspace_build_id, workspace_transition }
     VariableValue { name, sensitive }
+    VariableFile { name }
     RichParameterValue { name }
     ExternalAuthProvider { id }
     RunningAgentAuthToken { agent_id }

@@ -174,7 +174,7 @@ impl WorkspaceFlags {
             previous_parameter_values: parameters("--previous-param", &self.previous_param)?,
             external_auth_providers: auth.collect(),
             omit_module_files: true,
-            variable_values: Vec::new(),
+            ..PlanRequest::default()
         })
     }
 

@@ -40,6 +40,7 @@ pub async fn run(
         variable_values: job.variable_values,
         external_auth_providers: job.external_auth_providers,
         omit_module_files: true,
+        ..PlanRequest::default()
     };
     let mut session = JobSession::open(updates, &template, config)?;
     let planned = match prepare(updates, &mut session, plan, &metadata).await {
