@@ -1,6 +1,6 @@
 //! Makes text safe to show: without secrets, and without control over a terminal.
 
-use std::{borrow::Cow, collections::BTreeSet, fmt};
+use std::{borrow::Cow, collections::BTreeSet};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
@@ -43,13 +43,12 @@ impl Masker {
     }
 
     pub fn mask_bytes<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(automaton) = &self.0 else {
+            return Cow::Borrowed(text);
+        };
         // Overlapping secrets merge into one range, so that no tail of either shows.
         let mut ranges: Vec<(usize, usize)> = Vec::new();
-        for found in self
-            .0
-            .iter()
-            .flat_map(|all| all.find_overlapping_iter(text))
-        {
+        for found in automaton.find_overlapping_iter(text) {
             let mut start = found.start();
             while let Some((earlier, _)) = ranges.pop_if(|(_, end)| *end >= start) {
                 start = start.min(earlier);
@@ -67,12 +66,6 @@ impl Masker {
         }
         masked.extend_from_slice(&text[copied..]);
         Cow::Owned(masked)
-    }
-}
-
-impl fmt::Debug for Masker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Masker")
     }
 }
 

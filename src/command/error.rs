@@ -1,6 +1,6 @@
 //! Why an engine's command failed, in words that say what to do about it.
 
-use std::{fmt::Write, io, time::Duration};
+use std::{io, time::Duration};
 
 use super::output::Output;
 use crate::{
@@ -38,7 +38,7 @@ impl CommandError {
         let providers_failed = output.errors.contains("Plugin did not respond");
         for provider in &outcome.lost_workers {
             if providers_failed || provider.exit != Exit::Unknown {
-                let _ = write!(command, "; {provider}");
+                command += &format!("; {provider}");
             }
         }
         if disk_full || output.errors.contains("no space left on device") {
@@ -47,7 +47,7 @@ impl CommandError {
         // Coder's clients would turn these phrases into error codes of their own.
         let quotable = |text: &&String| !CODES.iter().any(|(phrase, _)| text.contains(phrase));
         for headline in output.headlines.iter().filter(quotable) {
-            let _ = write!(command, "; {}", headline.trim_end_matches('.'));
+            command += &format!("; {}", headline.trim_end_matches('.'));
         }
         if state_lock::was_not_released(&output.errors) {
             command.push_str(
@@ -85,22 +85,17 @@ pub fn explain_conflict(Conflict { id, holder }: &Conflict) -> String {
     let mut text = String::from("The state is locked");
     match holder {
         Some(holder) => {
-            let _ = write!(text, " by {} for {}", holder.who, holder.operation);
+            text += &format!(" by {} for {}", holder.who, holder.operation);
             if let Some(age) = holder.since.and_then(|since| since.elapsed().ok()) {
-                let _ = write!(text, ", since {} ago", humantime::format_duration(Duration::from_secs(age.as_secs())));
+                text += &format!(", since {} ago", humantime::format_duration(Duration::from_secs(age.as_secs())));
             }
         }
         None => text.push_str("; the holder and the age are unknown, as this backend and engine describe the asker instead"),
     }
-    let _ = match id {
-        Some(id) => write!(
-            text,
+    text + &match id {
+        Some(id) => format!(
             ". The lock's id is {id}. If its holder is no longer running, release it with `provisionerd unlock --id {id} TEMPLATE`"
         ),
-        None => write!(
-            text,
-            ". Such a lock has no id to release it by: it ends when its holder's connection to the backend does"
-        ),
-    };
-    text
+        None => ". Such a lock has no id to release it by: it ends when its holder's connection to the backend does".into(),
+    }
 }

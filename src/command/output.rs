@@ -106,14 +106,11 @@ impl<'a> Collector<'a> {
         mut message: Message,
     ) -> (Vec<(LogLevel, String)>, Option<ResourceProgress>) {
         self.timings.note(&message);
-        if let Some(change) = message
-            .change
-            .take()
-            .filter(|_| message.kind == "planned_change")
+        if message.kind == "planned_change"
+            && let Some(change) = message.change.take()
         {
-            self.output
-                .changes
-                .push((change.action, change.resource.addr));
+            let changes = &mut self.output.changes;
+            changes.push((change.action, change.resource.addr));
         }
         if let Some(diagnostic) = &mut message.diagnostic {
             diagnostic.hide_source_of(REQUEST_VALUES);
@@ -164,14 +161,10 @@ impl<'a> Collector<'a> {
         }
         let text = self.reporter.mask(text);
         self.note_headline(&text);
-        let output = &mut self.output;
-        output.errors.extend([&*text, "\n"]);
-        if output.errors.len() > 2 * MAX_ERRORS {
-            output.errors.drain(
-                ..output
-                    .errors
-                    .floor_char_boundary(output.errors.len() - MAX_ERRORS),
-            );
+        let errors = &mut self.output.errors;
+        errors.extend([&*text, "\n"]);
+        if errors.len() > 2 * MAX_ERRORS {
+            errors.drain(..errors.floor_char_boundary(errors.len() - MAX_ERRORS));
         }
     }
 }

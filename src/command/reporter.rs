@@ -62,31 +62,21 @@ impl Status {
     /// What the session is waiting for, unless that is its client.
     pub fn describe(&self) -> Option<String> {
         const NAMED: usize = 5;
-        let mut what = self
-            .waiting_for
-            .clone()
-            .unwrap_or_else(|| format!("{} to finish", self.phase.name()));
-        if !self.in_flight.is_empty() {
-            let named: Vec<_> = self
-                .in_flight
-                .iter()
-                .take(NAMED)
-                .map(String::as_str)
-                .collect();
-            let more = if self.in_flight.len() > NAMED {
-                " and more"
-            } else {
-                ""
-            };
-            what = format!("{what}, which is working on {}{more}", named.join(", "));
+        if self.phase == Phase::Idle {
+            return None;
+        }
+        let finish = || format!("{} to finish", self.phase.name());
+        let mut what = self.waiting_for.clone().unwrap_or_else(finish);
+        let named: Vec<_> = self.in_flight.iter().take(NAMED).cloned().collect();
+        if !named.is_empty() {
+            what += &format!(", which is working on {}", named.join(", "));
+        }
+        if self.in_flight.len() > NAMED {
+            what += " and more";
         }
         let time = Duration::from_secs(self.phase_since.elapsed().unwrap_or_default().as_secs());
-        (self.phase != Phase::Idle).then(|| {
-            format!(
-                "Still waiting for {what} ({})",
-                humantime::format_duration(time)
-            )
-        })
+        let time = humantime::format_duration(time);
+        Some(format!("Still waiting for {what} ({time})"))
     }
 }
 

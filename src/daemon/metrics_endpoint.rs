@@ -1,8 +1,8 @@
 //! Serves the metrics over HTTP, on every path.
 
-use std::{convert::Infallible, future};
+use std::future;
 
-use http::{HeaderValue, Method, Response, StatusCode, header};
+use http::{Method, Response, StatusCode, header};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::task::JoinSet;
@@ -14,6 +14,7 @@ use crate::{
     telemetry::Metrics,
 };
 
+const TEXT_FORMAT: &str = "text/plain; version=0.0.4; charset=utf-8";
 const LARGEST_REQUEST: usize = 32 << 10;
 
 /// Serves until the handle is dropped.
@@ -33,9 +34,7 @@ pub fn serve(listener: Listener, metrics: Metrics) -> AbortOnDropHandle<()> {
 }
 
 async fn scrape(stream: Stream, metrics: Metrics) {
-    let service = service_fn(|request| {
-        future::ready(Ok::<_, Infallible>(answer(request.method(), &metrics)))
-    });
+    let service = service_fn(|request| future::ready(answer(request.method(), &metrics)));
     let connection = http1::Builder::new()
         .keep_alive(false)
         .half_close(true)
@@ -46,20 +45,14 @@ async fn scrape(stream: Stream, metrics: Metrics) {
     }
 }
 
-fn answer(method: &Method, metrics: &Metrics) -> Response<String> {
-    let mut response = Response::default();
-    let (name, value) = if matches!(*method, Method::GET | Method::HEAD) {
-        *response.body_mut() = metrics.render();
-        (
-            header::CONTENT_TYPE,
-            "text/plain; version=0.0.4; charset=utf-8",
-        )
-    } else {
-        *response.status_mut() = StatusCode::METHOD_NOT_ALLOWED;
-        (header::ALLOW, "GET, HEAD")
-    };
-    response
-        .headers_mut()
-        .insert(name, HeaderValue::from_static(value));
-    response
+fn answer(method: &Method, metrics: &Metrics) -> http::Result<Response<String>> {
+    if !matches!(*method, Method::GET | Method::HEAD) {
+        return Response::builder()
+            .status(StatusCode::METHOD_NOT_ALLOWED)
+            .header(header::ALLOW, "GET, HEAD")
+            .body(String::new());
+    }
+    Response::builder()
+        .header(header::CONTENT_TYPE, TEXT_FORMAT)
+        .body(metrics.render())
 }

@@ -1,8 +1,7 @@
 //! What systemd hands a service, and what it wants to hear. Without systemd all of it does nothing.
 
 use std::{
-    env, io,
-    os::unix::net::UnixListener,
+    env, io, iter,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
@@ -32,16 +31,10 @@ pub fn credential(name: &str) -> Option<PathBuf> {
 /// This changes the environment, so it must come before the first thread.
 pub fn activated_sockets() -> Vec<(String, io::Result<Endpoint>)> {
     let names = env::var("LISTEN_FDNAMES").unwrap_or_default();
-    let mut names = names.split(':');
+    let names = names.split(':').chain(iter::repeat("")).map(str::to_owned);
     let mut sockets = ListenFd::from_env();
-    (0..sockets.len())
-        .map(|index| {
-            (
-                names.next().unwrap_or_default().to_owned(),
-                take(&mut sockets, index),
-            )
-        })
-        .collect()
+    let endpoints = (0..sockets.len()).map(|index| take(&mut sockets, index));
+    names.zip(endpoints).collect()
 }
 
 fn take(sockets: &mut ListenFd, index: usize) -> io::Result<Endpoint> {
@@ -49,15 +42,11 @@ fn take(sockets: &mut ListenFd, index: usize) -> io::Result<Endpoint> {
         let address = tcp.local_addr()?;
         return Ok(Endpoint::InheritedTcp(tcp, address));
     }
-    match sockets.take_unix_listener(index) {
-        Ok(Some(unix)) => inherit_unix(unix),
-        _ => Err(io::Error::other(
+    let Ok(Some(socket)) = sockets.take_unix_listener(index) else {
+        return Err(io::Error::other(
             "it is not a stream socket; use ListenStream=",
-        )),
-    }
-}
-
-fn inherit_unix(socket: UnixListener) -> io::Result<Endpoint> {
+        ));
+    };
     match socket.local_addr()?.as_pathname() {
         Some(path) => Ok(Endpoint::InheritedUnix(socket, path.to_owned())),
         None => Err(io::Error::other(
@@ -78,12 +67,10 @@ pub fn ready(status: impl Fn() -> String + Send + 'static) -> Option<AbortOnDrop
     let report = async move {
         loop {
             tokio::time::sleep(interval).await;
-            let phase = if SERVING.load(Relaxed) {
-                ""
-            } else {
-                "draining: "
-            };
-            let current = format!("{phase}{}", status());
+            let mut current = status();
+            if !SERVING.load(Relaxed) {
+                current.insert_str(0, "draining: ");
+            }
             if current != shown {
                 shown = current;
                 notify(&[NotifyState::Status(&shown)]);

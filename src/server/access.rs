@@ -71,11 +71,8 @@ impl Tls {
         ca: Option<PathBuf>,
     ) -> Result<Reloading<Self>, TlsError> {
         let (certificate, key) = (certificate.to_owned(), key.to_owned());
-        let files = [&certificate, &key]
-            .into_iter()
-            .chain(&ca)
-            .cloned()
-            .collect();
+        let mut files = vec![certificate.clone(), key.clone()];
+        files.extend(ca.clone());
         Reloading::new("tls", files, move || {
             let clients = ca.as_deref().map(tls::client_verifier).transpose()?;
             let mut config = tls::server_config(&certificate, &key, clients.clone())?;
@@ -211,11 +208,8 @@ fn load_tls(files: &AccessFiles) -> Result<Option<Reloading<Tls>>, Vec<String>> 
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers
-        .get(AUTHORIZATION)?
-        .as_bytes()
-        .split_at_checked("bearer ".len())?;
-    scheme
-        .eq_ignore_ascii_case(b"bearer ")
-        .then(|| token.trim_ascii())
+    let value = headers.get(AUTHORIZATION)?.as_bytes();
+    let (scheme, token) = value.split_at_checked("bearer ".len())?;
+    let is_bearer = scheme.eq_ignore_ascii_case(b"bearer ");
+    is_bearer.then(|| token.trim_ascii())
 }

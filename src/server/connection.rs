@@ -3,15 +3,15 @@
 use std::{
     convert::Infallible,
     io,
-    pin::{Pin, pin},
+    pin::pin,
     sync::{Arc, Once},
-    task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::Bytes;
+use futures_util::stream::{self, PollNext};
 use http::{HeaderMap, Request, Response};
-use http_body::Frame;
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyStream, StreamBody};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::pki_types::CertificateDer;
@@ -20,16 +20,13 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 use tokio_rustls::TlsAcceptor;
-use tokio_util::{
-    either::Either,
-    sync::{CancellationToken, WaitForCancellationFutureOwned},
-};
+use tokio_util::{either::Either, sync::CancellationToken};
 use tonic::{Status, body::Body};
 
 use super::{
     access::{Access, Right},
     listener::Stream,
-    routes::{Offer, Routes},
+    routes::{Offer, Routes, right_needed},
     unauthenticated::AuthStatus,
     unix_authority,
 };
@@ -79,13 +76,10 @@ pub async fn serve(stream: Stream, offer: Offer, auth: Arc<AuthStatus>, shared: 
     let name = describe(&stream);
     let overdue = async {
         shared.closing.cancelled().await;
-        let authorized = auth.is_authorized();
-        tokio::time::sleep(if authorized {
-            FLUSH_TIMEOUT
-        } else {
-            STRANGER_FLUSH_TIMEOUT
-        })
-        .await;
+        tokio::time::sleep(STRANGER_FLUSH_TIMEOUT).await;
+        if auth.is_authorized() {
+            tokio::time::sleep(FLUSH_TIMEOUT - STRANGER_FLUSH_TIMEOUT).await;
+        }
     };
     let converse = async {
         let (io, chain) = match handshake(stream, &shared).await {
@@ -135,12 +129,8 @@ async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, 
         (Either::Left(tcp), Some(config)) => {
             let accept = TlsAcceptor::from(config).accept(tcp);
             let tls = tokio::time::timeout(limits::TLS_HANDSHAKE, accept).await??;
-            let chain = tls
-                .get_ref()
-                .1
-                .peer_certificates()
-                .unwrap_or_default()
-                .to_vec();
+            let (_, connection) = tls.get_ref();
+            let chain = connection.peer_certificates().unwrap_or_default().to_vec();
             Ok((Box::new(tls), chain))
         }
     }
@@ -202,28 +192,19 @@ impl Peer {
     }
 
     async fn call(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-        let route = self.shared.routes.find(request.uri().path())?;
-        let permit = match route.needs {
-            Some(right) => self.authorise(right, request.headers()).map(|()| None)?,
-            None => Some(
-                Arc::clone(&self.open_calls)
-                    .try_acquire_owned()
-                    .map_err(|_| {
-                        Status::resource_exhausted("too many health calls on one connection")
-                    })?,
-            ),
-        };
-        let response = route.call(request.map(Body::new)).await;
-        Ok(match route.needs {
-            Some(Right::Build | Right::Administer) => response,
-            Some(Right::Describe) | None => response.map(|body| {
-                Body::new(UntilClosing {
-                    body,
-                    closing: Box::pin(self.shared.closing.clone().cancelled_owned()),
-                    _permit: permit,
-                })
-            }),
-        })
+        let (routes, request) = (&self.shared.routes, request.map(Body::new));
+        let mut permit = None;
+        if let Some(right) = right_needed(request.uri().path())? {
+            self.authorise(right, request.headers())?;
+            if right != Right::Describe {
+                return Ok(routes.call(request).await);
+            }
+        } else {
+            let full = |_| Status::resource_exhausted("too many health calls on one connection");
+            permit = Some(self.open_calls.clone().try_acquire_owned().map_err(full)?);
+        }
+        let (response, closing) = (routes.call(request).await, self.shared.closing.clone());
+        Ok(response.map(|body| until_closing(body, closing, permit)))
     }
 
     fn authorise(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
@@ -246,33 +227,24 @@ impl Peer {
     }
 }
 
-/// The reply of a health watch or of reflection, which clients leave open and which would
-/// otherwise hold up the shutdown.
-struct UntilClosing {
-    body: Body,
-    closing: Pin<Box<WaitForCancellationFutureOwned>>,
-    _permit: Option<OwnedSemaphorePermit>,
-}
-
-impl http_body::Body for UntilClosing {
-    type Data = Bytes;
-    type Error = Status;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        let frame = Pin::new(&mut self.body).poll_frame(cx);
-        if frame.is_ready() || self.closing.as_mut().poll(cx).is_pending() {
-            return frame;
-        }
-        self.body = Body::empty();
+/// Ends the reply of a health watch or of reflection, which clients leave open and which would
+/// otherwise hold up the shutdown. The permit lasts as long as the reply.
+fn until_closing(
+    reply: Body,
+    closing: CancellationToken,
+    permit: Option<OwnedSemaphorePermit>,
+) -> Body {
+    if reply.is_end_stream() {
+        return reply;
+    }
+    let end = stream::once(async move {
+        let _permit = permit;
+        closing.cancelled().await;
         let mut trailers = HeaderMap::new();
         Status::unavailable("the daemon is shutting down").add_header(&mut trailers)?;
-        Poll::Ready(Some(Ok(Frame::trailers(trailers))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
+        Ok::<_, Status>(Frame::trailers(trailers))
+    });
+    let reply_first = |(): &mut ()| PollNext::Left;
+    let frames = stream::select_with_strategy(BodyStream::new(reply), end, reply_first);
+    Body::new(StreamBody::new(frames))
 }

@@ -87,18 +87,32 @@ impl Endpoint {
     }
 
     async fn open(self, mode: u32) -> io::Result<Listener> {
-        match self {
-            Self::Tcp(socket) => Listener::tcp(TcpListener::bind(socket).await?),
-            Self::Unix(path) => bind_unix(path, mode).await,
+        let mut address = self.address();
+        let mut claim = None;
+        let socket = match self {
+            Self::Tcp(socket) => {
+                let socket = TcpListener::bind(socket).await?;
+                address = tcp_address(socket.local_addr()?);
+                Either::Left(socket)
+            }
+            Self::Unix(path) => {
+                let claim = claim.insert(Claim::take(&path)?);
+                Either::Right(bind_unix(&path, mode, claim).await?)
+            }
             Self::InheritedTcp(socket, _) => {
                 socket.set_nonblocking(true)?;
-                Listener::tcp(TcpListener::from_std(socket)?)
+                Either::Left(TcpListener::from_std(socket)?)
             }
-            Self::InheritedUnix(socket, path) => {
+            Self::InheritedUnix(socket, _) => {
                 socket.set_nonblocking(true)?;
-                Ok(Listener::unix(UnixListener::from_std(socket)?, path, None))
+                Either::Right(UnixListener::from_std(socket)?)
             }
-        }
+        };
+        Ok(Listener {
+            _claim: claim,
+            socket,
+            address,
+        })
     }
 }
 
@@ -118,22 +132,6 @@ pub struct Listener {
 }
 
 impl Listener {
-    fn tcp(socket: TcpListener) -> io::Result<Self> {
-        Ok(Self {
-            _claim: None,
-            address: tcp_address(socket.local_addr()?),
-            socket: Either::Left(socket),
-        })
-    }
-
-    fn unix(socket: UnixListener, path: PathBuf, claim: Option<Claim>) -> Self {
-        Self {
-            _claim: claim,
-            socket: Either::Right(socket),
-            address: Address::Unix(path),
-        }
-    }
-
     /// With the port that the kernel chose, if 0 was asked for.
     pub fn address(&self) -> &Address {
         &self.address
@@ -176,6 +174,11 @@ struct Claim {
 
 impl Claim {
     fn take(socket: &Path) -> io::Result<Self> {
+        if fs_err::symlink_metadata(socket).is_ok_and(|found| !found.file_type().is_socket()) {
+            let occupied = "something other than a socket has that name";
+            return Err(io::Error::other(occupied));
+        }
+        fs::create_private_dir(socket.parent().unwrap_or(socket))?;
         let path = socket.with_added_extension("lock");
         fs::private_file().open(&path)?;
         Ok(Self {
@@ -194,33 +197,25 @@ impl Drop for Claim {
     }
 }
 
-async fn bind_unix(path: PathBuf, mode: u32) -> io::Result<Listener> {
-    if fs_err::symlink_metadata(&path).is_ok_and(|found| !found.file_type().is_socket()) {
-        return Err(io::Error::other(
-            "something other than a socket has that name",
-        ));
-    }
-    fs::create_private_dir(path.parent().unwrap_or(&path))?;
-    let mut claim = Claim::take(&path)?;
+async fn bind_unix(path: &Path, mode: u32, claim: &mut Claim) -> io::Result<UnixListener> {
     // The real path is the one that `ss` should show, where it fits.
-    let short = (path.as_os_str().len() > limits::SOCKET_PATH).then(|| SocketPath::new(&path));
+    let short = (path.as_os_str().len() > limits::SOCKET_PATH).then(|| SocketPath::new(path));
     let short = short.transpose()?;
-    let name = short.as_ref().map_or(path.as_path(), AsRef::as_ref);
-    match UnixStream::connect(name)
-        .await
-        .map_err(|error| (error.kind(), error))
-    {
-        Err((io::ErrorKind::NotFound, _)) => {}
-        Err((io::ErrorKind::ConnectionRefused, _)) => fs_err::remove_file(&path)?,
-        Ok(_) | Err((io::ErrorKind::WouldBlock, _)) => return Err(in_use()),
-        Err((_, error)) => return Err(error),
+    let name = short.as_ref().map_or(path, AsRef::as_ref);
+    match UnixStream::connect(name).await {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            fs_err::remove_file(path)?
+        }
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
+        _ => return Err(in_use()),
     }
     let socket = UnixSocket::new_stream()?;
     socket.bind(name)?;
-    claim.files.push(path.clone());
+    claim.files.push(path.to_owned());
     // Nobody can connect before `listen`, so the umask's mode is never in force.
-    fs_err::set_permissions(&path, Permissions::from_mode(mode))?;
-    Ok(Listener::unix(socket.listen(BACKLOG)?, path, Some(claim)))
+    fs_err::set_permissions(path, Permissions::from_mode(mode))?;
+    socket.listen(BACKLOG)
 }
 
 fn in_use() -> io::Error {

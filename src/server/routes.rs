@@ -1,11 +1,9 @@
 //! The services, and which of them a call's path names.
 
-use std::convert::Infallible;
-
 use http::{Request, Response};
 use tonic::{Status, body::Body};
 use tonic_health::{ServingStatus, server::HealthReporter};
-use tower::{ServiceExt, util::BoxCloneSyncService};
+use tower::ServiceExt;
 
 use super::{
     access::Right,
@@ -44,88 +42,46 @@ impl Offer {
     }
 }
 
-pub struct Route {
-    name: &'static str,
-    /// `None` if anyone may call it.
-    pub needs: Option<Right>,
-    service: BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>,
-}
-
-impl Route {
-    fn new<S>(name: &'static str, needs: Option<Right>, service: S) -> Self
-    where
-        S: tower::Service<
-                Request<Body>,
-                Response = Response<Body>,
-                Error = Infallible,
-                Future: Send,
-            >,
-        S: Clone + Send + Sync + 'static,
-    {
-        Self {
-            name,
-            needs,
-            service: BoxCloneSyncService::new(service),
+/// What a call to this path asks for; `None` if anyone may make it.
+pub fn right_needed(path: &str) -> Result<Option<Right>, Status> {
+    match path.split('/').nth(1).unwrap_or_default() {
+        provisioner_server::SERVICE_NAME => Ok(Some(Right::Build)),
+        admin_server::SERVICE_NAME => Ok(Some(Right::Administer)),
+        "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection" => {
+            Ok(Some(Right::Describe))
         }
-    }
-
-    pub async fn call(&self, request: Request<Body>) -> Response<Body> {
-        let Ok(response) = self.service.clone().oneshot(request).await;
-        response
+        "grpc.health.v1.Health" => Ok(None),
+        _ => Err(Status::unimplemented("there is no such service")),
     }
 }
 
 pub struct Routes {
-    routes: [Route; 5],
+    services: tonic::service::Routes,
     health: HealthReporter,
 }
 
 impl Routes {
     pub async fn new(sessions: Sessions, max_message_size: usize) -> Self {
-        let session = ProvisionerServer::new(SessionService::new(sessions.clone()))
-            .max_decoding_message_size(max_message_size);
-        let session = ServiceExt::<Request<Body>>::map_request(session, watch_reset);
-        let admin =
-            AdminServer::new(AdminService(sessions)).max_decoding_message_size(max_message_size);
+        let session = ProvisionerServer::new(SessionService::new(sessions.clone()));
+        let admin = AdminServer::new(AdminService(sessions));
         let (health, checks) = tonic_health::server::health_reporter();
-        let checks = checks.max_decoding_message_size(limits::HEALTH_REQUEST);
         report(&health, ServingStatus::Serving).await;
-
         let valid = "the descriptors come from the compiler";
-        let v1 = reflection()
-            .build_v1()
-            .expect(valid)
-            .max_decoding_message_size(limits::HEALTH_REQUEST);
-        let v1alpha = reflection()
-            .build_v1alpha()
-            .expect(valid)
-            .max_decoding_message_size(limits::HEALTH_REQUEST);
-        let routes = [
-            Route::new(
-                provisioner_server::SERVICE_NAME,
-                Some(Right::Build),
-                session,
-            ),
-            Route::new(admin_server::SERVICE_NAME, Some(Right::Administer), admin),
-            Route::new("grpc.health.v1.Health", None, checks),
-            Route::new(
-                "grpc.reflection.v1.ServerReflection",
-                Some(Right::Describe),
-                v1,
-            ),
-            Route::new(
-                "grpc.reflection.v1alpha.ServerReflection",
-                Some(Right::Describe),
-                v1alpha,
-            ),
-        ];
-        Self { routes, health }
+        let v1 = reflection().build_v1().expect(valid);
+        let v1alpha = reflection().build_v1alpha().expect(valid);
+        let services = tonic::service::Routes::default()
+            .add_service(session.max_decoding_message_size(max_message_size))
+            .add_service(admin.max_decoding_message_size(max_message_size))
+            .add_service(checks.max_decoding_message_size(limits::HEALTH_REQUEST))
+            .add_service(v1.max_decoding_message_size(limits::HEALTH_REQUEST))
+            .add_service(v1alpha.max_decoding_message_size(limits::HEALTH_REQUEST))
+            .prepare();
+        Self { services, health }
     }
 
-    pub fn find(&self, path: &str) -> Result<&Route, Status> {
-        let name = path.split('/').nth(1);
-        let route = self.routes.iter().find(|route| Some(route.name) == name);
-        route.ok_or_else(|| Status::unimplemented("there is no such service"))
+    pub async fn call(&self, request: Request<Body>) -> Response<Body> {
+        let Ok(response) = self.services.clone().oneshot(watch_reset(request)).await;
+        response
     }
 
     pub async fn report_draining(&self) {

@@ -97,10 +97,8 @@ fn mend_block(block: &mut [u8], mut at: usize) -> Option<()> {
 
 fn integer(block: &[u8], at: &mut usize, prefix_bits: u32) -> Option<usize> {
     let mut next = || {
-        block
-            .get(*at)
-            .map(|byte| usize::from(*byte))
-            .inspect(|_| *at += 1)
+        *at += 1;
+        block.get(*at - 1).copied().map(usize::from)
     };
     let full = (1 << prefix_bits) - 1;
     let mut value = next()? & full;
@@ -126,11 +124,10 @@ fn string<'a>(block: &'a mut [u8], at: &mut usize) -> Option<(&'a mut [u8], bool
 }
 
 fn mend_plain(value: &mut [u8]) {
-    for byte in value
-        .iter_mut()
-        .filter(|byte| !byte.is_ascii_alphanumeric())
-    {
-        *byte = b'-';
+    for byte in value {
+        if !byte.is_ascii_alphanumeric() {
+            *byte = b'-';
+        }
     }
 }
 

@@ -23,7 +23,7 @@ impl Format {
         let severity = record.severity.name();
         match self {
             Self::Text => format!("{time} {:<7} {}\n", severity.to_uppercase(), text(record)),
-            Self::Json => json(record, &time, severity),
+            Self::Json => json(record, &time, &severity),
             Self::Stackdriver => {
                 let severity = record.severity.max(Severity::Debug).name();
                 json(record, &time, &severity.to_uppercase())

@@ -58,18 +58,11 @@ impl Visit for Fields {
 }
 
 pub struct Recorder {
-    queues: Vec<Queue>,
-    debug_patterns: Vec<Regex>,
+    pub queues: Vec<Queue>,
+    pub debug_patterns: Vec<Regex>,
 }
 
 impl Recorder {
-    pub fn new(queues: Vec<Queue>, debug_patterns: Vec<Regex>) -> Self {
-        Self {
-            queues,
-            debug_patterns,
-        }
-    }
-
     fn selects(&self, record: &LogRecord) -> bool {
         let matches =
             |pattern: &Regex| pattern.is_match(&record.message) || pattern.is_match(record.target);
@@ -98,18 +91,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Recorder {
 
     fn on_event(&self, event: &Event<'_>, cx: Context<'_, S>) {
         let mut fields = Fields::default();
-        for span in cx
-            .event_scope(event)
-            .into_iter()
-            .flat_map(|s| s.from_root())
-        {
+        let scope = cx.event_scope(event).into_iter();
+        for span in scope.flat_map(|scope| scope.from_root()) {
             let extensions = span.extensions();
-            let own = extensions
-                .get::<Fields>()
-                .into_iter()
-                .flat_map(|own| &own.0);
+            let own = extensions.get::<Fields>().map_or(&[][..], |own| &own.0);
             // Fields named `otel.*` are instructions to the trace exporter.
-            for (name, value) in own.filter(|(name, _)| !name.starts_with("otel.")) {
+            for (name, value) in own.iter().filter(|(name, _)| !name.starts_with("otel.")) {
                 fields.set(name, value.clone());
             }
         }
@@ -147,8 +134,11 @@ mod tests {
         let queue = Queue::open(&Sink::File(file.path().into(), Format::Json)).unwrap();
         let patterns = patterns.iter().map(|text| text.parse().unwrap()).collect();
         let filter: Filter = filter.parse().unwrap();
-        let layer = Recorder::new(vec![queue.clone()], patterns)
-            .with_filter(filter_fn(move |metadata| filter.allows(metadata)));
+        let recorder = Recorder {
+            queues: vec![queue.clone()],
+            debug_patterns: patterns,
+        };
+        let layer = recorder.with_filter(filter_fn(move |metadata| filter.allows(metadata)));
         tracing::subscriber::with_default(tracing_subscriber::registry().with(layer), emit);
         queue.flush(Instant::now() + Duration::from_secs(60));
         let text = fs_err::read_to_string(file.path()).unwrap();

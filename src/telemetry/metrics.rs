@@ -20,10 +20,7 @@ const SECONDS: [f64; 13] = [
 
 /// Clones count into the same series.
 #[derive(Clone, Debug)]
-pub struct Metrics(Arc<Series>);
-
-#[derive(Debug)]
-struct Series {
+pub struct Metrics {
     running: Gauge,
     queued: Gauge,
     refused: Counter,
@@ -39,7 +36,7 @@ struct Series {
     logs_dropped: Counter,
     calls_denied: Counter,
     stale_credentials: Gauge,
-    registry: Mutex<Registry>,
+    registry: Arc<Mutex<Registry>>,
 }
 
 impl Default for Metrics {
@@ -59,7 +56,7 @@ impl Default for Metrics {
         );
         let stages = Labelled::<2, Histogram>::new_with_constructor(|| Histogram::new(SECONDS));
         r.register("stage_duration_seconds", "Time per stage", stages.clone());
-        let series = Series {
+        let metrics = Self {
             queue_wait,
             stages,
             running: add(r, "sessions_running", "Sessions that hold a slot"),
@@ -83,16 +80,13 @@ impl Default for Metrics {
             logs_dropped: add(r, "build_logs_dropped", "Log lines that a slow client lost"),
             calls_denied: add(r, "calls_denied", "Calls without valid credentials"),
             stale_credentials: add(r, "credentials_stale", "Credentials that failed to reload"),
-            registry: Mutex::new(registry),
+            registry: Arc::new(Mutex::new(registry)),
         };
         // An alert on `increase` misses the first event of a series that did not exist before it.
         for cured in ["true", "false"] {
-            series
-                .text_file_busy
-                .get_or_create(&[("cured", cured)])
-                .inc_by(0);
+            drop(metrics.text_file_busy.get_or_create(&[("cured", cured)]));
         }
-        Self(Arc::new(series))
+        metrics
     }
 }
 
@@ -104,83 +98,79 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 
 impl Metrics {
     pub fn set_sessions(&self, running: usize, queued: usize) {
-        self.0.running.set(running as i64);
-        self.0.queued.set(queued as i64);
+        self.running.set(running as i64);
+        self.queued.set(queued as i64);
     }
 
     pub fn session_refused(&self) {
-        self.0.refused.inc();
+        self.refused.inc();
     }
 
     pub fn queue_wait(&self, waited: Duration) {
-        self.0.queue_wait.observe(waited.as_secs_f64());
+        self.queue_wait.observe(waited.as_secs_f64());
     }
 
     pub fn request_finished(&self, kind: &'static str, outcome: &'static str) {
         let labels = [("kind", kind), ("outcome", outcome)];
-        self.0.requests.get_or_create(&labels).inc();
+        self.requests.get_or_create(&labels).inc();
     }
 
     pub fn stage_finished(&self, stage: &'static str, ok: bool, took: Duration) {
-        let labels = [
-            ("stage", stage),
-            ("outcome", if ok { "succeeded" } else { "failed" }),
-        ];
-        self.0
-            .stages
-            .get_or_create(&labels)
-            .observe(took.as_secs_f64());
+        let outcome = if ok { "succeeded" } else { "failed" };
+        let labels = [("stage", stage), ("outcome", outcome)];
+        let stage = self.stages.get_or_create(&labels);
+        stage.observe(took.as_secs_f64());
     }
 
     pub fn cache_lookup(&self, kind: &'static str, hit: bool) {
         let labels = [("kind", kind), ("result", if hit { "hit" } else { "miss" })];
-        self.0.cache_lookups.get_or_create(&labels).inc();
+        self.cache_lookups.get_or_create(&labels).inc();
     }
 
     pub fn set_cache_bytes(&self, bytes: u64) {
-        self.0.cache_bytes.set(bytes as i64);
+        self.cache_bytes.set(bytes as i64);
     }
 
     pub fn processes_reaped(&self, count: usize) {
-        self.0.reaped.inc_by(count as u64);
+        self.reaped.inc_by(count as u64);
     }
 
     pub fn provider_frozen(&self) {
-        self.0.frozen.inc();
+        self.frozen.inc();
     }
 
     pub fn text_file_busy(&self, cured: bool) {
         let labels = [("cured", if cured { "true" } else { "false" })];
-        self.0.text_file_busy.get_or_create(&labels).inc();
+        self.text_file_busy.get_or_create(&labels).inc();
     }
 
     pub fn set_undelivered(&self, records: usize) {
-        self.0.undelivered.set(records as i64);
+        self.undelivered.set(records as i64);
     }
 
     pub fn logs_dropped(&self, lines: u64) {
-        self.0.logs_dropped.inc_by(lines);
+        self.logs_dropped.inc_by(lines);
     }
 
     pub fn call_denied(&self) {
-        self.0.calls_denied.inc();
+        self.calls_denied.inc();
     }
 
     pub fn set_stale_credentials(&self, count: usize) {
-        self.0.stale_credentials.set(count as i64);
+        self.stale_credentials.set(count as i64);
     }
 
     /// Adds a family under exactly this name, except that a counter gains `_total`.
     ///
     /// The caller bounds its labels.
     pub fn register(&self, name: &str, help: &str, metric: impl Metric) {
-        self.0.registry.lock().register(name, help, metric);
+        self.registry.lock().register(name, help, metric);
     }
 
     /// All series in Prometheus's text format, version 0.0.4.
     pub fn render(&self) -> String {
         let mut open_metrics = String::new();
-        text::encode_registry(&mut open_metrics, &self.0.registry.lock())
+        text::encode_registry(&mut open_metrics, &self.registry.lock())
             .expect("a string takes any text");
         name_counters_in_full(&open_metrics)
     }

@@ -16,6 +16,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use regex_lite::Regex;
 use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
 
@@ -56,21 +58,23 @@ pub enum TelemetryError {
 #[must_use]
 pub struct Guard {
     queues: Vec<sink::Queue>,
-    export: Option<otlp::Export>,
+    export: Option<SdkTracerProvider>,
 }
 
 /// Sets up this process's logs and traces. It needs no async runtime.
 pub fn init(settings: Settings) -> Result<Guard, TelemetryError> {
     let queues = settings.sinks.iter().map(sink::Queue::open);
     let queues = queues.collect::<io::Result<Vec<_>>>()?;
-    let export = settings.collector.as_ref().map(otlp::Export::start);
-    let export = export.transpose()?;
+    let export = settings.collector.as_ref().map(otlp::start).transpose()?;
+    let tracer = export.as_ref().map(|export| export.tracer(otlp::SERVICE));
 
-    let logs = layer::Recorder::new(queues.clone(), settings.debug_patterns)
-        .with_filter(filter_fn(move |metadata| settings.filter.allows(metadata)));
+    let recorder = layer::Recorder {
+        queues: queues.clone(),
+        debug_patterns: settings.debug_patterns,
+    };
     let subscriber = tracing_subscriber::registry()
-        .with(logs)
-        .with(export.as_ref().map(|export| trace::layer(export.tracer())));
+        .with(recorder.with_filter(filter_fn(move |metadata| settings.filter.allows(metadata))))
+        .with(tracer.map(trace::layer));
     tracing::subscriber::set_global_default(subscriber).map_err(|_| TelemetryError::Twice)?;
     if !queues.is_empty() {
         log_panics();
@@ -93,8 +97,10 @@ fn log_panics() {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        if let Some(export) = &self.export {
-            export.finish(FLUSH_TIMEOUT);
+        if let Some(export) = &self.export
+            && let Err(error) = export.shutdown_with_timeout(FLUSH_TIMEOUT)
+        {
+            tracing::warn!(%error, "the last spans were not exported");
         }
         let deadline = Instant::now() + FLUSH_TIMEOUT;
         for queue in &self.queues {

@@ -7,12 +7,12 @@ use std::{
     time::Duration,
 };
 
-use opentelemetry::{KeyValue, trace::TracerProvider};
+use opentelemetry::KeyValue;
 use opentelemetry_otlp::{ExporterBuildError, WithExportConfig, WithHttpConfig, WithTonicConfig};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
-    trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter},
+    trace::{SdkTracerProvider, SpanData, SpanExporter},
 };
 use tokio::runtime::Runtime;
 use tonic::transport::{ClientTlsConfig, Endpoint};
@@ -20,7 +20,7 @@ use url::Url;
 
 use crate::tls::{self, TlsError};
 
-const SERVICE: &str = env!("CARGO_PKG_NAME");
+pub const SERVICE: &str = env!("CARGO_PKG_NAME");
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -53,39 +53,25 @@ pub enum ExportError {
     Exporter(#[from] ExporterBuildError),
 }
 
-pub struct Export(SdkTracerProvider);
-
-impl Export {
-    pub fn start(collector: &Collector) -> Result<Self, ExportError> {
-        // It lasts as long as the process, since the last spans leave after the main runtime ends.
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .thread_name("otlp")
-            .enable_all()
-            .build()?;
-        let runtime: &Runtime = Box::leak(Box::new(runtime));
-        let _entered = runtime.enter();
-        let exporter = Exporter {
-            inner: match collector.protocol {
-                Protocol::Grpc => over_grpc(collector)?,
-                Protocol::Http => over_http(collector)?,
-            },
-            runtime,
-            failing: AtomicBool::new(false),
-        };
-        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter);
-        Ok(Self(provider.with_resource(resource()).build()))
-    }
-
-    pub fn tracer(&self) -> SdkTracer {
-        self.0.tracer(SERVICE)
-    }
-
-    pub fn finish(&self, timeout: Duration) {
-        if let Err(error) = self.0.shutdown_with_timeout(timeout) {
-            tracing::warn!(%error, "the last spans were not exported");
-        }
-    }
+pub fn start(collector: &Collector) -> Result<SdkTracerProvider, ExportError> {
+    // It lasts as long as the process, since the last spans leave after the main runtime ends.
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("otlp")
+        .enable_all()
+        .build()?;
+    let runtime: &Runtime = Box::leak(Box::new(runtime));
+    let _entered = runtime.enter();
+    let exporter = Exporter {
+        inner: match collector.protocol {
+            Protocol::Grpc => over_grpc(collector)?,
+            Protocol::Http => over_http(collector)?,
+        },
+        runtime,
+        failing: AtomicBool::new(false),
+    };
+    let provider = SdkTracerProvider::builder().with_batch_exporter(exporter);
+    Ok(provider.with_resource(resource()).build())
 }
 
 fn over_grpc(collector: &Collector) -> Result<opentelemetry_otlp::SpanExporter, ExportError> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use procfs::process::Process;
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, EncodeMetric},
@@ -15,42 +16,30 @@ pub struct ProcessMetrics;
 impl Collector for ProcessMetrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         // Without /proc the other series are still worth having.
-        let Ok(process) = procfs::process::Process::myself() else {
-            return Ok(());
-        };
-        let Ok(stat) = process.stat() else {
+        let Ok(stat) = Process::myself().and_then(|process| process.stat()) else {
             return Ok(());
         };
         let ticks = procfs::ticks_per_second();
         let cpu = ConstCounter::new((stat.utime + stat.stime) as f64 / ticks as f64);
         put(&mut encoder, "process_cpu_seconds", "CPU time used.", &cpu)?;
 
+        let mut gauge = |name, help, value: Option<u64>| match value {
+            Some(value) => put(&mut encoder, name, help, &ConstGauge::new(value as i64)),
+            None => Ok(()),
+        };
         let started = procfs::boot_time_secs().map(|boot| boot + stat.starttime / ticks);
-        let resident = stat.rss * procfs::page_size();
-        let open = process.fd_count().map(|count| count as u64);
-        for (name, help, value) in [
-            (
-                "process_start_time_seconds",
-                "When it started.",
-                started.ok(),
-            ),
-            (
-                "process_resident_memory_bytes",
-                "Memory in use.",
-                Some(resident),
-            ),
-            ("process_open_fds", "Open descriptors.", open.ok()),
-            (
-                "process_max_fds",
-                "Limit on descriptors.",
-                getrlimit(Resource::Nofile).current,
-            ),
-        ] {
-            if let Some(value) = value {
-                put(&mut encoder, name, help, &ConstGauge::new(value as i64))?;
-            }
-        }
-        Ok(())
+        gauge(
+            "process_start_time_seconds",
+            "When it started.",
+            started.ok(),
+        )?;
+        let resident = Some(stat.rss * procfs::page_size());
+        gauge("process_resident_memory_bytes", "Memory in use.", resident)?;
+        let open = Process::myself().and_then(|process| process.fd_count());
+        let open = open.ok().map(|count| count as u64);
+        gauge("process_open_fds", "Open descriptors.", open)?;
+        let limit = getrlimit(Resource::Nofile).current;
+        gauge("process_max_fds", "Limit on descriptors.", limit)
     }
 }
 
