@@ -19,6 +19,8 @@ use crate::proto::{
     },
 };
 
+type Answer<T> = Result<T, CallError>;
+
 /// The deadline of a call that the server answers at once.
 const SHORT: Duration = Duration::from_secs(30);
 
@@ -27,10 +29,7 @@ const LONG: Duration = Duration::from_secs(300);
 
 impl Connection {
     /// Waits for a job. After `stop` it gives `None`, or a job that the server had just locked.
-    pub async fn acquire(
-        &self,
-        stop: &CancellationToken,
-    ) -> Result<Option<AcquiredJob>, CallError> {
+    pub async fn acquire(&self, stop: &CancellationToken) -> Answer<Option<AcquiredJob>> {
         let begin = self.method("AcquireJobWithCancel");
         let Some(call) = stop.run_until_cancelled(begin).await else {
             return Ok(None);
@@ -54,31 +53,25 @@ impl Connection {
         Ok(Some(job).filter(|job| !job.job_id.is_empty()))
     }
 
-    pub async fn update_job(
-        self,
-        update: &UpdateJobRequest,
-    ) -> Result<UpdateJobResponse, CallError> {
+    pub async fn update_job(self, update: &UpdateJobRequest) -> Answer<UpdateJobResponse> {
         within(SHORT, self.unary("UpdateJob", update)).await
     }
 
-    pub async fn commit_quota(
-        self,
-        request: &CommitQuotaRequest,
-    ) -> Result<CommitQuotaResponse, CallError> {
+    pub async fn commit_quota(self, request: &CommitQuotaRequest) -> Answer<CommitQuotaResponse> {
         within(LONG, self.unary("CommitQuota", request)).await
     }
 
-    pub async fn complete_job(self, job: &CompletedJob) -> Result<Empty, CallError> {
+    pub async fn complete_job(self, job: &CompletedJob) -> Answer<Empty> {
         within(LONG, self.unary("CompleteJob", job)).await
     }
 
     /// Only the loss of the connection ends this wait. The server closes the job first and saves the
     /// state second, so giving up in between would lose the state.
-    pub async fn fail_job(self, job: &FailedJob) -> Result<Empty, CallError> {
+    pub async fn fail_job(self, job: &FailedJob) -> Answer<Empty> {
         self.unary("FailJob", job).await
     }
 
-    pub async fn upload_modules(self, upload: &Upload) -> Result<Empty, CallError> {
+    pub async fn upload_modules(self, upload: &Upload) -> Answer<Empty> {
         within(LONG, async {
             let mut call = self.method("UploadFile").await?;
             for part in &upload.parts {
@@ -90,7 +83,7 @@ impl Connection {
         .await
     }
 
-    pub async fn download_modules(self, file_id: &str) -> Result<Bytes, CallError> {
+    pub async fn download_modules(self, file_id: &str) -> Answer<Bytes> {
         let request = FileRequest {
             file_id: file_id.to_owned(),
             upload_type: DataUploadType::UploadTypeModuleFiles.into(),
@@ -110,31 +103,24 @@ impl Connection {
         .await
     }
 
-    async fn unary<Reply: Message + Default>(
-        &self,
-        method: &str,
-        request: &impl Message,
-    ) -> Result<Reply, CallError> {
+    async fn unary<R: Message + Default>(&self, method: &str, request: &impl Message) -> Answer<R> {
         self.request(method, request).await?.reply().await
     }
 
-    async fn request(&self, method: &str, request: &impl Message) -> Result<Call, CallError> {
+    async fn request(&self, method: &str, request: &impl Message) -> Answer<Call> {
         let mut call = self.method(method).await?;
         call.send(request).await?;
         call.close_send().await?;
         Ok(call)
     }
 
-    async fn method(&self, name: &str) -> Result<Call, CallError> {
+    async fn method(&self, name: &str) -> Answer<Call> {
         let path = format!("/provisionerd.ProvisionerDaemon/{name}");
         self.call(&path).await
     }
 }
 
-async fn within<T>(
-    limit: Duration,
-    call: impl Future<Output = Result<T, CallError>>,
-) -> Result<T, CallError> {
+async fn within<T>(limit: Duration, call: impl Future<Output = Answer<T>>) -> Answer<T> {
     let late = |_| CallError::Lost(format!("no reply within {limit:?}"));
     timeout(limit, call).await.map_err(late)?
 }

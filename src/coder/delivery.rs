@@ -35,7 +35,9 @@ pub async fn complete(
     tracing::warn!(%error, "cannot report the job as a success");
     let kind = updates.entry.stored().kind;
     let error = format!("the job ran to its end, but cannot be reported as a success: {error}");
-    let failed = JobFailure::instead_of(&job, error).into_message(&job.job_id, kind);
+    let mut failure = JobFailure::new(error);
+    failure.state = outcome::state_of_completed(&job);
+    let failed = failure.into_message(&job.job_id, kind);
     // A restart must not send the success after all, which would clear the error.
     save(updates, Progress::Failed(failed.clone())).await;
     fail(updates, failed, state_file).await

@@ -34,31 +34,24 @@ impl JobMetrics {
             || Family::<Labels, Histogram>::new_with_constructor(|| Histogram::new(SECONDS));
         let (daemons, current) = (Gauge::<i64>::default(), Family::<Labels, Gauge>::default());
         daemons.set(1);
-        let series = Self {
-            current: current.get_or_create_owned(&vec![provisioner()]),
-            job_seconds: histograms(),
-            build_seconds: histograms(),
-            builds: Family::default(),
-            build_series: AtomicUsize::new(0),
-        };
+        let (job_seconds, build_seconds) = (histograms(), histograms());
+        let builds = Family::<Labels, Counter>::default();
+        let running = current.get_or_create_owned(&vec![provisioner()]);
         metrics.register("coderd_provisionerd_num_daemons", "Always 1", daemons);
         metrics.register("coderd_provisionerd_jobs_current", "Running jobs", current);
-        metrics.register(
-            "coderd_provisionerd_job_timings_seconds",
-            "Time per job",
-            series.job_seconds.clone(),
-        );
-        metrics.register(
-            "coderd_provisionerd_workspace_build_timings_seconds",
-            "Time per workspace build",
-            series.build_seconds.clone(),
-        );
-        metrics.register(
-            "coderd_workspace_builds",
-            "Workspace builds",
-            series.builds.clone(),
-        );
-        series
+        let name = "coderd_provisionerd_job_timings_seconds";
+        metrics.register(name, "Time per job", job_seconds.clone());
+        let name = "coderd_provisionerd_workspace_build_timings_seconds";
+        metrics.register(name, "Time per workspace build", build_seconds.clone());
+        let name = "coderd_workspace_builds";
+        metrics.register(name, "Workspace builds", builds.clone());
+        Self {
+            current: running,
+            job_seconds,
+            build_seconds,
+            builds,
+            build_series: AtomicUsize::new(0),
+        }
     }
 
     /// Counts a job that has ended. `build` is the metadata of a workspace build.

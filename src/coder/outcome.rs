@@ -76,13 +76,6 @@ impl JobFailure {
         }
     }
 
-    /// A failure in place of a success that cannot be reported. It keeps the state.
-    pub fn instead_of(job: &CompletedJob, error: impl Display) -> Self {
-        let mut failure = Self::new(error);
-        failure.state = state_of_completed(job);
-        failure
-    }
-
     pub fn into_message(self, job_id: &str, kind: Kind) -> FailedJob {
         // An empty text would make the job count as succeeded.
         let error = match &self.error[..self.error.floor_char_boundary(LONGEST_ERROR)] {

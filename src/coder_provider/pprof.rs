@@ -10,7 +10,7 @@ use rustix::net::{
     AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with, sockopt,
 };
 
-use crate::fs::SocketPath;
+use crate::{fs::SocketPath, tls::root_cause};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const MAX_BYTES: usize = 1 << 20;
@@ -30,25 +30,13 @@ pub async fn goroutines(socket: &Path) -> io::Result<String> {
 
 async fn fetch(socket: &SocketPath, body: &mut Vec<u8>) -> io::Result<()> {
     let client: Client<UnixConnector, Empty<Bytes>> = Client::unix();
-    let response = client
-        .get(Uri::new(socket, "/debug/pprof/goroutine?debug=2").into())
-        .await;
+    let uri = Uri::new(socket, "/debug/pprof/goroutine?debug=2");
     // The client's own message says only that connecting failed.
-    let mut response = response.map_err(|error| {
-        io::Error::other(
-            std::error::Error::source(&error)
-                .unwrap_or(&error)
-                .to_string(),
-        )
-    })?;
+    let explain = |error| io::Error::other(root_cause(&error).to_string());
+    let mut response = client.get(uri.into()).await.map_err(explain)?;
     while let Some(frame) = response.frame().await {
-        body.extend(
-            frame
-                .map_err(io::Error::other)?
-                .data_ref()
-                .into_iter()
-                .flatten(),
-        );
+        let frame = frame.map_err(io::Error::other)?;
+        body.extend(frame.into_data().unwrap_or_default());
         if body.len() > MAX_BYTES {
             return Err(io::Error::other("the reply is over 1 MiB long"));
         }
@@ -60,13 +48,8 @@ async fn fetch(socket: &SocketPath, body: &mut Vec<u8>) -> io::Result<()> {
 pub fn owner(socket: &Path) -> Option<i32> {
     let path = SocketPath::new(socket).ok()?;
     // The kernel accepts on behalf of a frozen process, and a full backlog must not block.
-    let client = socket_with(
-        AddressFamily::UNIX,
-        SocketType::STREAM,
-        SocketFlags::NONBLOCK | SocketFlags::CLOEXEC,
-        None,
-    )
-    .ok()?;
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
+    let client = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
     connect(&client, &SocketAddrUnix::new(path.as_ref()).ok()?).ok()?;
     Some(sockopt::socket_peercred(&client).ok()?.pid.as_raw_pid())
 }

@@ -67,7 +67,7 @@ fn claim(dir: &Path) -> io::Result<Option<Entry>> {
     let Some(lock) = Lock::exclusive(dir)? else {
         return Ok(None);
     };
-    let stored = StoredJob::parse(&fs_err::read(dir.join(FILE))?).map_err(io::Error::other)?;
+    let stored = StoredJob::parse(&fs_err::read(dir.join(FILE))?)?;
     Ok(Some(Entry::new(dir.to_owned(), Some(lock), stored)))
 }
 

@@ -1,6 +1,9 @@
 //! What is stored about a job: enough for another run of the daemon to report it.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    io,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -49,14 +52,6 @@ pub enum Progress {
     Failed(#[serde(with = "protobuf")] FailedJob),
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum ParseError {
-    #[error("it has version {0}, and this provisionerd reads only version {VERSION}")]
-    Version(u32),
-    #[error(transparent)]
-    Json(#[from] serde_json::Error),
-}
-
 impl StoredJob {
     pub fn new(owner: Owner, job_id: String, kind: Kind, build_id: String) -> Self {
         Self {
@@ -71,14 +66,16 @@ impl StoredJob {
         }
     }
 
-    pub fn parse(json: &[u8]) -> Result<Self, ParseError> {
+    pub fn parse(json: &[u8]) -> io::Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
         match serde_json::from_slice::<Versioned>(json)?.version {
             VERSION => Ok(serde_json::from_slice(json)?),
-            other => Err(ParseError::Version(other)),
+            other => Err(io::Error::other(format!(
+                "it has version {other}, and this provisionerd reads only version {VERSION}"
+            ))),
         }
     }
 }
@@ -166,7 +163,7 @@ mod tests {
     #[test]
     fn a_later_version_is_named() {
         let error = StoredJob::parse(br#"{"version":2}"#).unwrap_err();
-        assert!(matches!(error, ParseError::Version(2)));
+        assert!(error.to_string().starts_with("it has version 2,"));
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use reqwest::{RequestBuilder, Response, Upgraded};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
@@ -46,17 +46,6 @@ pub enum Credential {
     },
 }
 
-impl Credential {
-    fn header(&self) -> (HeaderName, HeaderValue) {
-        let (name, value) = match self {
-            Self::Key(key) => ("coder-provisioner-daemon-key", key),
-            Self::PreSharedKey(key) => ("coder-provisioner-daemon-psk", key),
-            Self::UserToken { token, .. } => ("coder-session-token", token),
-        };
-        (HeaderName::from_static(name), value.clone())
-    }
-}
-
 pub struct Dialer {
     http: reqwest::Client,
     deployment: Deployment,
@@ -74,6 +63,7 @@ impl Dialer {
             .http1_only()
             // Following a redirect would hand the credential to another host.
             .redirect(reqwest::redirect::Policy::none())
+            .timeout(DEADLINE)
             .connect_timeout(CONNECT_DEADLINE)
             .pool_max_idle_per_host(0)
             .user_agent(concat!("provisionerd/", env!("CARGO_PKG_VERSION")));
@@ -102,7 +92,7 @@ impl Dialer {
         let (mut version, described) = tokio::join!(self.version(), self.describe_key());
         self.key_described = described.is_ok();
         let upgraded = loop {
-            match in_time(self.upgrade(&organization, version)).await {
+            match self.upgrade(&organization, version).await {
                 Err(error) if error.is_about_version() && version != ApiVersion::FALLBACK => {
                     version = ApiVersion::FALLBACK;
                 }
@@ -119,7 +109,7 @@ impl Dialer {
         struct BuildInfo {
             provisioner_api_version: String,
         }
-        match json::<BuildInfo>(self.get(&["buildinfo"])).await {
+        match json::<BuildInfo>(self.get(self.url(&["buildinfo"]))).await {
             Ok(info) => ApiVersion::for_server(&info.provisioner_api_version),
             Err(_) => ApiVersion::FALLBACK,
         }
@@ -131,7 +121,7 @@ impl Dialer {
             id: String,
             name: String,
         }
-        let request = self.get_as_daemon(&["users", "me", "organizations"]);
+        let request = self.get_as_daemon(self.url(&["users", "me", "organizations"]));
         match json::<Vec<Organization>>(request).await?.as_slice() {
             [only] => Ok(only.id.clone()),
             all => Err(DialError::WhichOrganization(
@@ -149,7 +139,8 @@ impl Dialer {
         }
         if matches!(self.deployment.credential, Credential::Key(_)) && !self.key_described {
             // The header selects the key. In the path it would end up in access logs.
-            let key: Key = json(self.get_as_daemon(&["provisionerkeys", "current"])).await?;
+            let url = self.url(&["provisionerkeys", "current"]);
+            let key: Key = json(self.get_as_daemon(url)).await?;
             let tags = key.tags.iter().flatten();
             let tags: Vec<_> = tags.map(|(key, value)| format!("{key}={value}")).collect();
             tracing::info!(
@@ -174,7 +165,7 @@ impl Dialer {
             .append_pair("version", &version.to_string())
             .extend_pairs(tags.map(|(key, value)| ("tag", format!("{key}={value}"))));
         let key = generate_key();
-        let response = (self.as_daemon(self.request(url)))
+        let response = (self.get_as_daemon(url))
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
@@ -189,23 +180,19 @@ impl Dialer {
         Ok(response.upgrade().await?)
     }
 
-    fn get(&self, path: &[&str]) -> RequestBuilder {
-        self.request(self.url(path))
-    }
-
-    fn get_as_daemon(&self, path: &[&str]) -> RequestBuilder {
-        self.as_daemon(self.get(path))
-    }
-
-    fn request(&self, url: Url) -> RequestBuilder {
+    fn get(&self, url: Url) -> RequestBuilder {
         (self.http.get(url))
             .headers(self.deployment.headers.clone())
             .header("x-coder-build-version", BUILD_VERSION)
     }
 
-    fn as_daemon(&self, request: RequestBuilder) -> RequestBuilder {
-        let (name, value) = self.deployment.credential.header();
-        request.header(name, value)
+    fn get_as_daemon(&self, url: Url) -> RequestBuilder {
+        let (name, value) = match &self.deployment.credential {
+            Credential::Key(key) => ("coder-provisioner-daemon-key", key),
+            Credential::PreSharedKey(key) => ("coder-provisioner-daemon-psk", key),
+            Credential::UserToken { token, .. } => ("coder-session-token", token),
+        };
+        self.get(url).header(name, value)
     }
 
     fn url(&self, path: &[&str]) -> Url {
@@ -228,20 +215,10 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-async fn in_time<T>(request: impl Future<Output = Result<T, DialError>>) -> Result<T, DialError> {
-    let late = |_| DialError::Unreachable(format!("no answer within {DEADLINE:?}"));
-    tokio::time::timeout(DEADLINE, request)
-        .await
-        .map_err(late)?
-}
-
 async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, DialError> {
-    in_time(async {
-        let response = expect(StatusCode::OK, request.send().await?).await?;
-        serde_json::from_slice(&body(response).await?)
-            .map_err(|error| DialError::NotCoder(error.to_string()))
-    })
-    .await
+    let response = expect(StatusCode::OK, request.send().await?).await?;
+    serde_json::from_slice(&body(response).await?)
+        .map_err(|error| DialError::NotCoder(error.to_string()))
 }
 
 async fn expect(wanted: StatusCode, response: Response) -> Result<Response, DialError> {

@@ -2,20 +2,15 @@
 
 use std::fmt;
 
+/// Major and minor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ApiVersion {
-    major: u32,
-    minor: u32,
-}
+pub struct ApiVersion(u32, u32);
 
 impl ApiVersion {
-    const NEWEST: Self = Self {
-        major: 1,
-        minor: 18,
-    };
+    const NEWEST: Self = Self(1, 18);
 
     /// Every server from Coder 2.24 on accepts this one, and sends the same messages for it.
-    pub const FALLBACK: Self = Self { major: 1, minor: 7 };
+    pub const FALLBACK: Self = Self(1, 7);
 
     /// The server refuses anything newer than its own version, and negotiates nothing.
     pub fn for_server(version: &str) -> Self {
@@ -24,16 +19,13 @@ impl ApiVersion {
 
     fn parse(text: &str) -> Option<Self> {
         let (major, minor) = text.split_once('.')?;
-        Some(Self {
-            major: major.parse().ok()?,
-            minor: minor.parse().ok()?,
-        })
+        Some(Self(major.parse().ok()?, minor.parse().ok()?))
     }
 }
 
 impl fmt::Display for ApiVersion {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
+        write!(f, "{}.{}", self.0, self.1)
     }
 }
 

@@ -17,19 +17,19 @@ pub fn for_plan(request: &PlanRequest) -> Result<Vec<(String, String)>, EnvError
     for parameter in &request.rich_parameter_values {
         let name = format!("CODER_PARAMETER_{}", digest(&parameter.name));
         let origin = format!("the value of parameter {:?}", parameter.name);
-        variables.set(name, &parameter.value, origin);
+        variables.set(&name, &parameter.value, &origin);
     }
     for parameter in &request.previous_parameter_values {
         let name = format!("CODER_PARAMETER_PREVIOUS_{}", digest(&parameter.name));
         let origin = format!("the previous value of parameter {:?}", parameter.name);
-        variables.set(name, &parameter.value, origin);
+        variables.set(&name, &parameter.value, &origin);
     }
     for provider in &request.external_auth_providers {
         // Version 1 of the Terraform provider reads the second name.
         for kind in ["EXTERNAL", "GIT"] {
             let name = format!("CODER_{kind}_AUTH_ACCESS_TOKEN_{}", provider.id);
             let origin = format!("the token of external auth provider {:?}", provider.id);
-            variables.set(name, &provider.access_token, origin);
+            variables.set(&name, &provider.access_token, &origin);
         }
     }
     variables.checked(variables::room())
@@ -68,7 +68,7 @@ fn of_metadata(metadata: &Metadata) -> Variables {
     set_lists(&mut variables, metadata);
     set_stage(&mut variables, metadata);
     for (name, script) in bootstrap::scripts() {
-        variables.set(name, script, "an agent's bootstrap script");
+        variables.set(&name, script, "an agent's bootstrap script");
     }
     variables
 }
@@ -141,13 +141,10 @@ fn set_stage(variables: &mut Variables, metadata: &Metadata) {
     let agents = &metadata.running_agent_auth_tokens;
     for agent in agents {
         // The provider does not know an agent's id when it asks, so a lone token goes by none.
-        let id = if agents.len() > 1 {
-            &*agent.agent_id
-        } else {
-            ""
-        };
-        let name = format!("CODER_RUNNING_WORKSPACE_AGENT_TOKEN_{}", digest(id));
-        variables.set(name, &agent.token, "metadata.running_agent_auth_tokens");
+        let is_lone = agents.len() == 1;
+        let id = digest(if is_lone { "" } else { &agent.agent_id });
+        let name = format!("CODER_RUNNING_WORKSPACE_AGENT_TOKEN_{id}");
+        variables.set(&name, &agent.token, "metadata.running_agent_auth_tokens");
     }
 }
 

@@ -47,14 +47,9 @@ struct Entry {
 }
 
 impl Variables {
-    pub fn set(
-        &mut self,
-        name: impl Into<String>,
-        value: impl Into<String>,
-        origin: impl Into<String>,
-    ) {
-        let (value, origin) = (value.into(), origin.into());
-        self.0.insert(name.into(), Entry { value, origin });
+    pub fn set(&mut self, name: &str, value: impl Into<String>, origin: &str) {
+        let (value, origin) = (value.into(), origin.to_owned());
+        self.0.insert(name.to_owned(), Entry { value, origin });
     }
 
     pub fn checked(self, room: usize) -> Result<Vec<(String, String)>, EnvError> {

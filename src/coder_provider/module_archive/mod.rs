@@ -101,18 +101,13 @@ fn is_download(dir: &Path) -> bool {
 fn walk(session_dir: &Path, root: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     // Init installs a module from an absolute path as a link, which is followed only at the root.
-    let top = session_dir
-        .join(root.components().collect::<PathBuf>())
-        .join("");
+    let top = session_dir.join(root).join("");
     let tree = WalkDir::new(&top).sort_by_file_name().into_iter();
     for entry in tree.filter_entry(|it| !(it.file_type().is_dir() && it.file_name() == ".git")) {
         let entry = entry?;
         let metadata = fs_err::symlink_metadata(entry.path())?;
-        let relative = entry
-            .path()
-            .strip_prefix(session_dir)
-            .map_err(io::Error::other)?;
-        let path: PathBuf = relative.components().collect();
+        let relative = entry.path().strip_prefix(session_dir);
+        let path: PathBuf = relative.map_err(io::Error::other)?.components().collect();
         if !metadata.is_dir() && !metadata.is_file() {
             warn!(
                 ?path,

@@ -5,15 +5,15 @@ use std::collections::HashMap;
 use super::{
     app,
     attributes::Attributes,
-    devcontainer, env,
-    error::{ConvertError, is_slug},
+    error::{ConvertError, is_slug, require_distinct},
     inventory::{Inventory, Object},
-    parents::{Parent, Parents},
+    parents::Parents,
     script,
 };
 use crate::{
     proto::{
-        Agent, DisplayApps, MemoryResourceMonitor, ResourcesMonitoring, VolumeResourceMonitor,
+        Agent, Devcontainer, DisplayApps, Env, MemoryResourceMonitor, ResourcesMonitoring,
+        VolumeResourceMonitor,
         agent::{Auth, Metadata},
     },
     terraform::{graph::Graph, plan::References},
@@ -43,26 +43,18 @@ pub fn all<'a>(
 }
 
 fn validate(agents: &[&Object], graph: &Graph) -> Result<(), ConvertError> {
-    let mut seen = HashMap::new();
     for agent in agents {
-        let (name, address) = (agent.instance.name.clone(), &agent.instance.address);
-        let folded = name.to_ascii_lowercase();
-        if !is_slug(&folded) {
+        let name = agent.instance.name.clone();
+        if !is_slug(&name.to_ascii_lowercase()) {
             return Err(ConvertError::AgentName { name });
-        }
-        if let Some(first) = seen.insert(folded, address) {
-            return Err(ConvertError::DuplicateAgent {
-                name,
-                first: first.clone(),
-                second: address.clone(),
-            });
         }
         if graph.find(&agent.label).is_none() {
             let label = agent.label.clone();
             return Err(ConvertError::AgentNotInGraph { label });
         }
     }
-    Ok(())
+    let instances = agents.iter().map(|agent| agent.instance);
+    require_distinct("agent name", instances.map(|it| (&it.address, &it.name)))
 }
 
 fn adopt_children(
@@ -73,16 +65,13 @@ fn adopt_children(
     references: &References,
 ) -> Result<(), ConvertError> {
     let ids = agents.iter().map(|agent| agent.id.clone());
-    let family = objects.iter().zip(ids);
-    let mut family: Vec<_> = family.map(|(object, id)| Parent { object, id }).collect();
+    let mut family: Vec<_> = objects.iter().copied().zip(ids).collect();
     let mut only_agents = Parents::new(&family, graph, references);
 
     // Positions after those of the agents are those of the devcontainers.
-    let mut devcontainers = devcontainer::all(inventory)?;
-    family.extend(devcontainers.iter().map(|(object, devcontainer)| Parent {
-        object,
-        id: devcontainer.subagent_id.clone(),
-    }));
+    let mut devcontainers = inventory.convert("coder_devcontainer", devcontainer)?;
+    let subagents = devcontainers.iter();
+    family.extend(subagents.map(|(object, it)| (*object, it.subagent_id.clone())));
     let mut parents = Parents::new(&family, graph, references);
     let of_agents = agents
         .iter_mut()
@@ -94,8 +83,12 @@ fn adopt_children(
         of_agents.chain(of_devcontainers).collect();
 
     parents.distribute(app::all(inventory)?, &mut apps)?;
-    parents.distribute(script::all(inventory)?, &mut scripts)?;
-    parents.distribute(env::all(inventory)?, &mut envs)?;
+    parents.distribute(
+        inventory.convert("coder_script", script::convert)?,
+        &mut scripts,
+    )?;
+    // Repeated names are all kept: the server merges them in this order.
+    parents.distribute(inventory.convert("coder_env", env)?, &mut envs)?;
     let mut lists: Vec<_> = agents.iter_mut().map(|it| &mut it.devcontainers).collect();
     only_agents.distribute(devcontainers, &mut lists)
 }
@@ -139,6 +132,25 @@ fn convert(object: &Object, instance_ids: &HashMap<String, String>) -> Result<Ag
         resources_monitoring: Some(monitoring(&agent)?),
         scripts: script::of_agent(&agent)?,
         ..Agent::default()
+    })
+}
+
+fn devcontainer(devcontainer: &Attributes) -> Result<Devcontainer, ConvertError> {
+    Ok(Devcontainer {
+        name: devcontainer.instance.name.clone(),
+        id: devcontainer.text("id")?,
+        workspace_folder: devcontainer.text("workspace_folder")?,
+        config_path: devcontainer.text("config_path")?,
+        subagent_id: devcontainer.text("subagent_id")?,
+        ..Devcontainer::default()
+    })
+}
+
+fn env(env: &Attributes) -> Result<Env, ConvertError> {
+    Ok(Env {
+        name: env.text("name")?,
+        value: env.text("value")?,
+        merge_strategy: env.text("merge_strategy")?,
     })
 }
 

@@ -1,12 +1,10 @@
 //! `coder_app`.
 
-use std::collections::HashMap;
-
 use uuid::Uuid;
 
 use super::{
     attributes::Attributes,
-    error::{ConvertError, is_slug},
+    error::{ConvertError, is_slug, require_distinct},
     inventory::{Inventory, Object},
 };
 use crate::proto::{App, AppOpenIn, AppSharingLevel, Healthcheck};
@@ -14,31 +12,30 @@ use crate::proto::{App, AppOpenIn, AppSharingLevel, Healthcheck};
 /// Slugs are checked for all apps, also for those of an agent that is not running.
 pub fn all<'a>(inventory: &'a Inventory) -> Result<Vec<(&'a Object<'a>, App)>, ConvertError> {
     let apps = inventory.convert("coder_app", convert)?;
-    let mut seen = HashMap::new();
-    for (object, App { slug, .. }) in &apps {
-        let address = &object.instance.address;
-        if !is_slug(slug) {
-            return Err(ConvertError::AppSlug {
-                slug: slug.clone(),
-                address: address.clone(),
-            });
-        }
-        if let Some(first) = seen.insert(slug, address) {
-            return Err(ConvertError::DuplicateApp {
-                slug: slug.clone(),
-                first: first.clone(),
-                second: address.clone(),
-            });
-        }
-    }
+    let slugs = apps
+        .iter()
+        .map(|(it, app)| (&it.instance.address, &app.slug));
+    require_distinct("app slug", slugs)?;
     Ok(apps)
 }
 
-fn convert(object: &Object, app: &Attributes) -> Result<App, ConvertError> {
-    let slug = app.text_or("slug", &object.instance.name)?;
-    let id = Some(app.text("id")?).filter(|id| !id.is_empty());
+fn convert(app: &Attributes) -> Result<App, ConvertError> {
+    let slug = app.text_or("slug", &app.instance.name)?;
+    if !is_slug(&slug) {
+        let address = app.instance.address.clone();
+        return Err(ConvertError::AppSlug { slug, address });
+    }
+    let open_in = match app.text("open_in")?.to_ascii_lowercase().as_str() {
+        "tab" => AppOpenIn::Tab,
+        _ => AppOpenIn::SlimWindow,
+    };
+    let sharing_level = match app.text("share")?.to_ascii_lowercase().as_str() {
+        "authenticated" => AppSharingLevel::Authenticated,
+        "public" => AppSharingLevel::Public,
+        _ => AppSharingLevel::Owner,
+    };
     Ok(App {
-        id: id.unwrap_or_else(|| Uuid::new_v4().to_string()),
+        id: app.text_or("id", &Uuid::new_v4().to_string())?,
         // Old providers call the display name `name`.
         display_name: app.text_or("display_name", &app.text_or("name", &slug)?)?,
         slug,
@@ -51,26 +48,10 @@ fn convert(object: &Object, app: &Attributes) -> Result<App, ConvertError> {
         group: app.text("group")?,
         hidden: app.flag("hidden")?,
         tooltip: app.text("tooltip")?,
-        sharing_level: sharing_level(&app.text("share")?).into(),
-        open_in: open_in(&app.text("open_in")?).into(),
+        sharing_level: sharing_level.into(),
+        open_in: open_in.into(),
         healthcheck: app.first_block("healthcheck", healthcheck)?,
     })
-}
-
-fn sharing_level(share: &str) -> AppSharingLevel {
-    match share.to_ascii_lowercase().as_str() {
-        "authenticated" => AppSharingLevel::Authenticated,
-        "public" => AppSharingLevel::Public,
-        _ => AppSharingLevel::Owner,
-    }
-}
-
-fn open_in(target: &str) -> AppOpenIn {
-    if target.eq_ignore_ascii_case("tab") {
-        AppOpenIn::Tab
-    } else {
-        AppOpenIn::SlimWindow
-    }
 }
 
 fn healthcheck(block: &Attributes) -> Result<Healthcheck, ConvertError> {

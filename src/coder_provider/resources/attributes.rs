@@ -13,19 +13,14 @@ type Result<T> = std::result::Result<T, ConvertError>;
 
 /// The attributes of an instance, or of a block nested in it.
 pub struct Attributes<'a> {
-    address: &'a str,
+    pub instance: &'a Instance,
     members: Members<'a>,
 }
 
 impl<'a> Attributes<'a> {
     pub fn of(instance: &'a Instance) -> Result<Self> {
-        let mut attributes = Self {
-            address: &instance.address,
-            members: Members::new(),
-        };
-        attributes.members =
-            attributes.decode(instance.values.as_deref(), "values", "an object")?;
-        Ok(attributes)
+        let members = decode(instance, instance.values.as_deref(), "values", "an object")?;
+        Ok(Self { instance, members })
     }
 
     /// Whether the provider's version has the attribute, be it null.
@@ -33,55 +28,47 @@ impl<'a> Attributes<'a> {
         self.members.contains_key(name)
     }
 
-    pub fn text(&self, name: &'static str) -> Result<String> {
+    pub fn text(&self, name: &str) -> Result<String> {
         self.get(name, "a string")
     }
 
     /// The text, or the fallback in place of an empty one.
-    pub fn text_or(&self, name: &'static str, fallback: &str) -> Result<String> {
-        let text = self.text(name)?;
-        Ok(if text.is_empty() {
-            fallback.to_owned()
-        } else {
-            text
-        })
+    pub fn text_or(&self, name: &str, fallback: &str) -> Result<String> {
+        let text = Some(self.text(name)?).filter(|text| !text.is_empty());
+        Ok(text.unwrap_or_else(|| fallback.to_owned()))
     }
 
-    pub fn known_text(&self, name: &'static str) -> Result<String> {
+    pub fn known_text(&self, name: &str) -> Result<String> {
         let text: Option<String> = self.get(name, "a string")?;
-        text.ok_or_else(|| self.wrong_type(name, "a string that is known when planning"))
+        text.ok_or_else(|| wrong_type(self.instance, name, "a string that is known when planning"))
     }
 
-    pub fn flag(&self, name: &'static str) -> Result<bool> {
+    pub fn flag(&self, name: &str) -> Result<bool> {
         self.get(name, "a bool")
     }
 
     /// Numbers beyond the range are clamped.
-    pub fn int64(&self, name: &'static str) -> Result<i64> {
+    pub fn int64(&self, name: &str) -> Result<i64> {
         self.get::<i64>(name, "a number")
             .or_else(|_| Ok(self.get::<f64>(name, "a number")? as i64))
     }
 
     /// Numbers beyond the range are clamped.
-    pub fn int32(&self, name: &'static str) -> Result<i32> {
+    pub fn int32(&self, name: &str) -> Result<i32> {
         Ok(self.get::<f64>(name, "a number")? as i32)
     }
 
-    pub fn map(&self, name: &'static str) -> Result<BTreeMap<String, String>> {
+    pub fn map(&self, name: &str) -> Result<BTreeMap<String, String>> {
         let map: BTreeMap<String, Option<String>> = self.get(name, "a map of strings")?;
         let entries = map.into_iter();
         Ok(entries.map(|(k, v)| (k, v.unwrap_or_default())).collect())
     }
 
     /// Converts each nested block of this name, in order.
-    pub fn blocks<T>(
-        &self,
-        name: &'static str,
-        convert: impl Fn(&Self) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    pub fn blocks<T>(&self, name: &str, convert: impl Fn(&Self) -> Result<T>) -> Result<Vec<T>> {
         let blocks: Vec<Option<Members>> = self.get(name, "a list of blocks")?;
         let block = |members: Option<_>| Self {
-            address: self.address,
+            instance: self.instance,
             members: members.unwrap_or_default(),
         };
         blocks.into_iter().map(|b| convert(&block(b))).collect()
@@ -89,36 +76,34 @@ impl<'a> Attributes<'a> {
 
     pub fn first_block<T>(
         &self,
-        name: &'static str,
+        name: &str,
         convert: impl Fn(&Self) -> Result<T>,
     ) -> Result<Option<T>> {
         Ok(self.blocks(name, convert)?.into_iter().next())
     }
 
-    fn get<T>(&self, name: &'static str, expected: &'static str) -> Result<T>
-    where
-        T: Deserialize<'a> + Default,
-    {
-        self.decode(self.members.get(name).copied(), name, expected)
+    fn get<T: Deserialize<'a> + Default>(&self, name: &str, expected: &'static str) -> Result<T> {
+        let value = self.members.get(name).copied();
+        decode(self.instance, value, name, expected)
     }
+}
 
-    fn decode<T: Deserialize<'a> + Default>(
-        &self,
-        value: Option<&'a RawValue>,
-        name: &'static str,
-        expected: &'static str,
-    ) -> Result<T> {
-        // The parser's own message would quote the value, which may be a secret.
-        serde_json::from_str(value.map_or("null", RawValue::get))
-            .map(Option::unwrap_or_default)
-            .map_err(|_| self.wrong_type(name, expected))
-    }
+fn decode<'a, T: Deserialize<'a> + Default>(
+    instance: &Instance,
+    value: Option<&'a RawValue>,
+    name: &str,
+    expected: &'static str,
+) -> Result<T> {
+    // The parser's own message would quote the value, which may be a secret.
+    serde_json::from_str(value.map_or("null", RawValue::get))
+        .map(Option::unwrap_or_default)
+        .map_err(|_| wrong_type(instance, name, expected))
+}
 
-    fn wrong_type(&self, attribute: &'static str, expected: &'static str) -> ConvertError {
-        ConvertError::WrongType {
-            address: self.address.to_owned(),
-            attribute,
-            expected,
-        }
+fn wrong_type(instance: &Instance, attribute: &str, expected: &'static str) -> ConvertError {
+    ConvertError::WrongType {
+        address: instance.address.clone(),
+        attribute: attribute.to_owned(),
+        expected,
     }
 }

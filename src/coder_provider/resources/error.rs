@@ -1,6 +1,6 @@
 //! The ways in which a template that the engine accepts can still break Coder's rules.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 /// What agent names, in any case, and app slugs must match. Both become part of a host name.
 const PATTERN: &str = "^[a-z0-9](-?[a-z0-9])*$";
@@ -10,7 +10,7 @@ pub enum ConvertError {
     #[error("cannot read {address}: `{attribute}` is not {expected}")]
     WrongType {
         address: String,
-        attribute: &'static str,
+        attribute: String,
         expected: &'static str,
     },
     #[error(
@@ -18,19 +18,14 @@ pub enum ConvertError {
         if name.contains('_') { ": use hyphens instead of underscores" } else { "" }
     )]
     AgentName { name: String },
-    #[error("duplicate agent name {name:?}: {first} and {second}")]
-    DuplicateAgent {
-        name: String,
-        first: String,
-        second: String,
-    },
     #[error("the engine's graph has no node for the agent {label}")]
     AgentNotInGraph { label: String },
     #[error("app slug {slug:?} of {address} does not match {PATTERN}")]
     AppSlug { slug: String, address: String },
-    #[error("duplicate app slug {slug:?}: {first} and {second}")]
-    DuplicateApp {
-        slug: String,
+    #[error("duplicate {what} {name:?}: {first} and {second}")]
+    Duplicate {
+        what: &'static str,
+        name: String,
         first: String,
         second: String,
     },
@@ -71,4 +66,23 @@ pub fn require_unique<'a>(
     let quoted: Vec<String> = repeated.iter().map(|name| format!("{name:?}")).collect();
     let names = quoted.join(", ");
     Err(ConvertError::RepeatedNames { type_name, names })
+}
+
+/// Fails if two addresses have the same name, in any letter case.
+pub fn require_distinct<'a>(
+    what: &'static str,
+    named: impl Iterator<Item = (&'a String, &'a String)>,
+) -> Result<(), ConvertError> {
+    let mut seen = HashMap::new();
+    for (address, name) in named {
+        if let Some(first) = seen.insert(name.to_ascii_lowercase(), address) {
+            return Err(ConvertError::Duplicate {
+                what,
+                name: name.clone(),
+                first: first.clone(),
+                second: address.clone(),
+            });
+        }
+    }
+    Ok(())
 }

@@ -27,40 +27,10 @@ pub struct Host<'a> {
     pub beyond_coder: bool,
 }
 
-/// The resources that can be hosts.
-pub struct Candidates<'a> {
+/// The nearest resources that can be hosts, in one direction.
+pub struct Hosts<'a> {
     /// Positions among the resources, by label and scope.
     members: HashMap<(&'a str, &'a str), Vec<usize>>,
-    labels: Vec<&'a str>,
-    labels_outside_repeated_modules: Vec<&'a str>,
-}
-
-impl<'a> Candidates<'a> {
-    pub fn among(resources: &[&'a Object<'a>]) -> Self {
-        let mut candidates = Self {
-            members: HashMap::with_capacity(resources.len()),
-            labels: Vec::new(),
-            labels_outside_repeated_modules: Vec::new(),
-        };
-        let positions = resources.iter().enumerate();
-        for (position, object) in positions.filter(|(_, it)| can_host(&it.instance.type_name)) {
-            let label = object.label.as_str();
-            for scope in object.scopes() {
-                let members = candidates.members.entry((label, scope));
-                members.or_default().push(position);
-            }
-            candidates.labels.push(label);
-            if !object.in_repeated_module() {
-                candidates.labels_outside_repeated_modules.push(label);
-            }
-        }
-        candidates
-    }
-}
-
-/// The nearest candidates in one direction.
-pub struct Hosts<'a> {
-    candidates: &'a Candidates<'a>,
     graph: &'a Graph,
     toward: Toward,
     outside_repeated_modules: Nearest<'a>,
@@ -68,10 +38,20 @@ pub struct Hosts<'a> {
 }
 
 impl<'a> Hosts<'a> {
-    pub fn new(candidates: &'a Candidates<'a>, graph: &'a Graph, toward: Toward) -> Self {
-        let labels = candidates.labels_outside_repeated_modules.iter().copied();
+    pub fn among(resources: &[&'a Object<'a>], graph: &'a Graph, toward: Toward) -> Self {
+        let (mut members, mut labels) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        let positions = resources.iter().enumerate();
+        for (position, object) in positions.filter(|(_, it)| can_host(&it.instance.type_name)) {
+            let label = object.label.as_str();
+            for scope in object.scopes() {
+                members.entry((label, scope)).or_default().push(position);
+            }
+            if !object.in_repeated_module() {
+                labels.push(label);
+            }
+        }
         Self {
-            candidates,
+            members,
             graph,
             toward,
             outside_repeated_modules: graph.nearest(labels, toward),
@@ -81,13 +61,13 @@ impl<'a> Hosts<'a> {
 
     /// The nearest host. What Coder's provisioner can place stays where it puts it, even if a
     /// repeated module holds a nearer one: working templates rely on that.
-    pub fn of<'s>(&'s self, guest: &Object<'s>) -> Option<Host<'s>> {
+    pub fn of(&self, guest: &Object<'a>) -> Option<Host<'_>> {
         if !guest.in_repeated_module()
             && let Some(label) = self.outside_repeated_modules.to(&guest.label)
         {
             return self.host(guest, label, false);
         }
-        let labels = self.candidates.labels.iter().copied();
+        let labels = self.members.keys().map(|&(label, _)| label);
         let anywhere = self
             .anywhere
             .get_or_init(|| self.graph.nearest(labels, self.toward));
@@ -96,7 +76,7 @@ impl<'a> Hosts<'a> {
     }
 
     /// For the rare guest whose nearest host exists only in other instances of its module.
-    fn search_from<'s>(&'s self, guest: &Object<'s>) -> Option<Host<'s>> {
+    fn search_from(&self, guest: &Object<'a>) -> Option<Host<'_>> {
         let mut level = vec![self.graph.find(&guest.label)?];
         let mut seen = HashSet::new();
         while !level.is_empty() {
@@ -114,17 +94,12 @@ impl<'a> Hosts<'a> {
         None
     }
 
-    fn host<'s>(
-        &'s self,
-        guest: &Object<'s>,
-        label: &'s str,
-        beyond_coder: bool,
-    ) -> Option<Host<'s>> {
+    fn host(&self, guest: &Object<'a>, label: &'a str, beyond_coder: bool) -> Option<Host<'_>> {
         let scope = guest.scope_shared_with(label);
         Some(Host {
             label,
             scope,
-            members: self.candidates.members.get(&(label, scope))?,
+            members: self.members.get(&(label, scope))?,
             beyond_coder,
         })
     }

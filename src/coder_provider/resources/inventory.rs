@@ -1,6 +1,6 @@
 //! The instances of a plan or state, with their addresses parsed and in the orders that results use.
 
-use std::{collections::HashMap, iter};
+use std::iter;
 
 use super::{attributes::Attributes, error::ConvertError};
 use crate::terraform::{
@@ -29,6 +29,10 @@ impl<'a> Object<'a> {
 
     pub fn attributes(&self) -> Result<Attributes<'a>, ConvertError> {
         Attributes::of(self.instance)
+    }
+
+    fn is(&self, type_name: &str) -> bool {
+        self.instance.type_name == type_name
     }
 
     pub fn is_managed(&self) -> bool {
@@ -71,8 +75,6 @@ impl<'a> Object<'a> {
 pub struct Inventory<'a> {
     objects: Vec<Object<'a>>,
     by_address: Vec<usize>,
-    /// Positions in address order.
-    by_type: HashMap<&'a str, Vec<usize>>,
 }
 
 impl<'a> Inventory<'a> {
@@ -80,17 +82,9 @@ impl<'a> Inventory<'a> {
         let instances = instances.as_slice();
         let mut by_address: Vec<usize> = (0..instances.len()).collect();
         by_address.sort_by_key(|&at| &instances[at].address);
-        let mut by_type: HashMap<&str, Vec<usize>> = HashMap::new();
-        for &at in &by_address {
-            by_type
-                .entry(&instances[at].type_name)
-                .or_default()
-                .push(at);
-        }
         Self {
             objects: instances.iter().map(Object::new).collect(),
             by_address,
-            by_type,
         }
     }
 
@@ -101,30 +95,27 @@ impl<'a> Inventory<'a> {
 
     /// The instances of a type, sorted by address.
     pub fn of_type(&self, type_name: &str) -> impl Iterator<Item = &Object<'a>> {
-        self.positions(type_name)
-            .iter()
-            .map(|&at| &self.objects[at])
+        self.sorted().filter(move |it| it.is(type_name))
     }
 
     /// Converts the instances of a type, sorted by address.
     pub fn convert<T>(
         &self,
         type_name: &str,
-        convert: impl Fn(&Object, &Attributes) -> Result<T, ConvertError>,
+        convert: impl Fn(&Attributes) -> Result<T, ConvertError>,
     ) -> Result<Vec<(&Object<'a>, T)>, ConvertError> {
         self.of_type(type_name)
-            .map(|object| Ok((object, convert(object, &object.attributes()?)?)))
+            .map(|object| Ok((object, convert(&object.attributes()?)?)))
             .collect()
     }
 
-    /// The instances of a type as the engine lists them, those of child modules first.
-    pub fn as_listed(&self, type_name: &str) -> impl Iterator<Item = &Object<'a>> {
-        let mut positions = self.positions(type_name).to_vec();
-        positions.sort_unstable();
-        positions.into_iter().map(|at| &self.objects[at])
-    }
-
-    fn positions(&self, type_name: &str) -> &[usize] {
-        self.by_type.get(type_name).map_or(&[], Vec::as_slice)
+    /// Converts the instances of a type as the engine lists them, those of child modules first.
+    pub fn as_listed<T>(
+        &self,
+        type_name: &str,
+        convert: impl Fn(&Attributes) -> Result<T, ConvertError>,
+    ) -> Result<Vec<T>, ConvertError> {
+        let listed = self.objects.iter().filter(|it| it.is(type_name));
+        listed.map(|it| convert(&it.attributes()?)).collect()
     }
 }

@@ -7,14 +7,13 @@ use crate::proto::{Resource, resource::Metadata};
 
 /// Gives each description to its host. As in Coder, the graph decides and `resource_id` does not:
 /// ids are unknown in a first plan, and not unique.
-pub fn attach(
-    inventory: &Inventory,
-    hosts: &Hosts,
+pub fn attach<'a>(
+    inventory: &Inventory<'a>,
+    hosts: &Hosts<'a>,
     resources: &mut [Resource],
 ) -> Result<(), ConvertError> {
     let mut placed = Vec::new();
-    for object in inventory.of_type("coder_metadata") {
-        let description = Description::read(&object.attributes()?)?;
+    for (object, description) in inventory.convert("coder_metadata", description)? {
         placed.extend(hosts.of(object).map(|host| (object, host, description)));
     }
     // What Coder's provisioner ignores comes last and yields, so that it breaks no template.
@@ -37,7 +36,7 @@ pub fn attach(
         }
         for &member in host.members {
             if !std::mem::replace(&mut described[member], true) {
-                description.apply_to(&mut resources[member]);
+                describe(&mut resources[member], &description);
             }
         }
     }
@@ -46,39 +45,32 @@ pub fn attach(
 
 /// Each instance counts once, however many instances its host has, and also without a host.
 pub fn daily_cost(inventory: &Inventory) -> Result<i32, ConvertError> {
-    let costs = inventory.convert("coder_metadata", |_, it| it.int32("daily_cost"))?;
+    let costs = inventory.convert("coder_metadata", |it| it.int32("daily_cost"))?;
     let costs = costs.into_iter().map(|(_, cost)| cost);
     Ok(costs.fold(0, i32::saturating_add))
 }
 
-struct Description {
-    hide: bool,
-    icon: String,
-    daily_cost: i32,
-    items: Vec<Metadata>,
+/// A resource with only the fields that metadata sets.
+fn description(metadata: &Attributes) -> Result<Resource, ConvertError> {
+    Ok(Resource {
+        hide: metadata.flag("hide")?,
+        icon: metadata.text("icon")?,
+        daily_cost: metadata.int32("daily_cost")?,
+        metadata: metadata.blocks("item", |item| {
+            Ok(Metadata {
+                key: item.text("key")?,
+                value: item.text("value")?,
+                sensitive: item.flag("sensitive")?,
+                is_null: item.flag("is_null")?,
+            })
+        })?,
+        ..Resource::default()
+    })
 }
 
-impl Description {
-    fn read(attributes: &Attributes) -> Result<Self, ConvertError> {
-        Ok(Self {
-            hide: attributes.flag("hide")?,
-            icon: attributes.text("icon")?,
-            daily_cost: attributes.int32("daily_cost")?,
-            items: attributes.blocks("item", |item| {
-                Ok(Metadata {
-                    key: item.text("key")?,
-                    value: item.text("value")?,
-                    sensitive: item.flag("sensitive")?,
-                    is_null: item.flag("is_null")?,
-                })
-            })?,
-        })
-    }
-
-    fn apply_to(&self, resource: &mut Resource) {
-        resource.hide = self.hide;
-        resource.icon.clone_from(&self.icon);
-        resource.daily_cost = self.daily_cost;
-        resource.metadata.clone_from(&self.items);
-    }
+fn describe(resource: &mut Resource, description: &Resource) {
+    resource.hide = description.hide;
+    resource.icon.clone_from(&description.icon);
+    resource.daily_cost = description.daily_cost;
+    resource.metadata.clone_from(&description.metadata);
 }

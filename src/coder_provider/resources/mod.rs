@@ -4,8 +4,6 @@ mod agent;
 mod ai_task;
 mod app;
 mod attributes;
-mod devcontainer;
-mod env;
 mod error;
 mod external;
 mod hosts;
@@ -36,7 +34,7 @@ use crate::{
 /// Fills what follows from the plan. Timings, modules and the plan's JSON are the caller's.
 pub fn from_plan(plan: &Plan, graph: &Graph) -> Result<PlanComplete, ConvertError> {
     let inventory = Inventory::new(&plan.instances);
-    let ai_tasks = ai_task::all(&inventory)?;
+    let ai_tasks = inventory.as_listed("coder_ai_task", ai_task::convert)?;
     Ok(PlanComplete {
         resources: resource::all(&inventory, graph, &plan.references)?,
         parameters: parameter::all(&inventory)?,
@@ -58,7 +56,7 @@ pub fn from_state(instances: &Instances, graph: &Graph) -> Result<ApplyComplete,
         resources: resource::all(&inventory, graph, &References::default())?,
         parameters: parameter::all(&inventory)?,
         external_auth_providers: external::auth_providers(&inventory)?,
-        ai_tasks: ai_task::all(&inventory)?,
+        ai_tasks: inventory.as_listed("coder_ai_task", ai_task::convert)?,
         ..ApplyComplete::default()
     })
 }

@@ -3,21 +3,19 @@
 use super::{
     attributes::Attributes,
     error::{ConvertError, require_unique},
-    inventory::{Inventory, Object},
+    inventory::Inventory,
 };
 use crate::proto::{ParameterFormType, RichParameter, RichParameterOption};
 
 const TYPE: &str = "coder_parameter";
 
 pub fn all(inventory: &Inventory) -> Result<Vec<RichParameter>, ConvertError> {
-    let parameters = inventory.as_listed(TYPE).map(convert);
-    let parameters = parameters.collect::<Result<Vec<_>, _>>()?;
+    let parameters = inventory.as_listed(TYPE, convert)?;
     require_unique(TYPE, parameters.iter().map(|it| it.name.as_str()))?;
     Ok(parameters)
 }
 
-fn convert(object: &Object) -> Result<RichParameter, ConvertError> {
-    let parameter = object.attributes()?;
+fn convert(parameter: &Attributes) -> Result<RichParameter, ConvertError> {
     // Validation counts only if there is exactly one block of it.
     let validation = <[_; 1]>::try_from(parameter.blocks("validation", validation)?);
     let [validation] = validation.unwrap_or_default();
@@ -26,7 +24,7 @@ fn convert(object: &Object) -> Result<RichParameter, ConvertError> {
         display_name: parameter.text("display_name")?,
         description: parameter.text("description")?,
         r#type: parameter.text("type")?,
-        form_type: form_type(object, parameter.text("form_type")?)?.into(),
+        form_type: form_type(parameter)?.into(),
         mutable: parameter.flag("mutable")?,
         icon: parameter.text("icon")?,
         order: parameter.int32("order")?,
@@ -67,7 +65,8 @@ fn validation(block: &Attributes) -> Result<RichParameter, ConvertError> {
     })
 }
 
-fn form_type(object: &Object, value: String) -> Result<ParameterFormType, ConvertError> {
+fn form_type(parameter: &Attributes) -> Result<ParameterFormType, ConvertError> {
+    let value = parameter.text("form_type")?;
     Ok(match value.as_str() {
         "" => ParameterFormType::Default,
         "error" => ParameterFormType::FormError,
@@ -81,7 +80,7 @@ fn form_type(object: &Object, value: String) -> Result<ParameterFormType, Conver
         "tag-select" => ParameterFormType::Tagselect,
         "multi-select" => ParameterFormType::Multiselect,
         _ => {
-            let address = object.instance.address.clone();
+            let address = parameter.instance.address.clone();
             return Err(ConvertError::FormType { address, value });
         }
     })

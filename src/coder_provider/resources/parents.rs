@@ -17,10 +17,7 @@ const LONGEST_TRAIL: usize = 1024;
 const MOST_HINTS: usize = 8;
 
 /// An agent or devcontainer, with the id by which children name it. An unknown id is empty.
-pub struct Parent<'a> {
-    pub object: &'a Object<'a>,
-    pub id: String,
-}
+type Parent<'a> = (&'a Object<'a>, String);
 
 /// An index of a list of parents.
 pub struct Parents<'a> {
@@ -72,7 +69,7 @@ enum Turn {
 impl<'a> Parents<'a> {
     pub fn new(parents: &[Parent<'a>], graph: &'a Graph, references: &'a References) -> Self {
         let (mut by_id, mut pending, mut weaker) = (HashMap::new(), HashMap::new(), Vec::new());
-        for (position, Parent { object, id }) in parents.iter().enumerate() {
+        for (position, (object, id)) in parents.iter().enumerate() {
             if !id.is_empty() {
                 by_id.entry(id.clone()).or_insert(position);
                 continue;
@@ -93,7 +90,7 @@ impl<'a> Parents<'a> {
         Self {
             graph,
             references,
-            keys: parents.iter().map(|parent| parent.object.key()).collect(),
+            keys: parents.iter().map(|(object, _)| object.key()).collect(),
             by_id,
             nearest: graph.nearest(labels, Toward::Dependencies),
             pending,
@@ -151,7 +148,7 @@ impl<'a> Parents<'a> {
         }]);
         let mut seen = HashSet::new();
         while let Some(stop) = queue.pop_front() {
-            match self.turn(stop) {
+            match self.turn(stop.label, stop.attribute) {
                 Turn::Arrive => trail.leads.push(stop),
                 Turn::Follow if seen.len() < LONGEST_TRAIL => {
                     trail
@@ -175,12 +172,7 @@ impl<'a> Parents<'a> {
         trail
     }
 
-    fn turn(
-        &self,
-        Stop {
-            label, attribute, ..
-        }: Stop,
-    ) -> Turn {
+    fn turn(&self, label: &str, attribute: Option<&str>) -> Turn {
         let type_name = Address::parse(label).map_or("", |address| address.type_name);
         let is_pending = self.pending.contains_key(&(label, "", None));
         let is_described = self.references.of(label).is_some();

@@ -4,15 +4,14 @@
 use super::{
     attributes::Attributes,
     error::{ConvertError, require_unique},
-    inventory::{Inventory, Object},
+    inventory::Inventory,
 };
 use crate::proto::{ExpirationPolicy, Prebuild, Preset, PresetParameter, Schedule, Scheduling};
 
 const TYPE: &str = "coder_workspace_preset";
 
 pub fn all(inventory: &Inventory) -> Result<Vec<Preset>, ConvertError> {
-    let presets = inventory.as_listed(TYPE).map(convert);
-    let presets = presets.collect::<Result<Vec<_>, _>>()?;
+    let presets = inventory.as_listed(TYPE, convert)?;
     require_unique(TYPE, presets.iter().map(|preset| preset.name.as_str()))?;
     match presets.iter().filter(|preset| preset.default).count() {
         0 | 1 => Ok(presets),
@@ -20,8 +19,7 @@ pub fn all(inventory: &Inventory) -> Result<Vec<Preset>, ConvertError> {
     }
 }
 
-fn convert(object: &Object) -> Result<Preset, ConvertError> {
-    let preset = object.attributes()?;
+fn convert(preset: &Attributes) -> Result<Preset, ConvertError> {
     let parameters = preset.map("parameters")?.into_iter();
     let prebuild = preset.first_block("prebuilds", prebuild)?;
     Ok(Preset {

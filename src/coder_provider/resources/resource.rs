@@ -5,7 +5,7 @@ use std::cell::LazyCell;
 use super::{
     agent,
     error::ConvertError,
-    hosts::{self, Candidates, Host, Hosts},
+    hosts::{self, Host, Hosts},
     inventory::{Inventory, Object},
     metadata,
 };
@@ -36,8 +36,7 @@ pub fn all(
     let converted = objects.iter().map(|object| convert(object));
     let (mut resources, instance_ids): (Vec<_>, Vec<_>) = converted.collect::<Result<_, _>>()?;
 
-    let candidates = Candidates::among(&objects);
-    let hosts = Hosts::new(&candidates, graph, Toward::Dependents);
+    let hosts = Hosts::among(&objects, graph, Toward::Dependents);
     let declared = LazyCell::new(|| hosts::declared(inventory, graph));
     for (object, mut agent) in agent::all(inventory, graph, references)? {
         // An agent whose machine is stopped must not move to a repeated module that mentions it.
@@ -59,7 +58,7 @@ pub fn all(
         }
     }
 
-    let hosts = Hosts::new(&candidates, graph, Toward::Dependencies);
+    let hosts = Hosts::among(&objects, graph, Toward::Dependencies);
     metadata::attach(inventory, &hosts, &mut resources)?;
     Ok(resources)
 }

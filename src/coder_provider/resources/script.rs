@@ -1,25 +1,19 @@
 //! `coder_script`, and the two scripts that an agent can carry itself.
 
-use super::{
-    attributes::Attributes,
-    error::ConvertError,
-    inventory::{Inventory, Object},
-};
+use super::{attributes::Attributes, error::ConvertError};
 use crate::proto::Script;
 
-pub fn all<'a>(inventory: &'a Inventory) -> Result<Vec<(&'a Object<'a>, Script)>, ConvertError> {
-    inventory.convert("coder_script", |_, script| {
-        Ok(Script {
-            display_name: script.text("display_name")?,
-            icon: script.text("icon")?,
-            script: script.text("script")?,
-            cron: script.text("cron")?,
-            log_path: script.text("log_path")?,
-            start_blocks_login: script.flag("start_blocks_login")?,
-            run_on_start: script.flag("run_on_start")?,
-            run_on_stop: script.flag("run_on_stop")?,
-            timeout_seconds: script.int32("timeout")?,
-        })
+pub fn convert(script: &Attributes) -> Result<Script, ConvertError> {
+    Ok(Script {
+        display_name: script.text("display_name")?,
+        icon: script.text("icon")?,
+        script: script.text("script")?,
+        cron: script.text("cron")?,
+        log_path: script.text("log_path")?,
+        start_blocks_login: script.flag("start_blocks_login")?,
+        run_on_start: script.flag("run_on_start")?,
+        run_on_stop: script.flag("run_on_stop")?,
+        timeout_seconds: script.int32("timeout")?,
     })
 }
 

@@ -17,7 +17,8 @@ const OPTIONAL: u8 = 0x80;
 /// Every call has a yamux stream of its own, and so is the first on its dRPC connection.
 const STREAM: u64 = 1;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+#[repr(i32)]
 pub enum Kind {
     Invoke = 1,
     Message = 2,
@@ -26,18 +27,6 @@ pub enum Kind {
     Close = 5,
     CloseSend = 6,
     InvokeMetadata = 7,
-}
-
-impl Kind {
-    const ALL: [Self; 7] = [
-        Self::Invoke,
-        Self::Message,
-        Self::Error,
-        Self::Cancel,
-        Self::Close,
-        Self::CloseSend,
-        Self::InvokeMetadata,
-    ];
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,13 +149,10 @@ impl Decoder {
         self.id.1 = self.id.1.saturating_add(1);
         self.kind = None;
         let payload = self.payload.split().freeze();
-        match Kind::ALL
-            .into_iter()
-            .find(|&kind| kind as u8 == last.kind())
-        {
-            Some(kind) => Ok(Some(Packet { kind, payload })),
-            None if last.control & OPTIONAL != 0 => Ok(None),
-            None => Err(FrameError::UnknownKind(last.kind())),
+        match Kind::try_from(i32::from(last.kind())) {
+            Ok(kind) => Ok(Some(Packet { kind, payload })),
+            Err(_) if last.control & OPTIONAL != 0 => Ok(None),
+            Err(_) => Err(FrameError::UnknownKind(last.kind())),
         }
     }
 }

@@ -3,7 +3,6 @@
 use proptest::{
     collection::vec,
     prelude::*,
-    sample::select,
     test_runner::{Config, RngSeed},
 };
 
@@ -136,11 +135,10 @@ fn optional_and_unfinished_packets_are_skipped() {
 fn packets() -> impl Strategy<Value = Vec<Packet>> {
     let length =
         prop_oneof![4 => 0..300_usize, 1 => MAX_FRAME - 2..MAX_FRAME + 2, 1 => Just(2 * MAX_FRAME)];
-    let one = (select(&Kind::ALL[..]), vec(any::<u8>(), 1..40), length).prop_map(
-        |(kind, pattern, length)| {
-            packet(kind, &pattern.repeat(length / pattern.len() + 1)[..length])
-        },
-    );
+    let one = (1..=7, vec(any::<u8>(), 1..40), length).prop_map(|(kind, pattern, length)| {
+        let payload = pattern.repeat(length / pattern.len() + 1);
+        packet(Kind::try_from(kind).unwrap(), &payload[..length])
+    });
     vec(one, 1..6)
 }
 
