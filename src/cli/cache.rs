@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     data_dir::DataDirFlag,
     failure::Failure,
-    render::{self, Output, Table},
+    render::{self, Output, Table, each, members},
     session_flags,
 };
 use crate::{
@@ -57,23 +57,18 @@ pub fn run(args: Args) -> Result<(), Failure> {
             max_size,
             older_than,
         } => {
-            let max_bytes = max_size
-                .map_or(if older_than.is_some() { u64::MAX } else { 0 }, |size| {
-                    size.as_u64()
-                });
+            let otherwise = if older_than.is_some() { u64::MAX } else { 0 };
+            let max_bytes = max_size.map_or(otherwise, |size| size.as_u64());
             let cutoff = older_than.and_then(|age| SystemTime::now().checked_sub(age));
             let (removed, left) =
                 cache.prune(max_bytes, cutoff.unwrap_or(SystemTime::UNIX_EPOCH))?;
-            render::note(&format!(
-                "Removed {} entries; {} remain.",
-                removed.len(),
-                ByteSize(left)
-            ));
+            let (count, left) = (removed.len(), ByteSize(left));
+            render::note(&format!("Removed {count} entries; {left} remain."));
             ("removed", removed)
         }
     };
     args.output.print(
-        || json!({ name: Value::from_iter(entries.iter().map(entry_json)) }),
+        || json!({ name: each(&entries, entry_json) }),
         || table(&entries),
     )
 }
@@ -93,10 +88,5 @@ fn table(entries: &[Entry]) -> String {
 }
 
 fn entry_json(entry: &Entry) -> Value {
-    json!({
-        "kind": entry.kind,
-        "name": entry.name,
-        "bytes": entry.bytes,
-        "last_used": render::rfc3339(Some(entry.last_used.into())),
-    })
+    members!(entry: kind, name, bytes; "last_used": render::rfc3339(Some(entry.last_used.into())))
 }

@@ -16,31 +16,16 @@ use crate::{
     terraform::version::Constraints,
 };
 
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(Debug, clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// List the engines that a build chooses from, in order of preference
-    List(ListArgs),
+    List(Flags),
     /// Download and verify an engine, and print its path
     Install(InstallArgs),
 }
 
 #[derive(Debug, clap::Args)]
-struct ListArgs {
-    #[command(flatten)]
-    output: Output,
-
-    #[command(flatten)]
-    place: Place,
-}
-
-#[derive(Debug, clap::Args)]
-struct InstallArgs {
+pub struct InstallArgs {
     /// [default: the one in use, else terraform]
     #[arg(value_name = "terraform|tofu", value_parser = product)]
     product: Option<Product>,
@@ -54,14 +39,14 @@ struct InstallArgs {
     sha256: Option<Digest>,
 
     #[command(flatten)]
-    output: Output,
-
-    #[command(flatten)]
-    place: Place,
+    flags: Flags,
 }
 
 #[derive(Debug, clap::Args)]
-struct Place {
+pub struct Flags {
+    #[command(flatten)]
+    output: Output,
+
     #[command(flatten)]
     data: DataDirFlag,
 
@@ -69,7 +54,7 @@ struct Place {
     engines: EngineFlags,
 }
 
-impl Place {
+impl Flags {
     fn open(&self) -> Result<Engines, Failure> {
         let settings = self.engines.settings();
         let settings = settings.map_err(|problems| Failure::usage(problems.join("\n")))?;
@@ -83,9 +68,9 @@ fn product(name: &str) -> Result<Product, &'static str> {
     Product::named(&program).ok_or("expected `terraform` or `tofu`, and after it any version")
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    match args.action {
-        Action::List(args) => block_on(list(args)),
+pub fn run(action: Action) -> Result<(), Failure> {
+    match action {
+        Action::List(flags) => block_on(list(flags)),
         Action::Install(args) => block_on(install(args)),
     }
 }
@@ -100,8 +85,8 @@ struct Listed {
     error: Option<String>,
 }
 
-async fn list(args: ListArgs) -> Result<(), Failure> {
-    let engines = args.place.open()?;
+async fn list(flags: Flags) -> Result<(), Failure> {
+    let engines = flags.open()?;
     let mut listed = Vec::new();
     for path in engines.candidates() {
         let release = identify(&path).await;
@@ -116,7 +101,7 @@ async fn list(args: ListArgs) -> Result<(), Failure> {
     if listed.is_empty() {
         render::note("No engine was found. `provisionerd engine install` fetches one.");
     }
-    (args.output).print(|| json!({ "engines": listed }), || table(&listed))
+    (flags.output).print(|| json!({ "engines": listed }), || table(&listed))
 }
 
 fn table(engines: &[Listed]) -> String {
@@ -136,7 +121,7 @@ fn table(engines: &[Listed]) -> String {
 }
 
 async fn install(args: InstallArgs) -> Result<(), Failure> {
-    let engines = args.place.open()?;
+    let engines = args.flags.open()?;
     let product = args.product.unwrap_or_else(|| engines.preferred_product());
     let installing = async {
         let release = engines.resolve(product, args.wanted.as_slice()).await?;
@@ -152,5 +137,5 @@ async fn install(args: InstallArgs) -> Result<(), Failure> {
         Failure::new(exit, error)
     })?;
     let path = program.display().to_string();
-    (args.output).print(|| json!({ "path": path }), || format!("{path}\n"))
+    (args.flags.output).print(|| json!({ "path": path }), || format!("{path}\n"))
 }

@@ -3,13 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use clap::builder::BoolishValueParser;
-use url::Url;
 
-use super::problems::Problems;
-use crate::{
-    install::{self, Choice, Keyring, Product},
-    text,
-};
+use super::problems::{Problems, web_url};
+use crate::install::{self, Choice, Keyring, Product};
 
 const HEADING: &str = "Engines";
 
@@ -54,10 +50,11 @@ impl EngineFlags {
             engines.extend(problems.take_one(choice(engine)));
         }
         let url = self.engine_mirror.as_deref().filter(|url| !url.is_empty());
-        let key = self.engine_key.as_deref();
+        let mirror = url.map(|url| web_url("--engine-mirror", url));
+        let keyring = self.engine_key.as_deref().map(keyring);
         let source = install::Source {
-            mirror: problems.take_one(url.map(mirror).transpose()).flatten(),
-            keyring: problems.take_one(key.map(keyring).transpose()).flatten(),
+            mirror: problems.take_one(mirror.transpose()).flatten(),
+            keyring: problems.take_one(keyring.transpose()).flatten(),
             offline: self.offline,
         };
         if !problems.0.is_empty() {
@@ -84,20 +81,8 @@ fn choice(engine: &Path) -> Result<Choice, String> {
         })
 }
 
-/// The error does not repeat the URL, which may hold a password.
-fn mirror(url: &str) -> Result<Url, String> {
-    let url = Url::parse(url).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| {
-            "--engine-mirror: expected a URL that starts with https:// or http://".into()
-        })
-}
-
 fn keyring(file: &Path) -> Result<Keyring, String> {
     let content = fs_err::read(file).map_err(|error| format!("--engine-key: {error}"))?;
-    // An armored key is text that a person may have saved. The other form is binary.
-    let text = text::decode(&content);
-    let armored = text.contains("-----BEGIN PGP ");
-    Keyring::parse(if armored { text.as_bytes() } else { &content })
+    Keyring::parse(&content)
         .map_err(|error| format!("--engine-key: cannot use `{}`: {error}", file.display()))
 }

@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 
 use crate::secret::printable;
 
@@ -57,7 +57,7 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         let say = |label: &str, colour: AnsiColor, text: &str| {
-            let style = Style::new().bold().fg_color(Some(colour.into()));
+            let style = colour.on_default().bold();
             // With stderr gone, the exit code is all that can be said.
             let _ = writeln!(
                 anstream::stderr(),

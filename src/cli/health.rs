@@ -5,10 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    data_dir::DataDirFlag,
     failure::{Exit, Failure},
-    remote::ServerFlags,
-    render::Output,
+    remote::CallFlags,
     session_flags,
     startup::block_on,
 };
@@ -21,29 +19,21 @@ pub struct Args {
     timeout: Duration,
 
     #[command(flatten)]
-    output: Output,
-
-    #[command(flatten)]
-    data: DataDirFlag,
-
-    #[command(flatten)]
-    server: ServerFlags,
+    call: CallFlags,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(Args { timeout, call }: Args) -> Result<(), Failure> {
     let serving = block_on(async {
-        let ask = async { Ok(args.server.connect(&args.data).await?.is_serving().await?) };
-        let limit = humantime::format_duration(args.timeout);
+        let ask = async { Ok(call.server.connect(&call.data).await?.is_serving().await?) };
+        let limit = humantime::format_duration(timeout);
         let silent = Failure::new(Exit::Unavailable, format!("no answer within {limit}"));
-        (tokio::time::timeout(args.timeout, ask).await).unwrap_or(Err(silent))
+        (tokio::time::timeout(timeout, ask).await).unwrap_or(Err(silent))
     })?;
-    let text = if serving {
-        "serving\n"
-    } else {
-        "not serving\n"
-    };
-    args.output
-        .print(|| json!({ "serving": serving }), || text.to_owned())?;
+    let not = if serving { "" } else { "not " };
+    (call.output).print(
+        || json!({ "serving": serving }),
+        || format!("{not}serving\n"),
+    )?;
     if !serving {
         return Err(Failure::failed("the daemon takes no new sessions"));
     }

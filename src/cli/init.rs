@@ -22,7 +22,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-use super::{connect, failure::Failure};
+use super::connect;
 use crate::process::monitor;
 
 /// Keeps a daemon that crashes as it starts from spinning.
@@ -39,11 +39,7 @@ pub struct Args {
 }
 
 /// Exits with the subcommand's code, or with 128 plus the signal that killed it.
-pub fn run(args: Args) -> Result<(), Failure> {
-    process::exit(supervise(args.subcommand)?)
-}
-
-fn supervise(subcommand: Vec<OsString>) -> io::Result<i32> {
+pub fn run(Args { subcommand }: Args) -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
     // This process has the daemon's environment, and templates run as the same user.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
@@ -63,7 +59,7 @@ fn supervise(subcommand: Vec<OsString>) -> io::Result<i32> {
         if let Child::Ended(code) = init.child
             && monitors().is_empty()
         {
-            return Ok(code);
+            process::exit(code);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod build;
 mod cache;
-mod completions;
 mod connect;
 mod doctor;
 mod engine;
@@ -28,11 +27,13 @@ mod startup;
 use std::{env, ffi::OsString, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use clap_complete::Shell;
 
+use self::failure::Failure;
 use crate::process;
 
 /// Runs Terraform or OpenTofu for a control plane.
-#[derive(Debug, Parser)]
+#[derive(Parser)]
 #[command(name = "provisionerd", version)]
 enum Command {
     /// Run the daemon
@@ -56,7 +57,8 @@ enum Command {
     /// List or prune cached providers and templates
     Cache(cache::Args),
     /// List or install Terraform and OpenTofu
-    Engine(engine::Args),
+    #[command(subcommand)]
+    Engine(engine::Action),
     /// Check that this machine can run builds
     Doctor(doctor::Args),
     /// Exit 0 if a daemon is serving
@@ -64,7 +66,7 @@ enum Command {
     /// Be a container's first process: run a subcommand, reap, and outlast running applies
     Init(init::Args),
     /// Print a shell's completion script
-    Completions(completions::Args),
+    Completions { shell: Shell },
 }
 
 /// The whole command line, from which `docs/reference.md` is generated.
@@ -93,13 +95,20 @@ pub fn main() -> ExitCode {
         Command::Recover(args) => recover::run(args),
         Command::Unlock(args) => unlock::run(args),
         Command::Cache(args) => cache::run(args),
-        Command::Engine(args) => engine::run(args),
+        Command::Engine(action) => engine::run(action),
         Command::Doctor(args) => doctor::run(args),
         Command::Health(args) => health::run(args),
-        Command::Init(args) => init::run(args),
-        Command::Completions(args) => completions::run(args, Command::command()),
+        Command::Init(args) => init::run(args).map_err(Failure::from),
+        Command::Completions { shell } => completions(shell),
     };
-    outcome.map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn completions(shell: Shell) -> Result<(), Failure> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "provisionerd", &mut script);
+    render::print(&script)
 }
 
 /// Exits if the command line is wrong, or asks for help.

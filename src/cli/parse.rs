@@ -4,15 +4,14 @@ use serde_json::{Value, json};
 
 use super::{
     build::TemplateArg,
-    data_dir::DataDirFlag,
     failure::Failure,
-    remote::ServerFlags,
-    render::{Output, Table},
+    remote::CallFlags,
+    render::{self, Table, each, members},
     startup::block_on,
 };
 use crate::{
     client::Client,
-    proto::{Config, ParseComplete, ParseRequest, TemplateVariable, request, response},
+    proto::{Config, ParseComplete, ParseRequest, request, response},
     template,
 };
 
@@ -22,34 +21,24 @@ pub struct Args {
     template: TemplateArg,
 
     #[command(flatten)]
-    output: Output,
-
-    #[command(flatten)]
-    data: DataDirFlag,
-
-    #[command(flatten)]
-    server: ServerFlags,
+    call: CallFlags,
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
-    let archive = args.template.archive(&Vec::from_iter(args.data.path()))?;
+pub fn run(Args { template, call }: Args) -> Result<(), Failure> {
+    let archive = template.archive(&Vec::from_iter(call.data.path()))?;
     // A daemon would add nothing here, and would need an engine to start.
-    let parsed = if args.server.is_given() {
-        block_on(async { ask(&args.server.connect(&args.data).await?, archive).await })?
+    let parsed = if call.server.is_given() {
+        block_on(async { ask(&call.server.connect(&call.data).await?, archive).await })?
     } else {
         let (dir, warnings) = super::build::unpacked(&archive)?;
-        warnings
-            .iter()
-            .for_each(|warning| super::render::warn(warning));
+        warnings.iter().for_each(|warning| render::warn(warning));
         template::parse(dir.path())
     };
-    args.output
+    call.output
         .print(|| to_json(&parsed), || to_text(&parsed))?;
     if !parsed.error.is_empty() {
-        return Err(Failure::failed(format!(
-            "the template does not parse:\n{}",
-            parsed.error
-        )));
+        let message = format!("the template does not parse:\n{}", parsed.error);
+        return Err(Failure::failed(message));
     }
     Ok(())
 }
@@ -65,7 +54,7 @@ async fn ask(client: &Client, archive: Vec<u8>) -> Result<ParseComplete, Failure
     let mut parsed = None;
     while let Some(reply) = session.next().await? {
         match reply {
-            response::Type::Log(log) => super::render::log(&log),
+            response::Type::Log(log) => render::log(&log),
             response::Type::Parse(complete) => parsed = Some(complete),
             _ => {}
         }
@@ -105,19 +94,11 @@ fn to_text(parsed: &ParseComplete) -> String {
 }
 
 fn to_json(parsed: &ParseComplete) -> Value {
-    let variable = |variable: &TemplateVariable| {
-        json!({
-            "name": variable.name,
-            "description": variable.description,
-            "type": variable.r#type,
-            "default_value": variable.default_value,
-            "required": variable.required,
-            "sensitive": variable.sensitive,
-        })
-    };
     json!({
         "error": Some(&parsed.error).filter(|error| !error.is_empty()),
-        "variables": Value::from_iter(parsed.template_variables.iter().map(variable)),
+        "variables": each(&parsed.template_variables, |variable| {
+            members!(variable: name, description, r#type, default_value, required, sensitive)
+        }),
         "workspace_tags": parsed.workspace_tags,
         "readme": String::from_utf8_lossy(&parsed.readme),
     })

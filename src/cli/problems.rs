@@ -1,5 +1,7 @@
 //! Collects what is wrong with a daemon's settings, so that one start reports all of it.
 
+use url::Url;
+
 use super::failure::Failure;
 
 #[derive(Default)]
@@ -33,4 +35,11 @@ impl Problems {
             "`provisionerd {subcommand} --help` lists the settings and their variables"
         )))
     }
+}
+
+/// The problem does not repeat the URL, which may hold a password.
+pub fn web_url(flag: &str, text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| format!("{flag}: write a URL that starts with https:// or http://"))
 }

@@ -9,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 use super::{
     data_dir::DataDirFlag,
     failure::{Exit, Failure},
+    render::Output,
     session_flags::SessionFlags,
 };
 use crate::{
@@ -57,6 +58,19 @@ pub struct ServerFlags {
     #[arg(long, env = "PROVISIONERD_TLS_SERVER_NAME", value_name = "NAME")]
     #[arg(global = true, help_heading = HEADING, hide_short_help = true)]
     tls_server_name: Option<String>,
+}
+
+/// The flags of a subcommand that asks a running daemon, and prints the answer.
+#[derive(Debug, clap::Args)]
+pub struct CallFlags {
+    #[command(flatten)]
+    pub output: Output,
+
+    #[command(flatten)]
+    pub data: DataDirFlag,
+
+    #[command(flatten)]
+    pub server: ServerFlags,
 }
 
 /// Has the `--token-file` of an admin command read the admin token's variable, if that is set.
@@ -179,7 +193,7 @@ impl From<Status> for Failure {
 
 /// Why a call ended.
 pub fn describe(status: &Status) -> String {
-    match (status.source().map(client::root_cause), status.message()) {
+    match (status.source().map(tls::root_cause), status.message()) {
         (Some(cause), _) => format!("the connection to the daemon failed: {cause}"),
         (None, "") => format!("the daemon ended the call: {}", status.code()),
         (None, message) => message.to_owned(),

@@ -6,10 +6,9 @@ use bytesize::ByteSize;
 use serde_json::{Value, json};
 
 use super::{
-    data_dir::DataDirFlag,
     failure::Failure,
-    remote::{ServerFlags, prefer_admin_token},
-    render::{self, Output, Table, age, cell, rfc3339},
+    remote::{CallFlags, prefer_admin_token},
+    render::{self, Output, Table, age, cell, each, members, rfc3339},
     startup::block_on,
 };
 use crate::{
@@ -28,13 +27,7 @@ pub struct Args {
     command: Command,
 
     #[command(flatten)]
-    output: Output,
-
-    #[command(flatten)]
-    data: DataDirFlag,
-
-    #[command(flatten)]
-    server: ServerFlags,
+    call: CallFlags,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -53,13 +46,13 @@ enum Command {
     },
 }
 
-pub fn run(args: Args) -> Result<(), Failure> {
+pub fn run(Args { command, call }: Args) -> Result<(), Failure> {
     block_on(async {
-        let client = args.server.connect(&args.data).await?;
-        match args.command {
-            Command::List => list(&client, args.output).await,
-            Command::Cancel { id } => cancel(&client, args.output, id).await,
-            Command::Dump { id } => dump(&client, args.output, id).await,
+        let client = call.server.connect(&call.data).await?;
+        match command {
+            Command::List => list(&client, call.output).await,
+            Command::Cancel { id } => cancel(&client, call.output, id).await,
+            Command::Dump { id } => dump(&client, call.output, id).await,
         }
     })
 }
@@ -68,7 +61,7 @@ async fn list(client: &Client, output: Output) -> Result<(), Failure> {
     let reply = client.admin(async |admin| admin.list_sessions(ListSessionsRequest {}).await);
     let sessions = reply.await?.sessions;
     output.print(
-        || json!({ "sessions": Value::from_iter(sessions.iter().map(session_json)) }),
+        || json!({ "sessions": each(&sessions, session_json) }),
         || session_table(&sessions),
     )
 }
@@ -84,22 +77,17 @@ async fn dump(client: &Client, output: Output, id: String) -> Result<(), Failure
     let reply = client.admin(async |admin| admin.dump_session(DumpSessionRequest { id }).await);
     let dump = reply.await?;
     let session = dump.session.unwrap_or_default();
-    let stacks_json = |stacks: &Stacks| json!({"pid": stacks.pid, "name": stacks.name, "source": stacks.source, "text": stacks.text});
     let stacks_text = |stacks: &Stacks| {
-        let (name, source, text) = (
-            cell(&stacks.name),
-            cell(&stacks.source),
-            printable(&stacks.text),
-        );
+        let (name, source) = (cell(&stacks.name), cell(&stacks.source));
+        let (pid, text) = (stacks.pid, printable(&stacks.text));
         format!(
-            "\n{name} (pid {}), from {source}:\n{}\n",
-            stacks.pid,
+            "\n{name} (pid {pid}), from {source}:\n{}\n",
             text.trim_end()
         )
     };
     output.print(
         || {
-            let stacks = Value::from_iter(dump.stacks.iter().map(stacks_json));
+            let stacks = each(&dump.stacks, |it| members!(it: pid, name, source, text));
             json!({"session": session_json(&session), "stacks": stacks})
         },
         || {
@@ -156,27 +144,11 @@ fn process_table(processes: &[Process]) -> String {
 }
 
 fn session_json(session: &Session) -> Value {
-    let process_json = |process: &Process| {
-        json!({
-            "pid": process.pid,
-            "parent_pid": process.parent_pid,
-            "name": process.name,
-            "state": process.state,
-            "resident_bytes": process.resident_bytes,
-            "peak_bytes": process.peak_bytes,
-            "age_seconds": process.age_seconds,
-        })
-    };
-    json!({
-        "id": session.id,
-        "workspace_id": session.workspace_id,
-        "workspace_name": session.workspace_name,
-        "build_id": session.build_id,
-        "phase": session.phase,
+    let process_json = |process: &Process| members!(process: pid, parent_pid, name, state, resident_bytes, peak_bytes, age_seconds);
+    members!(session: id, workspace_id, workspace_name, build_id, phase, last_output;
         "opened": rfc3339(session.opened),
         "phase_since": rfc3339(session.phase_since),
-        "last_output": session.last_output,
         "last_output_at": rfc3339(session.last_output_at),
-        "processes": Value::from_iter(session.processes.iter().map(process_json)),
-    })
+        "processes": each(&session.processes, process_json),
+    )
 }

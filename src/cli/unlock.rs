@@ -43,18 +43,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
+    let archive = args
+        .template
+        .archive(&Vec::from_iter(args.session.data.path()))?;
     let request = UnlockRequest {
-        template_source_archive: args
-            .template
-            .archive(&Vec::from_iter(args.session.data.path()))?
-            .into(),
+        template_source_archive: archive.into(),
         lock_id: args.id.clone(),
         variables: pairs("--var", &args.var)?.into_iter().collect(),
     };
     let release = async |client: &Client| {
-        Ok(client
-            .admin(async |admin| admin.unlock(request).await)
-            .await?)
+        let reply = client.admin(async |admin| admin.unlock(request).await);
+        Ok(reply.await?)
     };
     block_on(args.server.with_daemon(&args.session, release))?;
     render::note(&format!("Released lock {}.", args.id));

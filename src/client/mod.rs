@@ -16,12 +16,11 @@ pub use self::{
     session::Session,
     transport::{Settings, Tls},
 };
-pub use crate::tls::root_cause;
 use crate::{
     address::Address,
     limits,
     proto::{Config, admin::admin_client::AdminClient},
-    tls,
+    tls::{self, root_cause},
 };
 
 #[derive(Debug, thiserror::Error)]

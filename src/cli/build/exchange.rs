@@ -27,7 +27,7 @@ pub struct Exchange {
     session: Session,
     progress: Progress,
     signals: Signals,
-    interrupted: bool,
+    pub interrupted: bool,
 }
 
 impl Exchange {
@@ -43,10 +43,6 @@ impl Exchange {
             signals,
             interrupted: false,
         })
-    }
-
-    pub fn is_interrupted(&self) -> bool {
-        self.interrupted
     }
 
     pub async fn plan(&mut self, request: PlanRequest) -> Result<PlanComplete, Status> {

@@ -10,7 +10,10 @@ use std::path::PathBuf;
 use clap::builder::BoolishValueParser;
 
 use self::{
-    exchange::Exchange, inputs::VariableFlags, state_file::StateFile, workspace::WorkspaceFlags,
+    exchange::Exchange,
+    inputs::VariableFlags,
+    state_file::{Claim, StateFile},
+    workspace::WorkspaceFlags,
 };
 pub use self::{
     inputs::{TemplateArg, pairs, unpacked},
@@ -68,16 +71,14 @@ fn brief_help(flag: clap::Arg) -> clap::Arg {
 }
 
 pub fn run(args: &Args, action: Action) -> Result<(), Failure> {
-    let mut summary = Summary {
-        command: match action {
-            Action::Plan => "plan",
-            Action::Apply => "apply",
-            Action::Destroy => "destroy",
-        },
-        ..Summary::default()
+    let (build, mut summary) = Build::prepare(args, action)?;
+    let claim = build.claim.as_ref();
+    let work = async |client: &Client| {
+        let mut exchange = Exchange::open(client, build.config, args.verbose).await?;
+        let outcome = steps(&mut exchange, build.plan, claim, &mut summary).await;
+        exchange.close().await;
+        outcome
     };
-    let build = Build::prepare(args, action, &mut summary)?;
-    let work = async |client: &Client| build.run(client, &mut summary).await;
     let outcome = block_on(args.server.with_daemon(&args.session, work));
     if summary.plan.is_none() {
         return outcome;
@@ -96,27 +97,20 @@ struct Build {
     config: Config,
     plan: PlanRequest,
     /// Absent if the build only plans.
-    destination: Option<state_file::Claim>,
-    verbose: bool,
+    claim: Option<Claim>,
 }
 
 impl Build {
-    fn prepare(args: &Args, action: Action, summary: &mut Summary) -> Result<Self, Failure> {
-        let file = StateFile::locate(&args.state).map_err(Failure::usage)?;
-        summary.state_file = file.path().to_owned();
+    fn prepare(args: &Args, action: Action) -> Result<(Self, Summary), Failure> {
+        let file = StateFile::locate(&args.state)?;
         let mut plan = args.workspace.request(action, &file)?;
-        summary.workspace_id = args.workspace.id(&file);
-
         let mut private = vec![file.path().to_owned()];
         private.extend(args.session.data.path());
         let archive = args.template.archive(&private)?;
         plan.variable_values = args.variables.values(&archive)?;
 
-        let destination = match action {
-            Action::Plan => None,
-            Action::Apply | Action::Destroy => Some(file.claim().map_err(Failure::usage)?),
-        };
-        let state = file.read().map_err(Failure::usage)?;
+        let claim = (action != Action::Plan).then(|| file.claim()).transpose()?;
+        let state = file.read()?;
         if state.is_none() && action == Action::Destroy {
             let missing = format!("there is no state file at `{}`", file.path().display());
             return Err(Failure::usage(missing).hint(
@@ -130,40 +124,39 @@ impl Build {
             explicit_acknowledge: true,
             ..Config::default()
         };
-        Ok(Self {
-            config,
-            plan,
-            destination,
-            verbose: args.verbose,
-        })
-    }
-
-    async fn run(self, client: &Client, summary: &mut Summary) -> Result<(), Failure> {
-        let mut exchange = Exchange::open(client, self.config, self.verbose).await?;
-        let outcome = steps(&mut exchange, self.plan, self.destination.as_ref(), summary).await;
-        exchange.close().await;
-        outcome
+        let summary = Summary {
+            command: format!("{action:?}").to_lowercase(),
+            workspace_id: args.workspace.id(&file),
+            state_file: file.path().to_owned(),
+            ..Summary::default()
+        };
+        Ok((
+            Self {
+                config,
+                plan,
+                claim,
+            },
+            summary,
+        ))
     }
 }
 
 async fn steps(
     exchange: &mut Exchange,
     request: PlanRequest,
-    destination: Option<&state_file::Claim>,
+    claim: Option<&Claim>,
     summary: &mut Summary,
 ) -> Result<(), Failure> {
     let metadata = request.metadata.clone();
     let plan = exchange.plan(request).await;
-    if exchange.is_interrupted() {
+    if exchange.interrupted {
         summary.plan = plan.ok();
         return Err(summary.fail(Exit::Interrupted, "interrupted; nothing was changed".into()));
     }
     let error = summary.plan.insert(plan?).error.clone();
-    match destination {
+    match claim {
         _ if !error.is_empty() => Err(summary.fail(Exit::Failed, error)),
-        Some(destination) => {
-            apply_plan(exchange, ApplyRequest { metadata }, destination, summary).await
-        }
+        Some(claim) => apply_plan(exchange, ApplyRequest { metadata }, claim, summary).await,
         None => Ok(()),
     }
 }
@@ -171,7 +164,7 @@ async fn steps(
 async fn apply_plan(
     exchange: &mut Exchange,
     request: ApplyRequest,
-    destination: &state_file::Claim,
+    claim: &Claim,
     summary: &mut Summary,
 ) -> Result<(), Failure> {
     let apply = exchange.apply(request).await.map_err(|status| {
@@ -183,7 +176,7 @@ async fn apply_plan(
             .fail(Exit::StateNotSaved, message)
             .hint(way_back(""))
     })?;
-    let saved = destination.save(&apply.state, apply.error.is_empty());
+    let saved = claim.save(&apply.state, apply.error.is_empty());
     let (error, recovery_id) = (apply.error.clone(), apply.recovery_id.clone());
     summary.apply = Some(apply);
     summary.state_saved = saved.map_err(|cause| {
@@ -194,7 +187,7 @@ async fn apply_plan(
     if summary.state_saved {
         exchange.acknowledge().await;
     }
-    match (error.is_empty(), exchange.is_interrupted()) {
+    match (error.is_empty(), exchange.interrupted) {
         (true, _) => Ok(()),
         (false, true) => Err(summary.fail(Exit::Interrupted, error)),
         (false, false) => Err(summary.fail(Exit::Failed, error)),

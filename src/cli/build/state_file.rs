@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     ffi::OsString,
+    fmt::Display,
     fs::TryLockError,
     io,
     os::unix::fs::MetadataExt,
@@ -11,33 +12,26 @@ use std::{
 
 use serde::de::IgnoredAny;
 
-use crate::{cli::render, fs};
-
-#[derive(Debug, thiserror::Error)]
-pub enum StateFileError {
-    #[error("cannot use the state file: {0}")]
-    Io(#[from] io::Error),
-    #[error("the state file `{}` {problem}", path.display())]
-    Unusable { path: PathBuf, problem: String },
-}
+use crate::{
+    cli::{failure::Failure, render},
+    fs,
+    text::Decoded,
+};
 
 #[derive(Debug)]
 pub struct StateFile(PathBuf);
 
 impl StateFile {
     /// Resolves links, so that a file has one name, and a link to it is not replaced by a copy.
-    pub fn locate(given: &Path) -> Result<Self, StateFileError> {
-        let absolute = std::path::absolute(given)?;
-        let file = match (
-            absolute.canonicalize(),
-            absolute.parent(),
-            absolute.file_name(),
-        ) {
-            (Ok(real), ..) => Self(real),
-            (Err(error), Some(dir), Some(name)) if error.kind() == io::ErrorKind::NotFound => {
+    pub fn locate(given: &Path) -> Result<Self, Failure> {
+        let absolute = std::path::absolute(given).map_err(inaccessible)?;
+        let place = absolute.parent().zip(absolute.file_name());
+        let file = match (absolute.canonicalize(), place) {
+            (Ok(real), _) => Self(real),
+            (Err(error), Some((dir, name))) if error.kind() == io::ErrorKind::NotFound => {
                 match absolute.read_link() {
                     Ok(target) => Self::locate(&dir.join(target))?,
-                    Err(_) => Self(fs_err::canonicalize(dir)?.join(name)),
+                    Err(_) => Self(fs_err::canonicalize(dir).map_err(inaccessible)?.join(name)),
                 }
             }
             (Err(error), ..) => {
@@ -55,15 +49,16 @@ impl StateFile {
     }
 
     /// `None` if there is no file. An empty one stands for no state.
-    pub fn read(&self) -> Result<Option<Vec<u8>>, StateFileError> {
-        let Some(content) = fs::read_optional(&self.0)? else {
+    pub fn read(&self) -> Result<Option<Vec<u8>>, Failure> {
+        let Some(content) = fs::read_optional(&self.0).map_err(inaccessible)? else {
             return Ok(None);
         };
         // Unlike other text, a state must not have a character replaced.
-        let (state, _, malformed) = encoding_rs::UTF_8.decode(&content);
-        if malformed {
+        let decoded = Decoded::new(&content);
+        if decoded.lossy {
             return Err(self.unusable("is not UTF-8; save it in that encoding"));
         }
+        let state = decoded.text;
         if state.trim_ascii().is_empty() {
             return Ok(Some(Vec::new()));
         }
@@ -77,7 +72,7 @@ impl StateFile {
     }
 
     /// Waits for other runs on this file, and makes sure that it can be replaced.
-    pub fn claim(&self) -> io::Result<Claim> {
+    pub fn claim(&self) -> Result<Claim, Failure> {
         let claim = Claim::wait_for(&self.0).and_then(|claim| {
             // Only the real thing finds every obstacle, such as a full disk or a mounted file.
             match fs::read_optional(&self.0)? {
@@ -86,20 +81,16 @@ impl StateFile {
             }
             Ok(claim)
         });
-        claim.map_err(|error| {
-            let path = self.0.display();
-            io::Error::other(format!(
-                "the state file `{path}` cannot be written: {error}"
-            ))
-        })
+        claim.map_err(|error| self.unusable(format!("cannot be written: {error}")))
     }
 
-    fn unusable(&self, problem: impl Into<String>) -> StateFileError {
-        StateFileError::Unusable {
-            path: self.0.clone(),
-            problem: problem.into(),
-        }
+    fn unusable(&self, problem: impl Display) -> Failure {
+        Failure::usage(format!("the state file `{}` {problem}", self.0.display()))
     }
+}
+
+fn inaccessible(error: io::Error) -> Failure {
+    Failure::usage(format!("cannot use the state file: {error}"))
 }
 
 /// The sole right to write a state file. The lock is on a file beside it, as it gets replaced.

@@ -180,14 +180,13 @@ impl WorkspaceFlags {
 
     fn transition(&self, action: Action) -> Result<WorkspaceTransition, Failure> {
         match (action, self.transition) {
-            (Action::Destroy, None)
-            | (Action::Destroy | Action::Plan, Some(Transition::Destroy)) => {
-                Ok(WorkspaceTransition::Destroy)
-            }
-            (Action::Destroy, Some(_)) => Err(Failure::usage("`destroy` takes no --transition")),
             (Action::Apply, Some(Transition::Destroy)) => {
                 Err(Failure::usage("`apply` starts or stops").hint("use `provisionerd destroy`"))
             }
+            (Action::Destroy, None) | (_, Some(Transition::Destroy)) => {
+                Ok(WorkspaceTransition::Destroy)
+            }
+            (Action::Destroy, Some(_)) => Err(Failure::usage("`destroy` takes no --transition")),
             (_, Some(Transition::Stop)) => Ok(WorkspaceTransition::Stop),
             (_, Some(Transition::Start) | None) => Ok(WorkspaceTransition::Start),
         }

@@ -1,7 +1,7 @@
 //! The flags that say how the daemon proves itself to Coder.
 
 use std::{
-    env, fmt,
+    env,
     path::{Path, PathBuf},
 };
 
@@ -41,12 +41,6 @@ pub struct CredentialFlags {
     /// CODER_CONFIG_DIR]
     #[arg(long, env = variable("GLOBAL_CONFIG", "CONFIG_DIR"), value_name = "DIR")]
     global_config: Option<PathBuf>,
-}
-
-impl fmt::Debug for CredentialFlags {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("CredentialFlags")
-    }
 }
 
 impl CredentialFlags {

@@ -25,7 +25,7 @@ use crate::{
 
 pub type Args = Lenient<Box<Flags>>;
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 #[group(skip)]
 pub struct Flags {
     /// Without --data-dir, keep everything in DIR/provisionerd [Coder: CODER_CACHE_DIRECTORY]

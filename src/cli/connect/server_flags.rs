@@ -10,12 +10,12 @@ use super::{
     headers,
 };
 use crate::{
-    cli::problems::Problems,
+    cli::problems::{Problems, web_url},
     coder::{Credential, Deployment},
     tls,
 };
 
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Coder")]
 pub struct ServerFlags {
     /// The deployment's access URL [Coder: CODER_URL]
@@ -87,10 +87,7 @@ impl ServerFlags {
         let text = (given(&self.url).map(str::to_owned))
             .or_else(|| self.credentials.saved_url())
             .ok_or("--url is needed: the access URL of the Coder deployment")?;
-        Url::parse(&text)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or("--url: write a URL that starts with https:// or http://".into())
+        web_url("--url", &text)
     }
 
     fn name(&self) -> Result<String, String> {

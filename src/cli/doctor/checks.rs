@@ -17,13 +17,10 @@ use serde::Serialize;
 use crate::{
     address::Address,
     build::identify,
-    cli::{
-        data_dir::{AS_THE_SERVICE, nearest_existing},
-        engine_flags::EngineFlags,
-    },
+    cli::{data_dir::nearest_existing, engine_flags::EngineFlags},
     daemon,
     install::{Engines, find_on_path},
-    limits,
+    limits::SOCKET_PATH,
     terraform::cli::Cli,
     tls,
 };
@@ -60,7 +57,7 @@ fn ok(check: &'static str, detail: impl Display) -> Finding {
     }
 }
 
-fn warning(check: &'static str, detail: impl Display, hint: &'static str) -> Finding {
+pub fn warning(check: &'static str, detail: impl Display, hint: &'static str) -> Finding {
     Finding {
         status: Status::Warning,
         hint: Some(hint),
@@ -147,10 +144,6 @@ pub fn data_directory(checked: Result<PathBuf, String>) -> Vec<Finding> {
     vec![directory, space]
 }
 
-pub fn other_data_directory(doubt: String) -> Finding {
-    warning("service", doubt, AS_THE_SERVICE)
-}
-
 pub fn sockets(listen: &[Address], data_dir: &Path) -> Vec<Finding> {
     let default = [daemon::default_address(data_dir)];
     let addresses = if listen.is_empty() { &default } else { listen };
@@ -163,23 +156,18 @@ pub fn sockets(listen: &[Address], data_dir: &Path) -> Vec<Finding> {
 
 fn socket(path: PathBuf) -> Finding {
     let (length, shown) = (path.as_os_str().len(), path.display());
-    if length <= limits::SOCKET_PATH {
+    if length <= SOCKET_PATH {
         return ok("socket", shown);
     }
-    let detail = format!(
-        "{shown} has {length} bytes; most clients manage {}",
-        limits::SOCKET_PATH
-    );
+    let detail = format!("{shown} has {length} bytes; most clients manage {SOCKET_PATH}");
     warning("socket", detail, "give --listen a shorter unix:PATH")
 }
 
 pub fn machine() -> Vec<Finding> {
-    let always = [kernel(), proc(), open_files(), git(), certificates()];
+    let mut findings = vec![kernel(), proc(), open_files(), git(), certificates()];
     let if_wrong = [root(), plugin_cache(), cli_configuration()];
-    always
-        .into_iter()
-        .chain(if_wrong.into_iter().flatten())
-        .collect()
+    findings.extend(if_wrong.into_iter().flatten());
+    findings
 }
 
 fn kernel() -> Finding {

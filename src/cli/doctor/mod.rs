@@ -2,12 +2,15 @@
 
 mod checks;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 use serde_json::json;
 
 use self::checks::{Finding, Status};
 use super::{
-    data_dir::DataDirFlag, engine_flags::EngineFlags, failure::Failure, render::Output,
+    data_dir::{AS_THE_SERVICE, DataDirFlag},
+    engine_flags::EngineFlags,
+    failure::Failure,
+    render::Output,
     startup::block_on,
 };
 use crate::{address::Address, secret::printable};
@@ -39,7 +42,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let data_dir = (checked.clone().ok().or(args.data.data_dir)).unwrap_or_default();
     let mut findings = block_on(async { Ok(checks::engines(&args.engines, &data_dir).await) })?;
     findings.extend(checks::data_directory(checked));
-    findings.extend(doubt.map(checks::other_data_directory));
+    findings.extend(doubt.map(|doubt| checks::warning("service", doubt, AS_THE_SERVICE)));
     findings.extend(checks::sockets(&args.listen, &data_dir));
     findings.extend(checks::machine());
 
@@ -60,7 +63,7 @@ fn render(finding: &Finding) -> String {
         Status::Warning => ("warning", AnsiColor::Yellow),
         Status::Failed => ("FAILED", AnsiColor::Red),
     };
-    let style = Style::new().fg_color(Some(colour.into()));
+    let style = colour.on_default();
     let (check, detail) = (finding.check, printable(&finding.detail));
     let line = format!("{style}{label:<7}{style:#}  {check:<12}  {detail}");
     match finding.hint {

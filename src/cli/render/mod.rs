@@ -9,8 +9,9 @@ mod table;
 mod timeline;
 mod tree;
 
-pub use self::{
+pub(super) use self::{
     format::{age, cell, coarse, rfc3339, workspace},
+    json::{each, members},
     output::{Output, log, note, print, warn, warn_of_unrecorded},
     progress::Progress,
     summary::Summary,

@@ -72,8 +72,9 @@ impl Live {
     }
 
     fn log(&mut self, log: &Log) {
-        if let Some(stage) = stage_name(log.stage()) {
-            self.status.set_prefix(stage);
+        if log.stage() != Stage::Unspecified {
+            let stage = log.stage().as_str_name().trim_start_matches("STAGE_");
+            self.status.set_prefix(stage.to_lowercase());
         }
         if let Some(progress) = &log.progress {
             self.resource(progress, log.stage() == Stage::Apply);
@@ -142,14 +143,4 @@ impl Drop for Live {
 fn spinner(template: &str) -> ProgressBar {
     let style = ProgressStyle::with_template(template).expect("the templates are valid");
     ProgressBar::hidden().with_style(style)
-}
-
-fn stage_name(stage: Stage) -> Option<&'static str> {
-    match stage {
-        Stage::Unspecified => None,
-        Stage::Init => Some("init"),
-        Stage::Plan => Some("plan"),
-        Stage::Graph => Some("graph"),
-        Stage::Apply => Some("apply"),
-    }
 }

@@ -16,7 +16,7 @@ use crate::{
 
 #[derive(Debug, Default)]
 pub struct Summary {
-    pub command: &'static str,
+    pub command: String,
     pub workspace_id: String,
     pub state_file: PathBuf,
     pub plan: Option<PlanComplete>,
@@ -119,13 +119,9 @@ impl Summary {
             return String::new();
         }
         let changes = self.changes();
-        let pending = if self.apply.is_none() {
-            &changes[..]
-        } else {
-            &[]
-        };
+        let pending = changes.iter().filter(|_| self.apply.is_none());
         let sections = [
-            ("Changes", pending.iter().map(change_line).collect()),
+            ("Changes", pending.map(change_line).collect()),
             (
                 "Parameters",
                 self.parameters().iter().map(parameter_line).collect(),
@@ -144,10 +140,7 @@ impl Summary {
 
     fn conclusion(&self, changes: &[Change]) -> String {
         let counts = ["create", "update", "replace", "delete", "forget"].map(|action| {
-            let count = changes
-                .iter()
-                .filter(|each| each.action() == action)
-                .count();
+            let count = changes.iter().filter(|it| it.action() == action).count();
             match (count, &self.apply, action) {
                 (0, ..) => None,
                 (_, None, _) => Some(format!("{count} to {action}")),

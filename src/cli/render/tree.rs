@@ -1,64 +1,40 @@
 //! Draws resources with their agents, and what belongs to each agent.
 
+use std::iter;
+
 use super::format::{DIM, cell};
 use crate::proto::{Agent, App, Devcontainer, Env, Resource, Script, resource};
 
-struct Node {
-    name: String,
-    detail: String,
-    children: Vec<Node>,
+/// A label's line, and below it those of its branches.
+type Lines = Vec<String>;
+
+pub fn lines(resources: &[Resource]) -> Lines {
+    resources.iter().flat_map(resource).collect()
 }
 
-pub fn lines(resources: &[Resource]) -> Vec<String> {
-    let mut lines = Vec::new();
-    for each in resources {
-        resource(each).draw("", "", &mut lines);
+fn node(name: &str, details: &[&str], branches: impl IntoIterator<Item = Lines>) -> Lines {
+    let details = Vec::from_iter(details.iter().copied().filter(|detail| !detail.is_empty()));
+    let mut lines = vec![cell(name)];
+    if !details.is_empty() {
+        lines[0] += &format!(" {DIM}({}){DIM:#}", cell(&details.join(", ")));
+    }
+    let mut branches = branches.into_iter().peekable();
+    while let Some(branch) = branches.next() {
+        let (fork, trunk) = match branches.peek() {
+            Some(_) => ("├─ ", "│  "),
+            None => ("└─ ", "   "),
+        };
+        let margins = iter::once(fork).chain(iter::repeat(trunk));
+        lines.extend(iter::zip(margins, branch).map(|(margin, line)| format!("{margin}{line}")));
     }
     lines
-}
-
-impl Node {
-    fn new(name: String, details: &[&str]) -> Self {
-        let details = details.iter().copied().filter(|detail| !detail.is_empty());
-        Self {
-            name,
-            detail: Vec::from_iter(details).join(", "),
-            children: Vec::new(),
-        }
-    }
-
-    fn with(mut self, children: impl Iterator<Item = Self>) -> Self {
-        self.children.extend(children);
-        self
-    }
-
-    fn draw(&self, first: &str, later: &str, lines: &mut Vec<String>) {
-        let mut line = format!("{first}{}", cell(&self.name));
-        if !self.detail.is_empty() {
-            line += &format!(" {DIM}({}){DIM:#}", cell(&self.detail));
-        }
-        lines.push(line);
-        for (index, child) in self.children.iter().enumerate() {
-            let last = index + 1 == self.children.len();
-            let (branch, trunk) = if last {
-                ("└─ ", "   ")
-            } else {
-                ("├─ ", "│  ")
-            };
-            child.draw(
-                &format!("{later}{branch}"),
-                &format!("{later}{trunk}"),
-                lines,
-            );
-        }
-    }
 }
 
 fn when(condition: bool, text: &str) -> &str {
     if condition { text } else { "" }
 }
 
-fn resource(resource: &Resource) -> Node {
+fn resource(resource: &Resource) -> Lines {
     let cost = format!("daily cost {}", resource.daily_cost);
     let details = [
         &resource.instance_type,
@@ -69,56 +45,44 @@ fn resource(resource: &Resource) -> Node {
         "" => format!("{}.{}", resource.r#type, resource.name),
         address => address.to_owned(),
     };
-    Node::new(name, &details)
-        .with(resource.metadata.iter().map(item))
-        .with(resource.agents.iter().map(agent))
+    let (items, agents) = (resource.metadata.iter(), resource.agents.iter());
+    node(&name, &details, items.map(item).chain(agents.map(agent)))
 }
 
-fn item(item: &resource::Metadata) -> Node {
+fn item(item: &resource::Metadata) -> Lines {
     let value = match item {
         _ if item.sensitive => "(sensitive)",
         _ if item.is_null => "null",
         _ => &item.value,
     };
-    Node::new(format!("{}: {value}", item.key), &[])
+    node(&format!("{}: {value}", item.key), &[], [])
 }
 
-fn agent(agent: &Agent) -> Node {
+fn agent(agent: &Agent) -> Lines {
     let platform = format!("{}/{}", agent.operating_system, agent.architecture);
-    Node::new(format!("agent {}", agent.name), &[&platform])
-        .with(attachments(&agent.apps, &agent.scripts, &agent.extra_envs))
-        .with(agent.devcontainers.iter().map(devcontainer))
+    let branches = attachments(&agent.apps, &agent.scripts, &agent.extra_envs)
+        .chain(agent.devcontainers.iter().map(devcontainer));
+    node(&format!("agent {}", agent.name), &[&platform], branches)
 }
 
-fn devcontainer(container: &Devcontainer) -> Node {
+fn devcontainer(container: &Devcontainer) -> Lines {
     let name = format!("devcontainer {}", container.name);
-    Node::new(name, &[&container.workspace_folder]).with(attachments(
-        &container.apps,
-        &container.scripts,
-        &container.envs,
-    ))
+    let branches = attachments(&container.apps, &container.scripts, &container.envs);
+    node(&name, &[&container.workspace_folder], branches)
 }
 
 /// The values of variables are left out, as they are often secrets.
-fn attachments(apps: &[App], scripts: &[Script], envs: &[Env]) -> impl Iterator<Item = Node> {
+fn attachments(apps: &[App], scripts: &[Script], envs: &[Env]) -> impl Iterator<Item = Lines> {
     let app = |app: &App| {
-        let url = without_query(&app.url);
-        Node::new(
-            format!("app {}", app.slug),
-            &[url, when(app.hidden, "hidden")],
-        )
+        let details = [without_query(&app.url), when(app.hidden, "hidden")];
+        node(&format!("app {}", app.slug), &details, [])
     };
     let script = |script: &Script| {
-        let (start, stop) = (
-            when(script.run_on_start, "on start"),
-            when(script.run_on_stop, "on stop"),
-        );
-        Node::new(
-            format!("script {}", script.display_name),
-            &[start, stop, &script.cron],
-        )
+        let start = when(script.run_on_start, "on start");
+        let details = [start, when(script.run_on_stop, "on stop"), &script.cron];
+        node(&format!("script {}", script.display_name), &details, [])
     };
-    let env = |env: &Env| Node::new(format!("env {}", env.name), &[]);
+    let env = |env: &Env| node(&format!("env {}", env.name), &[], []);
     (apps.iter().map(app).chain(scripts.iter().map(script))).chain(envs.iter().map(env))
 }
 

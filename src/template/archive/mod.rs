@@ -14,7 +14,7 @@ use std::path::Path;
 pub use entries::Limits;
 pub use error::UnpackError;
 pub use pack::pack;
-use tree::{Tree, is_module_file, is_state, is_within};
+use tree::{Node, Tree, is_module_file, is_state, is_within};
 use write::Unpacked;
 
 /// Unpacks a template into an empty directory.
@@ -27,8 +27,8 @@ pub fn unpack(
     let archive = entries::Archive::new(archive, limits, cancelled);
     let mut tree = Tree::read(&archive)?;
     tree.strip_top_folder();
-    tree.leave_out("state comes from the request", is_state);
-    tree.leave_out("init makes it anew", |name| {
+    tree.leave_out("state comes from the request", |name, _| is_state(name));
+    tree.leave_out("init makes it anew", |name, _| {
         is_within(name, b".terraform") && !is_module_file(name)
     });
     tree.drop_escaping_links(cancelled)?;
@@ -44,10 +44,11 @@ pub fn unpack_modules(
 ) -> Result<Unpacked, UnpackError> {
     let archive = entries::Archive::new(archive, limits, cancelled);
     let mut tree = Tree::read(&archive)?;
-    tree.leave_out("it is not under .terraform/modules", |name| {
+    tree.leave_out("it is not under .terraform/modules", |name, _| {
         !is_module_file(name)
     });
-    tree.drop_all_links();
+    // The template's own links could lead these anywhere.
+    tree.leave_out("it is a link", |_, node| matches!(node, Node::Link { .. }));
     write::write(&archive, tree, into)
 }
 

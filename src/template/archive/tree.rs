@@ -1,6 +1,6 @@
 //! The files that an archive describes, checked and tidied before any is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
     entries::{Archive, Entry, Kind, Limits},
@@ -141,11 +141,11 @@ impl Tree {
     }
 
     /// Removes what `unwanted` names, with one warning for each file or tree.
-    pub fn leave_out(&mut self, reason: &str, unwanted: impl Fn(&[u8]) -> bool) {
+    pub fn leave_out(&mut self, reason: &str, unwanted: impl Fn(&[u8], &Node) -> bool) {
         // The directory itself stays, for the modules that it may hold.
         let goes = |name: &[u8], node: &Node| {
             let holds_modules = name == b".terraform" && matches!(node, Node::Directory { .. });
-            unwanted(name) && !holds_modules
+            unwanted(name, node) && !holds_modules
         };
         let gone: BTreeMap<_, _> = (self.nodes)
             .extract_if(.., |name, node| goes(name, node))
@@ -159,34 +159,18 @@ impl Tree {
     }
 
     pub fn drop_escaping_links(&mut self, cancelled: &dyn Fn() -> bool) -> Result<(), UnpackError> {
-        let mut escaping = Vec::new();
-        for name in self.links() {
+        let mut escaping = HashSet::new();
+        for (name, node) in &self.nodes {
             if cancelled() {
                 return Err(UnpackError::Cancelled);
             }
-            if !self.stays_inside(&name) {
-                escaping.push(name);
+            if matches!(node, Node::Link { .. }) && !self.stays_inside(name) {
+                escaping.insert(name.clone());
             }
         }
-        self.drop_links(escaping, "it is a link that leads out of the template");
+        let reason = "it is a link that leads out of the template";
+        self.leave_out(reason, |name, _| escaping.contains(name));
         Ok(())
-    }
-
-    /// For a tree that is laid over another, whose links could lead these anywhere.
-    pub fn drop_all_links(&mut self) {
-        self.drop_links(self.links(), "it is a link");
-    }
-
-    fn links(&self) -> Vec<Vec<u8>> {
-        let links = (self.nodes.iter()).filter(|(_, node)| matches!(node, Node::Link { .. }));
-        links.map(|(name, _)| name.clone()).collect()
-    }
-
-    fn drop_links(&mut self, names: Vec<Vec<u8>>, reason: &str) {
-        for name in names {
-            self.nodes.remove(&name);
-            self.warn(&name, reason);
-        }
     }
 
     /// Resolves a name as the kernel will, through every link on the way.

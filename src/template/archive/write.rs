@@ -55,13 +55,11 @@ pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked,
         }
         Ok(())
     })?;
-    for (path, mode) in places
-        .values()
-        .flatten()
-        .filter(|(path, _)| is_json_input(path))
-    {
-        archive.go_on()?;
-        rewrite_without_mark(path, *mode)?;
+    for (path, mode) in places.values().flatten() {
+        if is_json_input(path) {
+            archive.go_on()?;
+            rewrite_without_mark(path, *mode)?;
+        }
     }
     Ok(Unpacked {
         digest: digest(&tree, &hashes),
