@@ -51,6 +51,13 @@ pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+/// Sets the modification time to now.
+pub fn touch(path: &Path) -> io::Result<()> {
+    File::open(path)?
+        .file()
+        .set_modified(std::time::SystemTime::now())
+}
+
 /// Reads a file that need not exist.
 pub fn read_optional(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match fs_err::read(path) {

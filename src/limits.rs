@@ -36,6 +36,9 @@ limits! {
     /// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
     bytes RESULT_CONFIRMED_BY_CLOSE: usize = 4 << 20, "A result that closing the call confirms";
     bytes UNREAD_OUTPUT: u64 = 64 << 20, "Output kept on disk for a slow client";
+    time LEDGER_LOCK: Duration = Duration::from_secs(10), "The wait while another process changes a workspace's ledger";
+    time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
+    time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";
     /// A longer text is split, so that no client's message limit can break a build.
     bytes LOG_MESSAGE: usize = 64 << 10, "One log message; a longer one is split";
     /// Of a longer line, only this much goes to the daemon.

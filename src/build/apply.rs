@@ -1,118 +1,94 @@
 //! The Apply request.
 
-use std::{os::fd::AsFd, time::SystemTime};
+use std::{borrow::Cow, os::fd::AsFd};
 
-use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     directory::Build,
     error::BuildError,
     planned::{NOTHING_TO_DO, Planned, Progress},
+    result,
     step::Step,
 };
 use crate::{
     coder_provider::{env, resources},
-    command::{CommandError, Finished, Invocation, Phase},
+    command::{CommandError, Invocation, Phase},
+    monitor::ApplyTask,
     proto::{ApplyComplete, Metadata, Stage},
-    recovery::{
-        Doubts, Intent, Record, Records, Workspace,
-        settle::{self, Ending, Salvage},
-    },
+    recovery::{Claim, Creation, Ending, Entry, Intent, Replaced, possibly_existing_warning},
     task::blocking,
-    terraform::{state, values::Instances},
-    workdir::{Lock, NamedLock},
+    terraform::{plan::NewObject, values::Instances},
 };
 
-/// Where the state that an apply begins from came from.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub workspace: Option<Workspace>,
-    pub state: Bytes,
-    /// [`Intent`] explains these three.
-    pub ancestors: Vec<String>,
-    pub supersedes: Vec<String>,
-    pub inherited: Doubts,
-}
-
-/// The outcome of an apply. It is no `Result`, so that no `?` can drop the state.
-pub struct Applied {
-    /// Its state is the newest that there is, the origin's at worst. Its error is left empty.
-    pub complete: ApplyComplete,
-    pub failure: Option<BuildError>,
-    /// Set if the apply left something that must not be lost.
-    pub record: Option<Record>,
-    /// Whether `complete` holds a new state, which is the record's.
-    pub advanced: bool,
-}
-
 impl Build {
-    /// Carries out the latest plan, which is then used up.
+    /// Carries out the latest plan, which is then used up. The reply is no `Result`, and the state
+    /// is the claim's, so that no `?` can drop it.
     pub async fn apply(
         &mut self,
         metadata: &Metadata,
-        origin: &Origin,
-        workspace_lock: Option<&NamedLock>,
+        claim: &mut Claim,
         cancel: &CancellationToken,
-    ) -> Applied {
+    ) -> ApplyComplete {
         self.commands.reporter.enter(Phase::Apply);
         self.commands
             .reporter
             .add_secrets(env::secrets_of_metadata(metadata));
         self.begin_request();
-        let complete = ApplyComplete {
-            state: origin.state.clone(),
-            possibly_existing: origin.inherited.possibly_existing.clone(),
-            ..ApplyComplete::default()
-        };
-        let mut applied = Applied {
-            complete,
-            failure: None,
-            record: None,
-            advanced: false,
-        };
+        let described = self.carry_out(metadata, claim, cancel).await;
+        let (mut complete, reporter) =
+            (result::complete(claim, described), &self.commands.reporter);
+        // An apply that succeeded may still pass on the list of one that did not.
+        if let Some(warning) = possibly_existing_warning(&complete.possibly_existing) {
+            reporter.warn(warning);
+        }
+        complete.error = reporter.mask(&complete.error).into_owned();
+        complete.timings = self.commands.take_timings();
+        complete
+    }
+
+    async fn carry_out(
+        &mut self,
+        metadata: &Metadata,
+        claim: &mut Claim,
+        cancel: &CancellationToken,
+    ) -> Result<ApplyComplete, BuildError> {
         let Progress::Planned(mut planned) = std::mem::take(&mut self.progress) else {
             self.commands.reporter.info(NOTHING_TO_DO);
-            return applied;
+            return Ok(ApplyComplete::default());
         };
         blocking(|| planned.ready.check_providers(&planned.spec));
-        let step = self.step(&planned.spec, &planned.variables, workspace_lock, cancel);
+        let lock = claim.workspace_lock();
+        let step = self.step(&planned.spec, &planned.variables, lock.as_deref(), cancel);
         let apply = Apply {
             step,
             planned: &planned,
-            metadata,
-            origin,
         };
-        let mut result = step
-            .stage("apply", apply.run(self.log_setting(), &mut applied))
-            .await;
-        if result.is_ok() {
-            result = apply.describe(&mut applied.complete).await;
-        }
-        applied.failure = result.err();
-        applied.complete.timings = self.commands.take_timings();
+        let described = async {
+            step.stage("apply", apply.run(metadata, self.log_setting(), claim))
+                .await?;
+            apply.describe(claim).await
+        };
+        let described = described.await;
         self.progress = Progress::Initialized(planned.ready);
-        self.unsettled = applied.record.clone();
-        applied
+        described
     }
 }
 
 struct Apply<'a> {
     step: Step<'a>,
     planned: &'a Planned,
-    metadata: &'a Metadata,
-    origin: &'a Origin,
 }
 
 impl Apply<'_> {
-    /// Runs the engine. Whatever the result, `applied` is left with the newest state.
     async fn run(
         &self,
+        metadata: &Metadata,
         log_setting: Option<(String, String)>,
-        applied: &mut Applied,
+        claim: &mut Claim,
     ) -> Result<(), BuildError> {
         let (step, ready) = (self.step, &self.planned.ready);
-        let mut env = env::for_apply(self.metadata)?;
+        let mut env = env::for_apply(metadata)?;
         env.extend(log_setting);
         if step.spec.engine.cli.applies_with_variables() {
             env.extend(
@@ -121,8 +97,8 @@ impl Apply<'_> {
                     .extra_args("apply", &step.spec.environment),
             );
         }
-        let (record, lock) = blocking(|| self.begin_record())?;
-        applied.record = Some(record.clone());
+        let (entry, running) =
+            blocking(|| claim.begin(metadata, self.intent(), &self.planned.dot))?;
 
         let args =
             step.spec
@@ -132,92 +108,68 @@ impl Apply<'_> {
         let mut apply = Invocation {
             env,
             stage: Some(Stage::Apply),
-            record: Some(record.clone()),
+            apply: Some(self.task(&entry)),
             ..step.with_providers(ready, "apply", args, step.settings().apply_timeout)
         };
-        apply.locks.push(lock.as_fd());
-        let finished = match step.run(apply).await {
-            Ok(finished) => finished,
-            Err(never_started) => {
-                applied.record = None;
-                return record
-                    .remove()
-                    .map_err(BuildError::from)
-                    .and(Err(never_started));
-            }
+        apply.locks.push(running.as_fd());
+        let finished = step.run(apply).await;
+        let (unsaved, ending) = match &finished {
+            Ok(it) => (
+                it.unsaved.as_ref(),
+                Ending::unobserved(it.outcome.describe(it.step)),
+            ),
+            Err(error) => (None, Ending::never_started(error.to_string())),
         };
-        let salvage = blocking(|| self.collect(&record, &finished))?;
-        let error = salvage.settlement.error.clone();
-        blocking(|| self.take(record, salvage, applied))?;
-        step.check(&finished, &ready.home)?;
-        error.map_or(Ok(()), |error| Err(CommandError::Failed(error).into()))
+        let id = entry.id.clone();
+        let outcome = blocking(|| claim.finish(entry, unsaved, &ending)).map_err(|error| {
+            CommandError::Failed(format!(
+                "the apply has ended, but its result cannot be read: {error}. The state in this reply is from before it. \
+                 The workspace's next build continues from the result, which `provisionerd recover get {id}` also fetches"
+            ))
+        })?;
+        for warning in &outcome.doubts.warnings {
+            step.reporter().warn(warning);
+        }
+        if outcome.result.is_some() && ready.home.file().is_none() {
+            step.reporter().warn(format!(
+                "The backend did not take the new state. It is kept: fetch it with `provisionerd recover get {id}` and push it with `terraform state push`"
+            ));
+        }
+        step.check(&finished?, &ready.home)?;
+        outcome
+            .error
+            .map_or(Ok(()), |error| Err(CommandError::Failed(error).into()))
     }
 
-    /// Writes the recovery record first, so that no crash can come too early for it.
-    fn begin_record(&self) -> std::io::Result<(Record, Lock)> {
-        let (changes, step) = (&self.planned.changes, self.step);
-        let addresses = |wanted: &str| {
-            let matching = changes.iter().filter(|(action, _)| action == wanted);
-            matching.map(|(_, address)| address.clone()).collect()
+    fn intent(&self) -> Intent {
+        let creation = |new: &NewObject| Creation {
+            address: new.address.clone(),
+            masked: match self.step.reporter().mask(&new.address) {
+                Cow::Borrowed(_) => None,
+                Cow::Owned(masked) => Some(masked),
+            },
+            replaces: new.predecessor.clone().map(|old| Replaced {
+                id: old.id,
+                destroyed_first: old.destroyed_first,
+            }),
         };
-        let intent = Intent {
-            workspace: self.origin.workspace.clone(),
-            workspace_name: self.metadata.workspace_name.clone(),
-            build_id: self.metadata.workspace_build_id.clone(),
-            session_id: step.commands.dir.id.clone(),
-            started: SystemTime::now(),
-            base: state::digest(&self.origin.state),
-            ancestors: self.origin.ancestors.clone(),
-            supersedes: self.origin.supersedes.clone(),
-            inherited: self.origin.inherited.clone(),
+        Intent {
             state_file: self.planned.ready.home.file().cloned(),
-            creates: addresses("create"),
-            replaces: addresses("replace"),
-        };
-        // Two lines for each resource, with room for every character to be escaped.
-        let journal_bytes = changes
-            .iter()
-            .map(|(_, address)| 4 * address.len() as u64 + 8)
-            .sum();
-        Records::new(step.context.data.clone()).begin(intent, journal_bytes, &self.planned.dot)
+            creations: self.planned.new_objects.iter().map(creation).collect(),
+        }
     }
 
-    /// Reads what the monitor stored, or makes up for a monitor that could not.
-    fn collect(&self, record: &Record, finished: &Finished) -> std::io::Result<Salvage> {
-        if let Some(unsaved) = &finished.unsaved {
-            return Salvage::decode(unsaved);
+    fn task(&self, entry: &Entry) -> ApplyTask {
+        let step = self.step;
+        // A state that its owner encrypts is not to lie here in the clear.
+        let is_copied = entry.in_backend
+            && !step.outline.encrypts_state
+            && step.spec.environment.get("TF_ENCRYPTION").is_none();
+        let pull = is_copied.then(|| step.spec.engine.cli.state_pull(step.early_variables()));
+        ApplyTask {
+            entry: entry.clone(),
+            pull,
         }
-        if let Some(stored) = Salvage::read(record)? {
-            return Ok(stored);
-        }
-        let ending = Ending::unobserved(record, finished.outcome.describe(finished.step));
-        let (salvage, _stored) = settle::settle(&self.step.context.data, record, ending);
-        Ok(salvage)
-    }
-
-    /// Moves the salvage into `applied`.
-    fn take(&self, record: Record, salvage: Salvage, applied: &mut Applied) -> std::io::Result<()> {
-        let reporter = self.step.reporter();
-        salvage
-            .settlement
-            .warnings
-            .iter()
-            .for_each(|warning| reporter.warn(warning));
-        let is_empty = salvage.is_empty();
-        applied.complete.possibly_existing = salvage.settlement.possibly_existing;
-        match (salvage.state, self.planned.ready.home.file()) {
-            (Some(state), Some(_)) => (applied.complete.state, applied.advanced) = (state, true),
-            (Some(_), None) => reporter.warn(format!(
-                "The backend did not take the new state. It is kept: fetch it with `provisionerd recover get {}` and push it with `terraform state push`",
-                record.id()
-            )),
-            (None, _) => {}
-        }
-        if is_empty {
-            applied.record = None;
-            record.remove()?;
-        }
-        Ok(())
     }
 
     /// The work is done, so a cancel counts only once its grace period is over.
@@ -239,25 +191,20 @@ impl Apply<'_> {
         }
     }
 
-    /// Adds the resources to a result.
-    async fn describe(&self, complete: &mut ApplyComplete) -> Result<(), BuildError> {
-        let step = self.step;
-        let readable = step.settings().shortcuts && self.planned.ready.home.file().is_some();
-        let instances = match readable
-            .then(|| blocking(|| Instances::from_state(state::content(&complete.state))))
-        {
-            Some(Ok(instances)) => instances,
-            _ => {
+    async fn describe(&self, claim: &Claim) -> Result<ApplyComplete, BuildError> {
+        let mut instances = None;
+        if self.step.settings().shortcuts {
+            instances = blocking(|| result::instances(claim))?;
+        }
+        let instances = match instances {
+            Some(instances) => instances,
+            None => {
                 let shown = self.show_state().await?;
                 blocking(|| Instances::from_show(&shown))?
             }
         };
-        let described = blocking(|| resources::from_state(&instances, &self.planned.graph))?;
-        *complete = ApplyComplete {
-            state: complete.state.clone(),
-            possibly_existing: complete.possibly_existing.clone(),
-            ..described
-        };
-        Ok(())
+        Ok(blocking(|| {
+            resources::from_state(&instances, &self.planned.graph)
+        })?)
     }
 }

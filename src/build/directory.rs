@@ -17,7 +17,6 @@ use crate::{
     coder_provider::env,
     command::{CommandRunner, Reporter},
     proto::{Config, ParseComplete, PlanRequest, VariableValue},
-    recovery::Record,
     task::blocking,
     template::{self, Outline, UnpackError},
     terraform::environment,
@@ -32,8 +31,6 @@ pub struct Build {
     pub(super) debug: bool,
     pub(super) outline: Outline,
     pub(super) progress: Progress,
-    /// The record of an apply whose state may exist only in this session's directory.
-    pub(super) unsettled: Option<Record>,
 }
 
 impl Build {
@@ -91,7 +88,6 @@ impl Build {
             debug: !config.provisioner_log_level.is_empty(),
             outline: template::outline(dir),
             progress: Progress::Unpacked,
-            unsettled: None,
             commands,
             context,
         })
@@ -143,12 +139,9 @@ impl Build {
                 .is_some_and(|backend| backend.kind != "local")
     }
 
-    /// Removes the session's directory, unless it may hold the only copy of a state.
+    /// Removes the session's directory.
     pub fn close(self) -> io::Result<()> {
-        match &self.unsettled {
-            Some(record) if record.exists() && record.settlement()?.is_none() => Ok(()),
-            _ => self.commands.dir.remove(),
-        }
+        self.commands.dir.remove()
     }
 
     /// Chooses the engine, and reads the template as that engine will.

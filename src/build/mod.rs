@@ -11,6 +11,7 @@ mod init;
 mod initialized;
 mod plan;
 mod planned;
+mod result;
 mod select_engine;
 mod spec;
 mod step;
@@ -18,8 +19,8 @@ mod supervised_providers;
 mod unlock;
 mod variables;
 
-pub use apply::{Applied, Origin};
 pub use context::{BuildContext, Settings};
 pub use directory::Build;
 pub use engine::identify;
 pub use error::BuildError;
+pub use result::resumed_result;

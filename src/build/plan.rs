@@ -21,9 +21,14 @@ use crate::{
         Log, LogLevel, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage,
         WorkspaceTransition,
     },
+    recovery::Claim,
     task::blocking,
-    terraform::{graph::Graph, layout, plan::Plan, state},
-    workdir::NamedLock,
+    terraform::{
+        graph::Graph,
+        layout,
+        plan::{NewObject, Plan},
+        state,
+    },
 };
 
 /// A workspace of the engine's that has no state, in which a graph for the cache is drawn.
@@ -33,12 +38,12 @@ impl Build {
     pub async fn plan(
         &mut self,
         request: &PlanRequest,
-        state: &[u8],
-        workspace_lock: Option<&NamedLock>,
+        claim: &Claim,
         cancel: &CancellationToken,
     ) -> Result<PlanComplete, BuildError> {
         self.commands.reporter.enter(Phase::Init);
         self.begin_request();
+        let (state, lock) = (claim.state(), claim.workspace_lock());
         let spec = self.specify(cancel).await?;
         if is_destroy(request) && state::content(state).is_empty() && self.outline.backend.is_none()
         {
@@ -52,19 +57,19 @@ impl Build {
         env.extend(self.log_setting());
         env.extend(variables.extra_args("plan", &spec.environment));
         let earlier = self.progress.take_initialized();
-        let step = self.step(&spec, &variables, workspace_lock, cancel);
+        let step = self.step(&spec, &variables, lock.as_deref(), cancel);
         let ready = init::initialize(step, earlier, state, self.debug).await?;
 
         step.reporter().enter(Phase::Plan);
         match make(step, &ready, request, env).await {
-            Ok((complete, changes, dot, graph)) => {
+            Ok((complete, new_objects, dot, graph)) => {
                 self.progress = Progress::Planned(Box::new(Planned {
                     spec,
                     variables,
                     ready,
                     dot,
                     graph,
-                    changes,
+                    new_objects,
                 }));
                 Ok(complete)
             }
@@ -81,15 +86,15 @@ fn is_destroy(request: &PlanRequest) -> bool {
     metadata.is_some_and(|it| it.workspace_transition() == WorkspaceTransition::Destroy)
 }
 
-/// Returns the reply, the plan's changes, and the graph as text and as read.
+/// Returns the reply, what the plan creates, and the graph as text and as read.
 async fn make(
     step: Step<'_>,
     ready: &Initialized,
     request: &PlanRequest,
     env: Vec<(String, String)>,
-) -> Result<(PlanComplete, Vec<(String, String)>, String, Graph), BuildError> {
+) -> Result<(PlanComplete, Vec<NewObject>, String, Graph), BuildError> {
     let destroy = is_destroy(request);
-    let (changes, mut json, dot) = plan_and_draw(step, ready, destroy, env).await?;
+    let (mut json, dot) = plan_and_draw(step, ready, destroy, env).await?;
     let (plan, graph) =
         blocking(|| Ok::<_, BuildError>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
     let mut complete = blocking(|| resources::from_plan(&plan, &graph))?;
@@ -107,16 +112,16 @@ async fn make(
     });
     json.truncate(json.trim_ascii_end().len());
     (complete.plan, complete.timings) = (json.into(), step.commands.take_timings());
-    Ok((complete, changes, dot, graph))
+    Ok((complete, plan.new_objects, dot, graph))
 }
 
-/// Returns the plan's changes, its JSON and the graph. The graph is drawn while the plan is made.
+/// Returns the plan's JSON and the graph. The graph is drawn while the plan is made.
 async fn plan_and_draw(
     step: Step<'_>,
     ready: &Initialized,
     destroy: bool,
     env: Vec<(String, String)>,
-) -> Result<(Vec<(String, String)>, Vec<u8>, String), BuildError> {
+) -> Result<(Vec<u8>, String), BuildError> {
     let needless = step.cancel.child_token();
     let graph_step = Step {
         cancel: &needless,
@@ -135,8 +140,8 @@ async fn plan_and_draw(
     };
     let planning = async {
         let planned = async {
-            let changes = step.stage("plan", step.succeed(plan, ready)).await?.changes;
-            Ok::<_, BuildError>((changes, step.show(ready, &["-json", &file]).await?))
+            step.stage("plan", step.succeed(plan, ready)).await?;
+            step.show(ready, &["-json", &file]).await
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
@@ -146,8 +151,7 @@ async fn plan_and_draw(
         false => (planning.await, drawing.await),
     };
     // Where both fail, the plan's error is the one that came with diagnostics.
-    let (changes, json) = planned?;
-    Ok((changes, json, dot?))
+    Ok((planned?, dot?))
 }
 
 /// The graph in DOT. State adds only nodes for what is about to be destroyed, so one graph serves

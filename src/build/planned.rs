@@ -1,7 +1,7 @@
 //! How far a build has got.
 
 use super::{initialized::Initialized, spec::BuildSpec, variables::Variables};
-use crate::terraform::graph::Graph;
+use crate::terraform::{graph::Graph, plan::NewObject};
 
 pub const NOTHING_TO_DO: &str = "There is no state, so there is nothing to do";
 
@@ -22,8 +22,7 @@ pub struct Planned {
     pub ready: Initialized,
     pub dot: String,
     pub graph: Graph,
-    /// The action and the address of each.
-    pub changes: Vec<(String, String)>,
+    pub new_objects: Vec<NewObject>,
 }
 
 impl Progress {

@@ -49,7 +49,11 @@ fn for_the_embedded_daemon(flag: clap::Arg) -> clap::Arg {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// List the records, oldest first
-    List,
+    List {
+        /// Also list what a client has confirmed, and applies that left no state
+        #[arg(long, env = "PROVISIONERD_RECOVER_ALL", value_parser = clap::builder::BoolishValueParser::new())]
+        all: bool,
+    },
     /// Print a record's state. The record stays
     Get {
         /// The record's id
@@ -68,7 +72,7 @@ enum Command {
 
 pub fn run(args: Args) -> Result<(), Failure> {
     let work = async |client: &Client| match &args.command {
-        Command::List => list(client, args.output).await,
+        Command::List { all } => list(client, args.output, *all).await,
         Command::Get { id, output } => get(client, args.output, id, output.as_deref()).await,
         Command::Drop { id } => drop_record(client, args.output, id).await,
     };
@@ -87,8 +91,8 @@ pub fn run(args: Args) -> Result<(), Failure> {
     })
 }
 
-async fn list(client: &Client, output: Output) -> Result<(), Failure> {
-    let reply = client.admin(async |admin| admin.list_records(ListRecordsRequest {}).await);
+async fn list(client: &Client, output: Output, all: bool) -> Result<(), Failure> {
+    let reply = client.admin(async |admin| admin.list_records(ListRecordsRequest { all }).await);
     let records = reply.await?.records;
     let mut table = Table::new(["ID", "WORKSPACE", "STATUS", "AGE", "STATE", "CAUSE"]);
     for record in &records {
@@ -123,6 +127,12 @@ async fn get(
     if record.status == "running" {
         render::warn("the apply is still running, so this state is not its last");
     }
+    if record.status == "damaged" {
+        render::warn(&format!(
+            "this state could not be checked, as {}",
+            record.cause
+        ));
+    }
     render::warn_of_unrecorded(&record.possibly_existing);
     match file {
         Some(file) => fs::write_durably(file, &reply.state)?,
@@ -156,6 +166,7 @@ fn record_json(record: &Record) -> Value {
         "cause": record.cause,
         "started": rfc3339(record.started),
         "finished": rfc3339(record.finished),
+        "passed_by": record.passed_by,
         "base_digest": record.base_digest,
         "state_bytes": record.state_bytes,
         "possibly_existing": record.possibly_existing,

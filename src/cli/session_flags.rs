@@ -13,8 +13,8 @@ use super::{
 use crate::{
     build,
     command::BuildLogs,
-    session::{self, Healing},
-    template,
+    recovery::{Healing, Retention},
+    session, template,
     terraform::cli::Locking,
 };
 
@@ -139,6 +139,11 @@ pub struct SessionFlags {
     #[arg(help_heading = STATE, default_value = "30d", value_parser = positive_time)]
     unconfirmed_ttl: Duration,
 
+    /// How long a result can still be fetched that its client confirmed only by closing the call
+    #[arg(long, env = "PROVISIONERD_CLOSED_TTL", value_name = "TIME")]
+    #[arg(help_heading = STATE, default_value = "1d", value_parser = time)]
+    closed_ttl: Duration,
+
     /// What the cache may hold; entries in use can exceed it
     #[arg(long, env = "PROVISIONERD_CACHE_MAX_SIZE", value_name = "SIZE")]
     #[arg(help_heading = CACHE, default_value = "10GiB")]
@@ -187,7 +192,10 @@ impl SessionFlags {
             lock_timeout: self.lock_timeout,
             heartbeat_interval: self.heartbeat_interval,
             healing: self.healing,
-            unconfirmed_ttl: self.unconfirmed_ttl,
+            retention: Retention {
+                unconfirmed: self.unconfirmed_ttl,
+                closed: self.closed_ttl,
+            },
             cache_max_bytes: self.cache_max_size.as_u64(),
             cache_max_age: self.cache_max_age,
             engine,

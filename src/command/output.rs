@@ -26,8 +26,6 @@ pub struct Output {
     pub errors: String,
     /// The first few errors, a line each.
     pub headlines: Vec<String>,
-    /// The action and the address of each change in a plan.
-    pub changes: Vec<(String, String)>,
     /// Whether the CLI configuration replaces a provider with a local build.
     pub has_overrides: bool,
 }
@@ -106,12 +104,6 @@ impl<'a> Collector<'a> {
         mut message: Message,
     ) -> (Vec<(LogLevel, String)>, Option<ResourceProgress>) {
         self.timings.note(&message);
-        if message.kind == "planned_change"
-            && let Some(change) = message.change.take()
-        {
-            let changes = &mut self.output.changes;
-            changes.push((change.action, change.resource.addr));
-        }
         if let Some(diagnostic) = &mut message.diagnostic {
             diagnostic.hide_source_of(REQUEST_VALUES);
         }

@@ -24,10 +24,9 @@ use super::{
 use crate::{
     cache::Cache,
     limits,
-    monitor::{Launch, Task},
+    monitor::{ApplyTask, Launch, Task},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Stage, Timing},
-    recovery::Record,
     telemetry::{CRITICAL, Metrics, trace},
     terraform::{environment::Environment, timings},
     workdir::{DataDir, SessionDir},
@@ -71,8 +70,7 @@ pub struct Invocation<'a> {
     /// With a stage, the output is logged to the client. Without, stdout is captured.
     pub stage: Option<Stage>,
     pub providers: Vec<Launch>,
-    /// For an apply.
-    pub record: Option<Record>,
+    pub apply: Option<ApplyTask>,
     /// What must stay locked while it runs, beside the session.
     pub locks: Vec<BorrowedFd<'a>>,
 }
@@ -97,7 +95,7 @@ impl<'a> Invocation<'a> {
             env: Vec::new(),
             stage: None,
             providers: Vec::new(),
-            record: None,
+            apply: None,
             locks: Vec::new(),
         }
     }
@@ -151,7 +149,7 @@ impl CommandRunner {
             step,
             stage,
             providers,
-            record,
+            apply,
             mut locks,
             environment,
             ..
@@ -162,7 +160,7 @@ impl CommandRunner {
             data: self.data.clone(),
             cache: self.cache.clone(),
             providers,
-            record,
+            apply,
         };
         let mut command = Supervised::start(job, task, environment.variables(), locks).await?;
 
@@ -248,7 +246,7 @@ impl CommandRunner {
             grace: settings.cancel_grace,
             liveness: settings.liveness_timeout,
             worker_prefix: PROVIDER_PREFIX.into(),
-            outlives_daemon: invocation.record.is_some(),
+            outlives_daemon: invocation.apply.is_some(),
             spares_orphans: settings.keep_orphans,
             captures_stdout: invocation.stage.is_none(),
             transcript: settings

@@ -32,7 +32,8 @@ impl Embedded {
         // The client is this process, so its messages need no limit.
         let listen = Listen::private(vec![(endpoint, Offer::Everything)], usize::MAX);
         // A daemon that shares the directory may have been told to keep results for longer.
-        settings.unconfirmed_ttl = Duration::MAX;
+        (settings.retention.unconfirmed, settings.retention.closed) =
+            (Duration::MAX, Duration::MAX);
         Ok(Self {
             address,
             host: Host::start(settings, listen).await?,

@@ -58,7 +58,7 @@ impl Host {
     pub async fn start(settings: session::Settings, listen: Listen) -> Result<Self, StartError> {
         hide_from_children()?;
         // No client should connect to a daemon that is about to fail for want of its directory.
-        DataDir::open(&settings.data_dir)?;
+        let data = DataDir::open(&settings.data_dir)?;
         // A second daemon should find out before it settles what is in there.
         let mut listeners = Vec::new();
         for (endpoint, offer) in listen.endpoints {
@@ -70,7 +70,7 @@ impl Host {
         };
 
         let metrics = Metrics::default();
-        let sessions = Sessions::start(settings, metrics.clone()).await?;
+        let sessions = Sessions::start(settings, data, metrics.clone()).await?;
         let (access, transport) = (listen.access, listen.transport);
         let host = Self {
             server: Server::new(sessions.clone(), access, transport, metrics.clone()).await,

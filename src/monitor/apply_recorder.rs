@@ -1,6 +1,6 @@
 //! Keeps an apply's state and its list of begun resources safe, even on a full disk.
 
-use std::{thread, time::Duration};
+use std::{io, thread, time::Duration};
 
 use bytes::Bytes;
 use memchr::memmem;
@@ -8,14 +8,12 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::checkpoint::Checkpoints;
+use super::{checkpoint::Checkpoints, task::ApplyTask};
 use crate::{
-    process::Outcome,
+    fs,
+    process::{Job, Outcome, monitor},
     proto::TimingState,
-    recovery::{
-        Journal, Record,
-        settle::{self, Ending, Salvage},
-    },
+    recovery::{Apply, CreationLog, Ending, Intent, Ledgers, Settlement},
     terraform::output::Activity,
     workdir::DataDir,
 };
@@ -27,12 +25,18 @@ const MAX_DUMP: usize = 2 << 30;
 const RETRY: Duration = Duration::from_millis(100);
 
 pub struct ApplyRecorder {
-    data: DataDir,
-    record: Record,
+    ledgers: Ledgers,
+    task: ApplyTask,
     checkpoints: Mutex<Option<Checkpoints>>,
-    journal: Mutex<Journal>,
+    creations: Mutex<CreationLog>,
     dump: Mutex<Dump>,
-    unsaved: Mutex<Option<Salvage>>,
+    unsaved: Mutex<Option<Unsaved>>,
+}
+
+/// What the monitor holds on to until the disk takes it.
+enum Unsaved {
+    Unexamined(Ending),
+    Examined(Settlement),
 }
 
 #[derive(Default)]
@@ -42,20 +46,24 @@ struct Dump {
 }
 
 impl ApplyRecorder {
-    pub fn start(data: DataDir, record: Record) -> Self {
-        let dir = data.template_of(&record.intent.session_id);
-        let checkpoints = record
-            .intent
-            .state_file
-            .as_ref()
-            .map(|file| Checkpoints::start(dir.join(file), record.clone()));
+    pub fn start(data: DataDir, task: ApplyTask) -> Self {
+        let dir = data.template_of(&task.entry.session_id);
+        let ledgers = Ledgers::new(data);
+        let record = ledgers.record(&task.entry.id);
+        let checkpoints = match &task.entry.apply {
+            Apply::Running(Intent {
+                state_file: Some(file),
+                ..
+            }) => Some(Checkpoints::start(dir.join(file), record.clone())),
+            _ => None,
+        };
         Self {
             checkpoints: Mutex::new(checkpoints),
-            journal: Mutex::new(record.journal()),
+            creations: Mutex::new(record.creation_log()),
             dump: Mutex::default(),
             unsaved: Mutex::default(),
-            data,
-            record,
+            ledgers,
+            task,
         }
     }
 
@@ -63,8 +71,8 @@ impl ApplyRecorder {
         if activity.family == "apply" && matches!(activity.action, "create" | "replace") {
             let address = activity.resource.addr.clone();
             match activity.state {
-                TimingState::Started => self.journal.lock().begin(address),
-                TimingState::Completed => self.journal.lock().finish(address),
+                TimingState::Started => self.creations.lock().begin(address),
+                TimingState::Completed => self.creations.lock().finish(address),
                 TimingState::Failed => {}
             }
         }
@@ -86,30 +94,65 @@ impl ApplyRecorder {
         true
     }
 
-    /// Settles the record. Returns the result, encoded, if the disk would not take it.
-    pub fn settle(&self, outcome: &Outcome) -> Option<Vec<u8>> {
+    /// Settles the entry. Returns the result, encoded, if the disk would not take it.
+    pub fn settle(&self, job: &Job, outcome: &Outcome) -> Option<Vec<u8>> {
         if let Some(checkpoints) = self.checkpoints.lock().take() {
             checkpoints.stop();
         }
-        let ending = Ending::observed(
-            outcome,
-            self.journal.lock().creations.clone(),
-            self.printed_state(),
-        );
-        let (salvage, stored) = settle::settle(&self.data, &self.record, ending);
-        if stored.is_ok() {
-            return None;
+        let creations = self.creations.lock().noted.clone();
+        let ending = Ending::observed(outcome, creations, self.printed_state());
+        if let Err(failed) = self.store(Unsaved::Unexamined(ending)) {
+            let (unsaved, error) = *failed;
+            let report = match &unsaved {
+                Unsaved::Unexamined(_) => error.to_string().into_bytes(),
+                Unsaved::Examined(settlement) => settlement.encode(),
+            };
+            *self.unsaved.lock() = Some(unsaved);
+            return Some(report);
         }
-        Some(self.unsaved.lock().insert(salvage).encode())
+        if let Some(args) = self.task.pull.as_ref().filter(|_| outcome.succeeded()) {
+            // Without the copy the daemon asks the engine, and reports what goes wrong then.
+            let _ = self.copy_backend_state(job, args);
+        }
+        None
     }
 
-    /// Holds on to an unsaved result until there is room for it, or a client has confirmed it.
+    /// Holds on to an unsaved result until the disk takes it, or a client has confirmed it.
     pub fn store_when_possible(&self) {
-        if let Some(salvage) = self.unsaved.lock().take() {
-            while self.record.exists() && salvage.store(&self.record).is_err() {
-                thread::sleep(RETRY);
-            }
+        let mut unsaved = self.unsaved.lock().take();
+        while let Some(result) = unsaved
+            && self.ledgers.record(&self.task.entry.id).exists()
+        {
+            thread::sleep(RETRY);
+            unsaved = self.store(result).err().map(|failed| failed.0);
         }
+    }
+
+    fn store(&self, unsaved: Unsaved) -> Result<(), Box<(Unsaved, io::Error)>> {
+        let mut settlement = match unsaved {
+            Unsaved::Examined(settlement) => settlement,
+            Unsaved::Unexamined(ending) => {
+                let examined = self.ledgers.examine(&self.task.entry, &ending);
+                examined.map_err(|error| (Unsaved::Unexamined(ending), error))?
+            }
+        };
+        let stored = self.ledgers.settle(&self.task.entry.id, &settlement);
+        settlement.detach();
+        Ok(stored.map_err(|error| (Unsaved::Examined(settlement), error))?)
+    }
+
+    /// Lets any daemon describe the resources, even one that has never seen the template.
+    fn copy_backend_state(&self, job: &Job, args: &[String]) -> io::Result<()> {
+        let path = self
+            .ledgers
+            .record(&self.task.entry.id)
+            .backend_state_path();
+        let staged = path.with_added_extension("new");
+        let file = fs::private_file().truncate(true).open(&staged)?;
+        if monitor::run_into(job, args, file.into())? {
+            fs_err::rename(staged, path)?;
+        }
+        Ok(())
     }
 
     fn printed_state(&self) -> Option<Bytes> {

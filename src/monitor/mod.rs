@@ -13,7 +13,7 @@ use std::{io, os::fd::OwnedFd, path::PathBuf, sync::OnceLock, time::Instant};
 use memchr::memmem;
 use rustix::process::Signal;
 
-pub use self::task::{Launch, Task};
+pub use self::task::{ApplyTask, Launch, Task};
 use self::{apply_recorder::ApplyRecorder, providers::Providers, runtime::runtime};
 use crate::{
     coder_provider::pprof,
@@ -41,13 +41,13 @@ impl Hooks for TerraformHooks {
             data,
             cache,
             providers,
-            record,
+            apply,
         }: Task,
     ) -> Self {
         Self {
             pprof: data.pprof_socket(),
             providers: Providers::new(providers, cache),
-            recorder: record.map(|record| ApplyRecorder::start(data, record)),
+            recorder: apply.map(|apply| ApplyRecorder::start(data, apply)),
             summarised: OnceLock::new(),
         }
     }
@@ -91,8 +91,8 @@ impl Hooks for TerraformHooks {
             .or_else(|| self.providers.quit(provider))
     }
 
-    fn finish(&self, outcome: &Outcome) -> Option<Vec<u8>> {
-        self.recorder.as_ref()?.settle(outcome)
+    fn finish(&self, job: &Job, outcome: &Outcome) -> Option<Vec<u8>> {
+        self.recorder.as_ref()?.settle(job, outcome)
     }
 
     fn before_exit(&self) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{cache::Cache, recovery::Record, workdir::DataDir};
+use crate::{cache::Cache, recovery::Entry, workdir::DataDir};
 
 /// What the daemon sends along with a command.
 #[derive(Serialize, Deserialize)]
@@ -12,8 +12,14 @@ pub struct Task {
     pub data: DataDir,
     pub cache: Cache,
     pub providers: Vec<Launch>,
-    /// For an apply.
-    pub record: Option<Record>,
+    pub apply: Option<ApplyTask>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ApplyTask {
+    pub entry: Entry,
+    /// The arguments with which the engine prints the state in its backend.
+    pub pull: Option<Vec<String>>,
 }
 
 /// A provider for the monitor to start.

@@ -11,11 +11,13 @@ pub mod tree;
 
 mod handle;
 mod job;
+mod monitors;
 mod reaper;
 mod supervised;
 mod wire;
 
 pub use handle::Handle;
 pub use job::{Exit, Job, Notice, Outcome, Stop, Stream, Transcript};
+pub use monitors::Monitor;
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};

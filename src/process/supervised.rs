@@ -261,7 +261,12 @@ impl Link {
         // child is left to the reaper.
         let pid = Command::new("/proc/self/exe")
             .arg0(env!("CARGO_PKG_NAME"))
-            .arg(wire::ARGUMENT)
+            // The others are for whoever finds the monitor once its daemon is gone.
+            .args([
+                wire::ARGUMENT,
+                &assignment.job.mark,
+                &tree::own_pid().to_string(),
+            ])
             .env_clear()
             .envs(environment)
             .stdin(OwnedFd::from(theirs))

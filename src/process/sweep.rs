@@ -54,18 +54,6 @@ pub fn marked(prefix: &str) -> Vec<Process> {
     found
 }
 
-/// Asks the monitors of another daemon's commands to stop them gracefully. Returns whether any runs.
-pub fn interrupt(prefix: &str) -> bool {
-    let monitors = marked(prefix).into_iter().filter(is_monitor);
-    let handles: Vec<_> = monitors
-        .filter_map(|monitor| Handle::open(monitor.id))
-        .collect();
-    handles
-        .iter()
-        .for_each(|monitor| monitor.signal(Signal::TERM));
-    !handles.is_empty()
-}
-
 /// The unmarked orphans that fell to this process because a monitor died, with their descendants.
 pub(super) fn strays(born_after: u64) -> Vec<Process> {
     let Some(me) = Process::read(tree::own_pid()).filter(|me| me.id.pid != 1) else {
@@ -88,7 +76,7 @@ pub(super) fn strays(born_after: u64) -> Vec<Process> {
     strays
 }
 
-fn mark_of(process: &Process) -> Option<String> {
+pub(super) fn mark_of(process: &Process) -> Option<String> {
     let environment = std::fs::read(process.entry("environ")).ok()?;
     environment.split(|&byte| byte == 0).find_map(|entry| {
         let value = entry
@@ -98,7 +86,16 @@ fn mark_of(process: &Process) -> Option<String> {
     })
 }
 
-fn is_monitor(process: &Process) -> bool {
+pub(super) fn is_monitor(process: &Process) -> bool {
+    arguments(process)
+        .get(1)
+        .is_some_and(|first| first == ARGUMENT)
+}
+
+pub(super) fn arguments(process: &Process) -> Vec<String> {
     let arguments = std::fs::read(process.entry("cmdline")).unwrap_or_default();
-    arguments.split(|&byte| byte == 0).nth(1) == Some(ARGUMENT.as_bytes())
+    String::from_utf8_lossy(&arguments)
+        .split_terminator('\0')
+        .map(String::from)
+        .collect()
 }

@@ -1,13 +1,25 @@
-//! What keeps an apply's result until its client has it. Nothing else touches a record.
+//! The ledger: which state a build continues from, and what is kept until a client has it.
+//!
+//! Nothing else touches a recovery record. `docs/state.md` gives the rules in prose.
 
-pub mod settle;
-
-mod arrival;
-mod creations;
-mod record;
+mod claim;
+mod doubts;
+mod entry;
+mod files;
+mod ledgers;
+mod leftovers;
+mod listing;
+mod rules;
+mod settle;
 mod store;
+mod upkeep;
 
-pub use arrival::Arrival;
-pub use creations::{Creations, Journal};
-pub use record::{Doubts, Intent, Mark, Record, Settlement, StateId, Workspace};
-pub use store::Records;
+pub use claim::{Claim, ClaimError, Policy};
+pub use doubts::possibly_existing_warning;
+pub use entry::{Apply, Creation, Delivery, Entry, Intent, Replaced, Workspace};
+pub use files::{CreationLog, Record};
+pub use ledgers::Ledgers;
+pub use listing::RecordError;
+pub use rules::{Healing, Retention};
+pub use settle::{Ending, Settlement};
+pub use upkeep::Upkeep;

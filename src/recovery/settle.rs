@@ -1,307 +1,289 @@
-//! Settles a recovery record: finds the newest state that an apply left, and what it may lack.
+//! Settles an entry: finds the newest state that its apply left, and what that may lack.
 //!
-//! The apply's monitor does this. If the monitor died, the first daemon to find the record does.
+//! The apply's monitor does this. If the monitor died, the first daemon to find the entry does.
 
-use std::{collections::HashSet, io, path::PathBuf, time::SystemTime};
+use std::{io, path::PathBuf, time::SystemTime};
 
 use bytes::Bytes;
 
-use super::{Creations, Record, Settlement, StateId};
+use super::{
+    doubts::{Evidence, listing},
+    entry::{Apply, Doubts, Entry, Intent, Outcome, StateId, key_of},
+    files::{Creations, fault::step},
+    ledgers::Ledgers,
+    rules::Event,
+};
 use crate::{
-    coder_provider::resources,
     fs,
-    process::{Exit, Outcome},
-    proto::ApplyComplete,
+    process::{self, Exit},
     terraform::{
-        graph::Graph,
         layout,
         state::{self, Header},
         values::Instances,
     },
-    workdir::DataDir,
 };
 
 /// What is known of how an apply ended.
 pub struct Ending {
     error: Option<String>,
-    /// Whether the engine lived to write its final state.
-    orderly: bool,
+    end: End,
+    /// Beyond those in the record's list.
     creations: Creations,
-    /// Planned creations that could have begun without the journal hearing of it.
-    unwitnessed: Vec<String>,
     /// The state that the engine could only print.
     printed: Option<Bytes>,
 }
 
-pub struct Salvage {
-    pub settlement: Settlement,
-    /// Present if the settlement has a state.
+#[derive(Clone, Copy, PartialEq)]
+enum End {
+    /// The engine lived to write its last state, or never started.
+    Orderly,
+    Killed,
+    /// Creations may have begun that nobody noted.
+    Unobserved,
+}
+
+/// An outcome with its state, before it is stored.
+pub struct Settlement {
+    pub outcome: Outcome,
+    /// Present if the outcome has a result.
     pub state: Option<Bytes>,
+    source: Source,
 }
 
 struct Candidate {
     content: Bytes,
-    header: Header,
+    serial: u64,
     source: Source,
 }
 
 /// In rising order of trust, among states of one serial.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
     Checkpoint,
     StateFile(PathBuf),
     Errored(PathBuf),
-    Printed,
+    Memory,
 }
 
 impl Ending {
-    pub fn observed(outcome: &Outcome, creations: Creations, printed: Option<Bytes>) -> Self {
+    pub fn observed(
+        outcome: &process::Outcome,
+        creations: Creations,
+        printed: Option<Bytes>,
+    ) -> Self {
+        let is_orderly = matches!(outcome.command.exit, Exit::Code(0 | 1));
         Self {
             error: (!outcome.succeeded()).then(|| outcome.describe("apply")),
-            orderly: matches!(outcome.command.exit, Exit::Code(0 | 1)),
+            end: if is_orderly {
+                End::Orderly
+            } else {
+                End::Killed
+            },
             creations,
-            unwitnessed: Vec::new(),
             printed,
         }
     }
 
-    pub fn unobserved(record: &Record, error: String) -> Self {
-        let creations = record.journal().creations;
-        let planned = record.intent.creates.iter().chain(&record.intent.replaces);
-        let unwitnessed = planned
-            .filter(|address| !creations.begun.contains(*address))
-            .cloned()
-            .collect();
+    pub fn unobserved(error: String) -> Self {
+        Self {
+            end: End::Unobserved,
+            ..Self::never_started(error)
+        }
+    }
+
+    pub fn never_started(error: String) -> Self {
         Self {
             error: Some(error),
-            orderly: false,
-            creations,
-            unwitnessed,
+            end: End::Orderly,
+            creations: Creations::default(),
             printed: None,
         }
     }
 }
 
-/// Returns the salvage, and whether it could be stored. No process of the apply may be left.
-pub fn settle(data: &DataDir, record: &Record, mut ending: Ending) -> (Salvage, io::Result<()>) {
-    let (newest, mut warnings) = newest_state(data, record, &mut ending);
-    if !ending.unwitnessed.is_empty() {
-        warnings.push(format!(
-            "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
-            listing(&ending.unwitnessed)
-        ));
-    }
-    let unsaved = possibly_existing(record, &ending, newest.as_ref());
-    let settlement = Settlement {
-        finished: SystemTime::now(),
-        possibly_existing: record.intent.inherited.addresses_with(&unsaved),
-        error: ending.error,
-        state: None,
-        warnings,
-    };
-    let mut salvage = Salvage {
-        settlement,
-        state: None,
-    };
-    let mut stored = Ok(());
-    if let Some(Candidate {
-        content,
-        header: Header { lineage, serial },
-        source,
-    }) = newest
-    {
-        let digest = state::digest(&content);
-        // The session's own state is not the base of a backend's, even where they are equal.
-        if digest != record.intent.base || record.intent.state_file.is_none() {
-            stored = match source {
-                Source::Checkpoint => Ok(()),
-                Source::StateFile(file) | Source::Errored(file) => record
-                    .link_state(&file)
-                    .or_else(|_| record.write_state(&content)),
-                Source::Printed => record.write_state(&content),
-            };
-            (salvage.settlement.state, salvage.state) = (
-                Some(StateId {
-                    digest,
-                    lineage,
-                    serial,
-                }),
-                Some(content),
-            );
+impl Ledgers {
+    /// Works out what a running entry's apply left. No process of it may remain.
+    pub fn examine(&self, entry: &Entry, ending: &Ending) -> io::Result<Settlement> {
+        let Apply::Running(intent) = &entry.apply else {
+            return Err(io::Error::other(format!(
+                "the record {} is settled already",
+                entry.id
+            )));
+        };
+        let mut creations = self.record(&entry.id).creations()?;
+        creations.add(&ending.creations);
+        let mut error = ending.error.clone();
+        let (newest, is_torn) = self.newest_state(entry, intent, ending)?;
+        if is_torn && error.is_none() {
+            error = Some("terraform apply succeeded, but left no whole state file".into());
         }
+        let digest = newest.as_ref().map(|newest| state::digest(&newest.content));
+        // The session's own state is not the base of a backend's, even where they are equal.
+        let is_new = entry.in_backend || digest.as_ref() != Some(&entry.base);
+        let new = newest.as_ref().filter(|_| is_new);
+
+        let mut doubts = Doubts::default();
+        let source = new.map(|new| &new.source);
+        doubts
+            .warnings
+            .extend(warning_of(source, is_torn && !creations.begun.is_empty()).map(String::from));
+        if error.is_some() {
+            let instances =
+                new.and_then(|new| Instances::from_state(state::content(&new.content)).ok());
+            let is_last = source.map_or(!is_torn, |source| *source != Source::Checkpoint);
+            let evidence = Evidence {
+                planned: &intent.creations,
+                creations: &creations,
+                instances: instances.as_ref(),
+                is_final: ending.end == End::Orderly
+                    && is_last
+                    && (new.is_some() || entry.in_backend),
+            };
+            doubts.possibly_existing = evidence.possibly_existing();
+            let unseen = evidence.unseen();
+            if ending.end == End::Unobserved && !unseen.is_empty() {
+                doubts.warnings.push(format!(
+                    "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
+                    listing(&unseen)
+                ));
+            }
+        }
+
+        // A base that was taken over is a result too, as the client may not have it.
+        let kept = newest
+            .zip(digest)
+            .filter(|_| is_new || !entry.ancestors.is_empty());
+        let result = kept.as_ref().map(|(kept, digest)| StateId {
+            digest: digest.clone(),
+            bytes: kept.content.len() as u64,
+        });
+        let (state, source) = kept.map(|(kept, _)| (kept.content, kept.source)).unzip();
+        Ok(Settlement {
+            outcome: Outcome {
+                finished: SystemTime::now(),
+                result,
+                error,
+                doubts,
+            },
+            source: source.unwrap_or(Source::Memory),
+            state,
+        })
     }
-    let stored = stored.and_then(|()| record.settle(&salvage.settlement));
-    (salvage, stored)
+
+    /// Stores a settlement, unless the entry has one or is gone. The record's lock must be held.
+    pub fn settle(&self, id: &str, settlement: &Settlement) -> io::Result<()> {
+        if !self.entry(id)?.is_some_and(|entry| entry.is_running()) {
+            return Ok(());
+        }
+        let record = self.record(id);
+        match (&settlement.state, &settlement.source) {
+            (None, _) | (_, Source::Checkpoint) => {}
+            (Some(state), Source::StateFile(file) | Source::Errored(file)) => {
+                record
+                    .link_state(file)
+                    .or_else(|_| record.write_state(state))?;
+            }
+            (Some(state), Source::Memory) => record.write_state(state)?,
+        }
+        let settled = Event::Settled(id, &settlement.outcome);
+        self.decide(key_of(id).unwrap_or_default(), &settled)
+            .map(drop)
+    }
+
+    /// Also returns whether the engine's own state file should be whole and is not.
+    fn newest_state(
+        &self,
+        entry: &Entry,
+        intent: &Intent,
+        ending: &Ending,
+    ) -> io::Result<(Option<Candidate>, bool)> {
+        let dir = self.data.template_of(&entry.session_id);
+        let read = |path: PathBuf, source: fn(PathBuf) -> Source| {
+            let content = step(|| fs::read_optional(&path))?;
+            Ok::<_, io::Error>(
+                content.and_then(|content| Candidate::new(content.into(), source(path))),
+            )
+        };
+        let written = match &intent.state_file {
+            Some(file) => read(dir.join(file), Source::StateFile)?,
+            None => None,
+        };
+        let is_torn = written.is_none() && intent.state_file.is_some();
+        if ending.error.is_none() && written.is_some() {
+            return Ok((written, false));
+        }
+        let candidates = [
+            read(self.record(&entry.id).state_path(), |_| Source::Checkpoint)?,
+            written,
+            read(dir.join(layout::ERRORED_STATE), Source::Errored)?,
+            ending
+                .printed
+                .clone()
+                .and_then(|printed| Candidate::new(printed, Source::Memory)),
+        ];
+        let newest = candidates
+            .into_iter()
+            .flatten()
+            .max_by_key(|it| (it.serial, it.source.clone()));
+        Ok((newest, is_torn))
+    }
 }
 
-fn newest_state(
-    data: &DataDir,
-    record: &Record,
-    ending: &mut Ending,
-) -> (Option<Candidate>, Vec<String>) {
-    let dir = data.template_of(&record.intent.session_id);
-    let parse = |content: Bytes, source| {
-        Some(Candidate {
-            header: Header::parse(&content)?,
+impl Candidate {
+    /// `None` for content that is empty or torn.
+    fn new(content: Bytes, source: Source) -> Option<Self> {
+        Some(Self {
+            serial: Header::parse(&content)?.serial,
             content,
             source,
         })
-    };
-    let read = |path: PathBuf, source: fn(PathBuf) -> Source| {
-        parse(fs::read_optional(&path).ok()??.into(), source(path))
-    };
-    let file = record.intent.state_file.as_ref().map(|file| dir.join(file));
-    let written = file.clone().and_then(|file| read(file, Source::StateFile));
-    if ending.error.is_none() && written.is_some() {
-        return (written, Vec::new());
     }
+}
 
-    if file.is_some() && ending.error.is_none() {
-        ending.error = Some("terraform apply succeeded, but left no whole state file".into());
-    }
-
-    let torn = written.is_none() && file.is_some_and(|file| file.exists());
-    let candidates = [
-        read(record.state_path(), |_| Source::Checkpoint),
-        written,
-        read(dir.join(layout::ERRORED_STATE), Source::Errored),
-        ending
-            .printed
-            .clone()
-            .and_then(|printed| parse(printed, Source::Printed)),
-    ];
-    let newest = candidates
-        .into_iter()
-        .flatten()
-        .max_by(|a, b| (a.header.serial, &a.source).cmp(&(b.header.serial, &b.source)));
-    let warning = match newest.as_ref().map(|newest| &newest.source) {
+fn warning_of(new_state: Option<&Source>, lost_something: bool) -> Option<&'static str> {
+    Some(match new_state {
         Some(Source::Errored(_)) => {
-            Some("The engine could not save its state; it was recovered from errored.tfstate")
+            "The engine could not save its state; it was recovered from errored.tfstate"
         }
-        Some(Source::Printed) => {
-            Some("The engine could not write its state; it was recovered from the engine's output")
+        Some(Source::Memory) => {
+            "The engine could not write its state; it was recovered from the engine's output"
         }
-        Some(Source::Checkpoint) => Some(
-            "The engine left an empty or half-written state file; the last checkpoint is used instead",
-        ),
-        None if torn && !ending.creations.begun.is_empty() => Some(
-            "The engine left an empty or half-written state file; the state from before the apply is used instead",
-        ),
-        _ => None,
-    };
-    (newest, warning.map(str::to_owned).into_iter().collect())
+        Some(Source::Checkpoint) => {
+            "The engine left an empty or half-written state file; the last checkpoint is used instead"
+        }
+        None if lost_something => {
+            "The engine left an empty or half-written state file; the state from before the apply is used instead"
+        }
+        Some(Source::StateFile(_)) | None => return None,
+    })
 }
 
-/// The resources whose creation began and that the state does not vouch for.
-fn possibly_existing(record: &Record, ending: &Ending, newest: Option<&Candidate>) -> Vec<String> {
-    let Creations { begun, finished } = &ending.creations;
-    if ending.error.is_none() || begun.is_empty() {
-        return Vec::new();
-    }
-    let instances =
-        newest.and_then(|newest| Instances::from_state(state::content(&newest.content)).ok());
-    let is_final =
-        newest.is_some_and(|newest| newest.source != Source::Checkpoint) && ending.orderly;
-    let saved: HashSet<&str> = match &instances {
-        Some(instances) => instances.addresses().collect(),
-        // The state is in a backend or encrypted. An engine that ended in good order saved these.
-        None if is_final || (ending.orderly && record.intent.state_file.is_none()) => {
-            finished.iter().map(String::as_str).collect()
-        }
-        None => HashSet::new(),
-    };
-    let replaced: HashSet<_> = record.intent.replaces.iter().collect();
-    // Under the address of a replacement, the state may still have the old object.
-    let in_doubt =
-        |address| replaced.contains(address) && !(is_final && finished.contains(address));
-    begun
-        .iter()
-        .filter(|address| !saved.contains(address.as_str()) || in_doubt(*address))
-        .cloned()
-        .collect()
-}
-
-/// Addresses for a message, which need not hold thousands.
-pub fn listing(addresses: &[String]) -> String {
-    const NAMED: usize = 200;
-    match addresses.split_at_checked(NAMED) {
-        Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
-        _ => addresses.join(", "),
-    }
-}
-
-impl Salvage {
-    /// `None` if the record is not settled.
-    pub fn read(record: &Record) -> io::Result<Option<Self>> {
-        let Some(settlement) = record.settlement()? else {
-            return Ok(None);
-        };
-        let state = settlement
-            .state
-            .as_ref()
-            .map(|_| fs_err::read(record.state_path()))
-            .transpose()?;
-        Ok(Some(Self {
-            settlement,
-            state: state.map(Bytes::from),
-        }))
-    }
-
-    pub fn store(&self, record: &Record) -> io::Result<()> {
-        self.state
-            .as_ref()
-            .map_or(Ok(()), |state| record.write_state(state))?;
-        record.settle(&self.settlement)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.settlement.is_empty()
+impl Settlement {
+    /// From now on its state is stored from memory, as the session may reuse the engine's files.
+    pub fn detach(&mut self) {
+        self.source = Source::Memory;
     }
 
     /// The form in which a monitor hands over what it could not store.
     pub fn encode(&self) -> Vec<u8> {
-        let settlement = serde_json::to_vec(&self.settlement).unwrap_or_default();
+        let outcome = serde_json::to_vec(&self.outcome).unwrap_or_default();
         [
-            &settlement[..],
+            &outcome[..],
             b"\n",
             self.state.as_deref().unwrap_or_default(),
         ]
         .concat()
     }
 
-    pub fn decode(encoded: &Bytes) -> io::Result<Self> {
-        let end = memchr::memchr(b'\n', encoded).ok_or(io::ErrorKind::InvalidData)?;
-        let settlement: Settlement = serde_json::from_slice(&encoded[..end])?;
+    /// A monitor that could not even examine the apply sends the error instead.
+    pub(super) fn decode(encoded: &Bytes) -> io::Result<Self> {
+        let end = memchr::memchr(b'\n', encoded).unwrap_or_default();
+        let outcome: Outcome = serde_json::from_slice(&encoded[..end])
+            .map_err(|_| io::Error::other(String::from_utf8_lossy(encoded)))?;
         Ok(Self {
-            state: settlement.state.as_ref().map(|_| encoded.slice(end + 1..)),
-            settlement,
+            state: outcome.result.as_ref().map(|_| encoded.slice(end + 1..)),
+            source: Source::Memory,
+            outcome,
         })
-    }
-
-    /// The result that the apply's session would have sent, as far as the record can tell.
-    pub fn into_result(self, record: &Record) -> ApplyComplete {
-        // State that a backend refused is not the client's to store, nor to confirm.
-        let withheld = self.state.is_some() && record.intent.state_file.is_none();
-        let state = self.state.filter(|_| !withheld).unwrap_or_default();
-        let convert = || {
-            let (instances, graph) = (
-                Instances::from_state(state::content(&state))?,
-                Graph::parse(&record.graph()?)?,
-            );
-            Ok::<_, Box<dyn std::error::Error>>(resources::from_state(&instances, &graph)?)
-        };
-        let described = self
-            .settlement
-            .error
-            .map_or_else(|| convert().map_err(|error| error.to_string()), Err);
-        ApplyComplete {
-            state: state.clone(),
-            possibly_existing: self.settlement.possibly_existing,
-            recovery_id: if withheld { String::new() } else { record.id() },
-            ..described.unwrap_or_else(|error| ApplyComplete {
-                error,
-                ..ApplyComplete::default()
-            })
-        }
     }
 }

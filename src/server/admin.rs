@@ -6,7 +6,9 @@ use tonic::{Request, Response, Status};
 
 use crate::{
     proto::{Config, VariableValue, admin::*, request},
-    session::{RecordError, Sessions},
+    recovery::RecordError,
+    session::{Caller, Sessions},
+    task::blocking,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -17,7 +19,7 @@ pub struct AdminService(pub Sessions);
 impl admin_server::Admin for AdminService {
     async fn list_sessions(&self, _: Request<ListSessionsRequest>) -> Reply<ListSessionsResponse> {
         Ok(Response::new(ListSessionsResponse {
-            sessions: self.0.list(),
+            sessions: self.0.list().map_err(RecordError::Io)?,
         }))
     }
 
@@ -26,7 +28,7 @@ impl admin_server::Admin for AdminService {
         request: Request<CancelSessionRequest>,
     ) -> Reply<CancelSessionResponse> {
         let id = &request.get_ref().id;
-        if !self.0.cancel(id) {
+        if !self.0.cancel(id).map_err(RecordError::Io)? {
             return Err(no_session(id));
         }
         Ok(Response::new(CancelSessionResponse {}))
@@ -44,13 +46,19 @@ impl admin_server::Admin for AdminService {
             .ok_or_else(|| no_session(id))
     }
 
-    async fn list_records(&self, _: Request<ListRecordsRequest>) -> Reply<ListRecordsResponse> {
-        let records = self.0.list_records().map_err(RecordError::from)?;
+    async fn list_records(
+        &self,
+        request: Request<ListRecordsRequest>,
+    ) -> Reply<ListRecordsResponse> {
+        let records = self
+            .0
+            .list_records(request.get_ref().all)
+            .map_err(RecordError::Io)?;
         Ok(Response::new(ListRecordsResponse { records }))
     }
 
     async fn get_record(&self, request: Request<GetRecordRequest>) -> Reply<GetRecordResponse> {
-        let (record, state) = self.0.get_record(&request.get_ref().id)?;
+        let (record, state) = blocking(|| self.0.ledgers().fetch(&request.get_ref().id))?;
         Ok(Response::new(GetRecordResponse {
             record: Some(record),
             state,
@@ -58,7 +66,7 @@ impl admin_server::Admin for AdminService {
     }
 
     async fn drop_record(&self, request: Request<DropRecordRequest>) -> Reply<DropRecordResponse> {
-        self.0.drop_record(&request.get_ref().id)?;
+        blocking(|| self.0.ledgers().drop_record(&request.get_ref().id))?;
         Ok(Response::new(DropRecordResponse {}))
     }
 
@@ -73,7 +81,7 @@ impl admin_server::Admin for AdminService {
             value,
             sensitive: false,
         });
-        let (mut requests, mut events) = self.0.open(&BTreeMap::new())?;
+        let (mut requests, mut events) = self.0.open(Caller::Client, &BTreeMap::new())?;
         requests.send(request::Type::Config(Config {
             template_source_archive,
             ..Config::default()

@@ -17,7 +17,7 @@ use tonic::{Code, Request, Response, Status, Streaming, body::Body};
 use crate::{
     limits,
     proto::{self, provisioner_server::Provisioner, response},
-    session::{Events, Refused, Requests, SessionError, Sessions},
+    session::{Caller, Events, Refused, Requests, SessionError, Sessions},
 };
 
 /// Some clients that give up on a call close their side first and reset it a moment later.
@@ -64,7 +64,7 @@ impl Provisioner for SessionService {
                 ))
             })
             .collect();
-        let (requests, events) = self.0.open(&trace_context)?;
+        let (requests, events) = self.0.open(Caller::Client, &trace_context)?;
         let broken = request.extensions().get().cloned().unwrap_or_default();
         let unreadable = Arc::default();
         let receiver = tokio::spawn(receive(
@@ -129,21 +129,12 @@ impl Call {
             match self.events.next().await {
                 Some(Ok(response)) => self.prepare(response),
                 Some(Err(error)) => {
-                    return Some((
-                        Err(self
-                            .unreadable
-                            .get()
-                            .cloned()
-                            .unwrap_or_else(|| error.into())),
-                        self,
-                    ));
+                    self.end().await;
+                    let status = self.unreadable.get().cloned();
+                    return Some((Err(status.unwrap_or_else(|| error.into())), self));
                 }
                 None => {
-                    if self.events.would_confirm() {
-                        // The receiver ends once a reset has had its time to follow the close.
-                        let _ = self.receiver.await;
-                    }
-                    self.events.finish();
+                    self.end().await;
                     return None;
                 }
             }
@@ -154,6 +145,14 @@ impl Call {
             }),
             self,
         ))
+    }
+
+    async fn end(&mut self) {
+        if self.events.confirmation().awaits_end_of_call() {
+            // The receiver ends once a reset has had its time to follow the close.
+            let _ = (&mut self.receiver).await;
+            self.events.confirmation().call_ended();
+        }
     }
 
     fn prepare(&mut self, mut response: response::Type) {

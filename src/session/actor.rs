@@ -13,21 +13,21 @@ use super::{
     admission::Ticket,
     entry::Session,
     error::SessionError,
-    lineage::Lineage,
     outbox::Outgoing,
     shared::Shared,
     stream::{Queued, Work},
+    workspace,
 };
 use crate::{
     build::{Build, BuildError},
     command::Phase,
     proto::{
-        ApplyComplete, ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete,
-        PlanRequest, request, response,
+        ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete, PlanRequest, request,
+        response,
     },
+    recovery::Claim,
     task::blocking,
     template::UnpackError,
-    terraform::state,
 };
 
 pub struct Actor {
@@ -35,7 +35,7 @@ pub struct Actor {
     session: Arc<Session>,
     inbox: mpsc::Receiver<Queued>,
     ticket: Ticket,
-    lineage: Lineage,
+    claim: Claim,
     /// Until it has been unpacked.
     config: Option<Queued>,
     build: Option<Build>,
@@ -47,6 +47,7 @@ impl Actor {
         session: Arc<Session>,
         inbox: mpsc::Receiver<Queued>,
         ticket: Ticket,
+        claim: Claim,
     ) {
         let heartbeat = heartbeat(Arc::clone(&session), shared.settings.heartbeat_interval);
         let heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat));
@@ -55,22 +56,20 @@ impl Actor {
             session: Arc::clone(&session),
             inbox,
             ticket,
-            lineage: Lineage::default(),
+            claim,
             config: None,
             build: None,
         };
         // A task of its own, so that even a panic ends the call rather than leaving it open.
         let served = async move {
             let outcome = actor.serve().await;
-            if let Err(error) = blocking(|| actor.build.take().map_or(Ok(()), Build::close)) {
-                tracing::warn!(%error, "cannot remove the session's directory; trying again later");
-            }
+            blocking(|| actor.close());
             outcome
         };
         let outcome = tokio::spawn(served.in_current_span())
             .await
             .unwrap_or(Err(SessionError::Panicked));
-        drop((heartbeat, session.arrival.lock().take()));
+        drop(heartbeat);
         match &outcome {
             Ok(()) => tracing::debug!("session closed"),
             Err(error) => {
@@ -78,6 +77,15 @@ impl Actor {
             }
         }
         session.outbox.push(Outgoing::End(outcome));
+    }
+
+    /// Removes the session's directory, unless it may hold the only copy of a state.
+    fn close(self) {
+        if let Some(build) = self.build.filter(|_| !self.claim.is_unsettled())
+            && let Err(error) = build.close()
+        {
+            tracing::warn!(%error, "cannot remove the session's directory; trying again later");
+        }
     }
 
     async fn serve(&mut self) -> Result<(), SessionError> {
@@ -88,12 +96,10 @@ impl Actor {
             if answered.as_ref() == Some(&cancel) {
                 continue;
             }
-            let (reply, records) = match work {
-                Work::Request(Some(request::Type::Parse(_))) => {
-                    (self.parse(&cancel).await?, Vec::new())
-                }
+            let reply = match work {
+                Work::Request(Some(request::Type::Parse(_))) => self.parse(&cancel).await?,
                 Work::Request(Some(request::Type::Plan(request))) => {
-                    (self.plan(&request, &cancel).await?, Vec::new())
+                    self.plan(&request, &cancel).await?
                 }
                 Work::Request(Some(request::Type::Apply(request))) => {
                     self.apply(request, &cancel).await?
@@ -111,10 +117,11 @@ impl Actor {
                         .map_err(|failure| SessionError::Unlock(failure.into()));
                 }
             };
+            let entry = self.claim.basis().map(|entry| entry.id.clone());
             answered = cancel.is_cancelled().then_some(cancel);
             self.session
                 .outbox
-                .push(Outgoing::Response(Box::new(reply), records));
+                .push(Outgoing::Response(Box::new(reply), entry));
         }
         Ok(())
     }
@@ -126,7 +133,7 @@ impl Actor {
         self.session
             .outbox
             .set_threshold(level.unwrap_or(LogLevel::Trace));
-        self.lineage = Lineage::new(blocking(|| state::received(config.state.clone())));
+        blocking(|| self.claim.present(config.state.clone()));
         if let Some(slot) = first.slot.take() {
             self.ticket.occupy(slot);
         }
@@ -229,14 +236,19 @@ impl Actor {
                 .as_mut()
                 .ok_or_else(|| refusal(&BuildError::CANCELLED))?;
             build.expect_plan(request);
-            let claimed = self
-                .lineage
-                .claim(&self.shared, &self.session, build, &metadata, cancel)
-                .await;
-            claimed.map_err(|error| refusal(&error))?;
-            let planned = build
-                .plan(request, self.lineage.state(), self.lineage.lock(), cancel)
-                .await;
+            let in_backend = build.has_remote_backend();
+            let prepare = workspace::prepare(
+                &self.shared,
+                &self.session,
+                &mut self.claim,
+                &metadata,
+                in_backend,
+            );
+            match cancel.run_until_cancelled(prepare).await {
+                Some(prepared) => prepared.map_err(|error| refusal(&error))?,
+                None => return Err(refusal(&BuildError::CANCELLED)),
+            }
+            let planned = build.plan(request, &self.claim, cancel).await;
             planned.map_err(|failure| (failure.to_string(), failure.state_lock()))
         };
         let complete = planned
@@ -250,50 +262,17 @@ impl Actor {
         Ok(response::Type::Plan(complete))
     }
 
-    /// Returns the reply and the ids of the records whose content it carries.
     async fn apply(
         &mut self,
         request: ApplyRequest,
         cancel: &CancellationToken,
-    ) -> Result<(response::Type, Vec<String>), SessionError> {
-        let build = self
-            .build
-            .as_mut()
-            .filter(|build| build.has_plan())
-            .ok_or(SessionError::PlanNeeded)?;
-        let origin = blocking(|| self.lineage.depart(&self.shared));
-        let applied = build
-            .apply(
-                &request.metadata.unwrap_or_default(),
-                &origin,
-                self.lineage.lock(),
-                cancel,
-            )
-            .await;
-        let records = blocking(|| self.lineage.advance(&self.shared, &applied));
-
-        let mut error = applied
-            .failure
-            .as_ref()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        if let Some(warning) =
-            super::healing::possibly_existing(&applied.complete.possibly_existing)
-        {
-            self.session.reporter.warn(&warning);
-            // An apply that succeeded may still pass on the list of one that did not.
-            if !error.is_empty() {
-                error = format!("{error}. {warning}");
-            }
-        }
-        let complete = ApplyComplete {
-            error: self.session.reporter.mask(&error).into_owned(),
-            state_lock: applied.failure.and_then(|failure| failure.state_lock()),
-            recovery_id: self.lineage.holder().unwrap_or_default(),
-            ..applied.complete
-        };
+    ) -> Result<response::Type, SessionError> {
+        let build = self.build.as_mut().filter(|build| build.has_plan());
+        let build = build.ok_or(SessionError::PlanNeeded)?;
+        let metadata = request.metadata.unwrap_or_default();
+        let complete = build.apply(&metadata, &mut self.claim, cancel).await;
         self.conclude("apply", &complete.error, cancel);
-        Ok((response::Type::Apply(complete), records))
+        Ok(response::Type::Apply(complete))
     }
 
     fn conclude(&self, request: &'static str, error: &str, cancel: &CancellationToken) {

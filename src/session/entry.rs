@@ -1,7 +1,6 @@
 //! What a session's task shares with those who hold or inspect it.
 
 use std::{
-    collections::VecDeque,
     sync::{Arc, atomic::AtomicBool},
     time::SystemTime,
 };
@@ -9,8 +8,8 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{error::SessionError, outbox::Outbox};
-use crate::{command::Reporter, proto, recovery::Arrival};
+use super::{confirmation::Confirmation, error::SessionError, outbox::Outbox};
+use crate::{command::Reporter, proto};
 
 pub struct Session {
     pub id: String,
@@ -19,24 +18,20 @@ pub struct Session {
     pub reporter: Arc<Reporter>,
     /// Of the first Plan that has any.
     pub metadata: Mutex<Option<proto::Metadata>>,
-    /// Until the session has had its turn at a workspace.
-    pub arrival: Mutex<Option<Arrival>>,
+    pub caller: Caller,
     pub has_slot: AtomicBool,
     /// Every request's token is a child of this one.
     pub ending: CancellationToken,
     pub cause: Mutex<Option<SessionError>>,
-    pub delivery: Mutex<Delivery>,
+    pub confirmation: Confirmation,
 }
 
-/// The recovery records that the client's next move can confirm.
-#[derive(Default)]
-pub struct Delivery {
-    pub needs_acknowledge: bool,
-    /// For each result, oldest first.
-    pub sent: VecDeque<Vec<String>>,
-    /// Set once a result has been too large to be sure of.
-    pub in_doubt: bool,
-    pub confirmed_by_close: Vec<String>,
+/// Who has opened a session.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Caller {
+    Client,
+    /// `connect`, for a job of a Coder server.
+    Coder,
 }
 
 impl Session {

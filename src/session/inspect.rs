@@ -1,36 +1,77 @@
 //! Shows an operator what the sessions are doing.
 
+use std::{io, time::SystemTime};
+
 use super::{entry::Session, error::SessionError, sessions::Sessions};
 use crate::{
     coder_provider::pprof,
     process::{
-        stacks,
+        Monitor, stacks,
         tree::{self, Process},
     },
     proto::admin,
     task::blocking,
+    workdir::SessionDir,
 };
 
 impl Sessions {
-    /// Oldest first.
-    pub fn list(&self) -> Vec<admin::Session> {
+    /// This daemon's, oldest first, and then those whose commands have outlived another.
+    pub fn list(&self) -> io::Result<Vec<admin::Session>> {
         let mut sessions = self.shared.admission.sessions();
         sessions.sort_by_key(|session| session.opened);
         blocking(|| {
-            sessions
-                .iter()
-                .map(|session| describe(session, &processes(session)))
-                .collect()
+            let ours = sessions.iter().map(|it| describe(it, &processes(it)));
+            Ok(ours.chain(self.describe_orphans()?).collect())
         })
     }
 
-    /// Returns whether there is such a session. The id may also be that of the recovery record of
-    /// an apply which has outlived its daemon.
-    pub fn cancel(&self, id: &str) -> bool {
-        let session = self.shared.admission.session(id);
-        let ours = session.inspect(|session| session.end(SessionError::CancelledByOperator));
-        ours.is_some()
-            || self.interrupt_where(|record| record.id() == id || record.intent.session_id == id)
+    /// Returns whether there is such a session. The id may also be that of its recovery record.
+    pub fn cancel(&self, id: &str) -> io::Result<bool> {
+        let of_record = blocking(|| self.shared.ledgers.session_of(id));
+        let id = of_record.as_deref().unwrap_or(id);
+        if let Some(session) = self.shared.admission.session(id) {
+            session.end(SessionError::CancelledByOperator);
+            return Ok(true);
+        }
+        let mut monitors = blocking(Monitor::all);
+        monitors.retain(|monitor| monitor.mark.starts_with(&format!("{id}/")));
+        let is_here = !monitors.is_empty() && SessionDir::exists(&self.shared.context.data, id)?;
+        if is_here {
+            monitors.iter().for_each(Monitor::interrupt);
+        }
+        Ok(is_here)
+    }
+
+    fn describe_orphans(&self) -> io::Result<Vec<admin::Session>> {
+        let orphans = self.shared.orphans()?;
+        if orphans.is_empty() {
+            return Ok(Vec::new());
+        }
+        let entries = self.shared.ledgers.readable_entries()?;
+        let describe = |(id, monitor): (String, Monitor)| {
+            let entry = entries
+                .iter()
+                .rfind(|it| it.session_id == id && it.is_running());
+            let since = entry.map_or(SystemTime::now() - monitor.process.age(), |it| it.started);
+            let workspace = entry.and_then(|entry| entry.workspace.clone());
+            admin::Session {
+                workspace_id: workspace.unwrap_or_default().id,
+                workspace_name: entry
+                    .map(|it| it.workspace_name.clone())
+                    .unwrap_or_default(),
+                build_id: entry.map(|it| it.build_id.clone()).unwrap_or_default(),
+                phase: "orphaned".into(),
+                opened: Some(since.into()),
+                phase_since: Some(since.into()),
+                processes: family(monitor.process.id.pid)
+                    .iter()
+                    .map(describe_process)
+                    .collect(),
+                id,
+                ..admin::Session::default()
+            }
+        };
+        Ok(orphans.into_iter().map(describe).collect())
     }
 
     /// Adds the stacks that can be had without a signal, which would kill a Go program.
@@ -67,28 +108,19 @@ impl Sessions {
 
 fn processes(session: &Session) -> Vec<Process> {
     let monitors = session.reporter.status().monitors.clone();
-    monitors
+    monitors.into_iter().flat_map(family).collect()
+}
+
+fn family(monitor: i32) -> Vec<Process> {
+    Process::read(monitor)
         .into_iter()
-        .flat_map(|monitor| {
-            Process::read(monitor)
-                .into_iter()
-                .chain(tree::descendants(monitor))
-        })
+        .chain(tree::descendants(monitor))
         .collect()
 }
 
 fn describe(session: &Session, processes: &[Process]) -> admin::Session {
     let status = session.reporter.status().clone();
     let metadata = session.metadata.lock().clone().unwrap_or_default();
-    let describe_process = |process: &Process| admin::Process {
-        pid: process.id.pid,
-        parent_pid: process.parent,
-        name: process.name.clone(),
-        state: process.state.into(),
-        resident_bytes: process.resident_bytes,
-        peak_bytes: process.peak_bytes,
-        age_seconds: process.age().as_secs(),
-    };
     admin::Session {
         id: session.id.clone(),
         workspace_id: metadata.workspace_id,
@@ -100,5 +132,17 @@ fn describe(session: &Session, processes: &[Process]) -> admin::Session {
         last_output: status.last_output,
         last_output_at: status.last_output_at.map(Into::into),
         processes: processes.iter().map(describe_process).collect(),
+    }
+}
+
+fn describe_process(process: &Process) -> admin::Process {
+    admin::Process {
+        pid: process.id.pid,
+        parent_pid: process.parent,
+        name: process.name.clone(),
+        state: process.state.into(),
+        resident_bytes: process.resident_bytes,
+        peak_bytes: process.peak_bytes,
+        age_seconds: process.age().as_secs(),
     }
 }

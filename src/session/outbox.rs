@@ -34,8 +34,8 @@ enum Item {
 }
 
 pub enum Outgoing {
-    /// With the ids of the recovery records whose content it carries.
-    Response(Box<response::Type>, Vec<String>),
+    /// With the id of the ledger's entry whose content it carries.
+    Response(Box<response::Type>, Option<String>),
     End(Result<(), SessionError>),
 }
 
@@ -116,10 +116,7 @@ impl Outbox {
             if let Item::Logs(unread) = queue.items.front_mut()?
                 && let Some(log) = unread.pop()
             {
-                return Some(Outgoing::Response(
-                    Box::new(response::Type::Log(log)),
-                    Vec::new(),
-                ));
+                return Some(Outgoing::Response(Box::new(response::Type::Log(log)), None));
             }
             if let Item::Other(outgoing) = queue.items.pop_front()? {
                 self.reply_taken.notify_one();

@@ -12,6 +12,7 @@ use tracing::Instrument;
 use super::{
     actor::Actor,
     admission::{Admission, Load, Refused},
+    entry::Caller,
     error::SessionError,
     settings::Settings,
     shared::Shared,
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     build::BuildContext,
     process,
-    recovery::{Arrival, Records},
+    recovery::{Claim, Ledgers, Upkeep},
     task::blocking,
     telemetry::{Metrics, trace},
     workdir::DataDir,
@@ -35,15 +36,16 @@ pub struct Sessions {
 }
 
 impl Sessions {
-    /// Opens the data directory and settles what earlier runs left in it.
+    /// Settles what earlier runs left in the data directory.
     ///
     /// From now on this process reaps all its children, so nothing else in it may wait for one.
-    pub async fn start(settings: Settings, metrics: Metrics) -> io::Result<Self> {
+    pub async fn start(settings: Settings, data: DataDir, metrics: Metrics) -> io::Result<Self> {
         let reaper = process::adopt_orphans()?;
-        let data = DataDir::open(&settings.data_dir)?;
+        let ledgers = Ledgers::new(data.clone());
         let shared = Arc::new(Shared {
             admission: Admission::new(&settings, metrics.clone()),
-            records: Records::new(data.clone()),
+            upkeep: Upkeep::new(ledgers.clone(), settings.retention, metrics.clone()).into(),
+            ledgers,
             context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
             settings,
         });
@@ -61,13 +63,12 @@ impl Sessions {
     /// Starts a session. `trace_context` holds the caller's `traceparent` and the like, if any.
     pub fn open(
         &self,
+        caller: Caller,
         trace_context: &BTreeMap<String, String>,
     ) -> Result<(Requests, Events), Refused> {
-        let (session, requests, events, inbox) = stream::create(&self.shared);
+        let (session, requests, events, inbox) = stream::create(&self.shared, caller);
         let ticket = self.shared.admission.admit(&session)?;
-        // On a full disk there is no arrival, and no session either: making its directory fails.
-        *session.arrival.lock() =
-            Arrival::register(&self.shared.context.data, &session.id, session.opened).ok();
+        let claim = blocking(|| Claim::new(self.shared.ledgers.clone(), &session.id));
         let span = tracing::info_span!(
             parent: None,
             "session",
@@ -78,8 +79,9 @@ impl Sessions {
         trace::continue_from(&span, trace_context);
         // The clone keeps the reaper alive for as long as the session may start processes.
         let sessions = self.clone();
-        let run =
-            async move { Actor::run(Arc::clone(&sessions.shared), session, inbox, ticket).await };
+        let run = async move {
+            Actor::run(Arc::clone(&sessions.shared), session, inbox, ticket, claim).await
+        };
         tokio::spawn(run.instrument(span));
         Ok((requests, events))
     }
@@ -110,7 +112,7 @@ impl Sessions {
         self.shared.admission.load()
     }
 
-    pub fn records(&self) -> &Records {
-        &self.shared.records
+    pub fn ledgers(&self) -> &Ledgers {
+        &self.shared.ledgers
     }
 }

@@ -2,8 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use super::healing::Healing;
-use crate::build;
+use crate::{
+    build,
+    recovery::{Healing, Retention},
+};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -16,8 +18,7 @@ pub struct Settings {
     pub lock_timeout: Duration,
     pub heartbeat_interval: Duration,
     pub healing: Healing,
-    /// How long a result is kept that was sent but never confirmed.
-    pub unconfirmed_ttl: Duration,
+    pub retention: Retention,
     pub cache_max_bytes: u64,
     pub cache_max_age: Duration,
     pub engine: build::Settings,

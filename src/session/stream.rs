@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     admission::Slot,
-    entry::Session,
+    confirmation::Confirmation,
+    entry::{Caller, Session},
     error::SessionError,
     outbox::{Outbox, Outgoing},
     shared::Shared,
@@ -24,8 +25,6 @@ use crate::{
     command::Reporter,
     limits,
     proto::{self, VariableValue, request, response},
-    recovery::{Mark, Workspace},
-    task::blocking,
 };
 
 // Nearly all are requests, so boxing those would save nothing.
@@ -54,18 +53,17 @@ pub struct Requests {
     /// Shared by the requests that the next Cancel applies to.
     cancel: CancellationToken,
     begun: bool,
-    named_workspace: bool,
 }
 
 /// Dropping this cancels the session.
 pub struct Events {
-    shared: Arc<Shared>,
     session: Arc<Session>,
     ended: bool,
 }
 
 pub(super) fn create(
     shared: &Arc<Shared>,
+    caller: Caller,
 ) -> (Arc<Session>, Requests, Events, mpsc::Receiver<Queued>) {
     let outbox = Arc::new(Outbox::new(
         shared.settings.data_dir.clone(),
@@ -78,11 +76,11 @@ pub(super) fn create(
         reporter: Arc::new(Reporter::new(move |log| sink.log(&log))),
         outbox,
         metadata: Mutex::default(),
-        arrival: Mutex::default(),
+        caller,
         has_slot: AtomicBool::new(false),
         ending: CancellationToken::new(),
         cause: Mutex::default(),
-        delivery: Mutex::default(),
+        confirmation: Confirmation::new(shared.ledgers.clone()),
     });
     let (queue, inbox) = mpsc::channel(limits::REQUESTS_AHEAD);
     let requests = Requests {
@@ -91,10 +89,8 @@ pub(super) fn create(
         queue: Some(queue),
         cancel: session.ending.child_token(),
         begun: false,
-        named_workspace: false,
     };
     let events = Events {
-        shared: Arc::clone(shared),
         session: Arc::clone(&session),
         ended: false,
     };
@@ -111,11 +107,10 @@ impl Requests {
                     .cancel();
             }
             Some(request::Type::Acknowledge(_)) if self.begun => {
-                let oldest = self.session.delivery.lock().sent.pop_front();
-                return confirm(&self.shared, &oldest.unwrap_or_default());
+                return self.session.confirmation.acknowledged();
             }
-            Some(request::Type::Config(config)) => {
-                self.session.delivery.lock().needs_acknowledge |= config.explicit_acknowledge
+            Some(request::Type::Config(config)) if config.explicit_acknowledge => {
+                self.session.confirmation.require_acknowledgement()
             }
             Some(request::Type::Plan(plan)) => self.note_plan(plan),
             _ => {}
@@ -132,10 +127,7 @@ impl Requests {
 
     /// Says that no more requests follow. Those already sent still run.
     pub fn close(mut self) {
-        let mut delivery = self.session.delivery.lock();
-        if !delivery.in_doubt && !delivery.needs_acknowledge {
-            delivery.confirmed_by_close = delivery.sent.drain(..).flatten().collect();
-        }
+        self.session.confirmation.client_is_done(true);
         self.queue = None;
     }
 
@@ -152,17 +144,6 @@ impl Requests {
                 workspace_build_id: metadata.workspace_build_id.clone(),
                 ..proto::Metadata::default()
             });
-        if let Some(arrival) = self
-            .session
-            .arrival
-            .lock()
-            .as_ref()
-            .filter(|_| !self.named_workspace)
-        {
-            let workspace = workspace_of(metadata);
-            self.named_workspace = workspace.is_some();
-            arrival.waits_for(&workspace.unwrap_or_default());
-        }
     }
 
     fn enqueue(&mut self, work: Work, bytes: usize) {
@@ -201,6 +182,7 @@ impl Requests {
 impl Drop for Requests {
     fn drop(&mut self) {
         if self.queue.is_some() {
+            self.session.confirmation.client_is_done(false);
             self.session.end(SessionError::Disconnected);
         }
     }
@@ -213,63 +195,30 @@ impl Events {
             return None;
         }
         match self.session.outbox.next().await {
-            Outgoing::Response(response, records) => {
+            Outgoing::Response(response, entry) => {
                 if matches!(*response, response::Type::Apply(_)) {
-                    self.note_sent(records, response.encoded_len());
+                    self.confirmation().sent(entry, response.encoded_len());
                 }
                 Some(Ok(*response))
             }
             Outgoing::End(outcome) => {
+                if let Err(SessionError::CancelledByOperator | SessionError::ShuttingDown) = outcome
+                {
+                    self.confirmation().wait_for_client().await;
+                }
                 self.ended = true;
                 outcome.err().map(Err)
             }
         }
     }
 
-    /// Whether [`Self::finish`] would confirm a result.
-    pub fn would_confirm(&self) -> bool {
-        !self.session.delivery.lock().confirmed_by_close.is_empty()
-    }
-
-    /// Says that the session ended cleanly at both ends, which confirms the result that the client
-    /// had been sent when it closed.
-    pub fn finish(self) {
-        let confirmed = std::mem::take(&mut self.session.delivery.lock().confirmed_by_close);
-        confirm(&self.shared, &confirmed);
-    }
-
-    fn note_sent(&self, records: Vec<String>, bytes: usize) {
-        for record in records
-            .iter()
-            .filter_map(|id| self.shared.records.get(id).ok()?)
-        {
-            // Without the mark the record never expires, which is the safe side.
-            let _ = record.mark(Mark::Sent, "");
-        }
-        let mut delivery = self.session.delivery.lock();
-        delivery.sent.push_back(records);
-        delivery.in_doubt |= bytes > limits::RESULT_CONFIRMED_BY_CLOSE;
+    pub fn confirmation(&self) -> &Confirmation {
+        &self.session.confirmation
     }
 }
 
 impl Drop for Events {
     fn drop(&mut self) {
         self.session.end(SessionError::Disconnected);
-    }
-}
-
-pub(super) fn workspace_of(metadata: &proto::Metadata) -> Option<Workspace> {
-    let workspace = Workspace {
-        id: metadata.workspace_id.clone(),
-        template_id: metadata.template_id.clone(),
-    };
-    (!workspace.id.is_empty()).then_some(workspace)
-}
-
-fn confirm(shared: &Shared, records: &[String]) {
-    for id in records {
-        if let Err(error) = blocking(|| shared.records.confirm(id)) {
-            tracing::warn!(record = id, %error, "cannot remove a delivered recovery record");
-        }
     }
 }

@@ -6,13 +6,8 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use super::{recovery, shared::Shared};
-use crate::{
-    command::BuildLogs,
-    recovery::{Arrival, Mark, Record},
-    task::blocking,
-    workdir::{NamedLock, SessionDir},
-};
+use super::shared::Shared;
+use crate::{command::BuildLogs, task::blocking, workdir::NamedLock};
 
 const TICK: Duration = Duration::from_secs(2);
 /// For a cache that has neither changed nor outgrown its limit.
@@ -37,11 +32,10 @@ pub async fn run(shared: Arc<Shared>) {
 pub fn sweep(shared: &Shared) {
     let data = &shared.context.data;
     let chores = [
-        recovery::settle_leftovers(shared),
-        Arrival::tidy(data),
+        resume_monitors(shared),
+        shared.upkeep.lock().run_if_due(),
+        NamedLock::tidy(&data.arrivals()),
         NamedLock::tidy(&data.locks()),
-        shared.records.tidy(),
-        review_records(shared),
         shared
             .context
             .settings
@@ -55,51 +49,18 @@ pub fn sweep(shared: &Shared) {
         .for_each(complain);
 }
 
-fn review_records(shared: &Shared) -> io::Result<()> {
-    let kept: Vec<_> = shared
-        .records
-        .all()?
-        .iter()
-        .map(|record| review(shared, record))
-        .collect();
-    shared.context.metrics.set_undelivered(
-        kept.iter()
-            .filter(|kept| !matches!(kept, Ok(false)))
-            .count(),
-    );
-    kept.into_iter().try_for_each(|kept| kept.map(drop))
-}
-
-/// Returns whether the record is still undelivered.
-fn review(shared: &Shared, record: &Record) -> io::Result<bool> {
-    // While its session lives, it is that session's to read and to deliver.
-    let in_use = SessionDir::exists(&shared.context.data, &record.intent.session_id);
-    let Some(settlement) = record.settlement()? else {
-        return Ok(false);
-    };
-    if record.marked(Mark::Delivered).is_some() {
-        return shared.records.confirm(&record.id()).map(|()| false);
+/// A stopped monitor whose daemon has died would hold its workspace for good.
+fn resume_monitors(shared: &Shared) -> io::Result<()> {
+    for (session, monitor) in shared.orphans()? {
+        if monitor.resume_if_stopped() {
+            tracing::warn!(
+                session,
+                pid = monitor.process.id.pid,
+                "resumed a stopped monitor whose daemon is gone"
+            );
+        }
     }
-    if in_use {
-        return Ok(false);
-    }
-    shared.records.remove_superseded(record)?;
-    let sent = record
-        .marked(Mark::Sent)
-        .filter(|_| record.marked(Mark::Refused).is_none());
-    let expired = sent
-        .and_then(|sent| sent.elapsed().ok())
-        .is_some_and(|age| age > shared.settings.unconfirmed_ttl);
-    if expired {
-        tracing::info!(
-            record = record.id(),
-            "a result that was sent but never confirmed has expired"
-        );
-    }
-    if expired || settlement.is_empty() {
-        return record.remove().map(|()| false);
-    }
-    Ok(true)
+    Ok(())
 }
 
 /// Returns whether the cache now fits its limit.

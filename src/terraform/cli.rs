@@ -96,6 +96,12 @@ impl Cli {
         args
     }
 
+    pub fn state_pull(&self, early: Option<&Path>) -> Vec<String> {
+        let mut args = words(["state", "pull"]);
+        args.extend(self.early_variables(early.filter(|_| self.is_tofu)));
+        args
+    }
+
     /// Takes the state lock without waiting, changes nothing, and gives it back.
     pub fn probe_lock(&self) -> Vec<String> {
         words([

@@ -22,8 +22,6 @@ pub struct Message {
     pub message_code: String,
     pub diagnostic: Option<Diagnostic>,
     pub hook: Option<Hook>,
-    /// Of a `planned_change`.
-    pub change: Option<Hook>,
     /// Of a `change_summary`.
     pub changes: Option<Changes>,
 }

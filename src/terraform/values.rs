@@ -79,10 +79,6 @@ impl Instances {
     pub fn as_slice(&self) -> &[Instance] {
         &self.0
     }
-
-    pub fn addresses(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|instance| instance.address.as_str())
-    }
 }
 
 #[derive(Deserialize)]
@@ -192,7 +188,7 @@ mod tests {
     use super::*;
 
     fn addresses(instances: &Instances) -> Vec<&str> {
-        instances.addresses().collect()
+        instances.0.iter().map(|it| it.address.as_str()).collect()
     }
 
     #[test]

@@ -90,6 +90,10 @@ impl DataDir {
     }
 
     pub fn recovery(&self) -> PathBuf {
+        self.0.join("recovery/v2")
+    }
+
+    pub fn recovery_v1(&self) -> PathBuf {
         self.0.join("recovery/v1")
     }
 }

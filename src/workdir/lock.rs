@@ -30,6 +30,11 @@ impl Lock {
         Self::attempt(path, std::fs::File::try_lock_shared)
     }
 
+    /// Whether somebody holds it exclusively.
+    pub fn is_held(path: &Path) -> io::Result<bool> {
+        Ok(Self::shared(path)?.is_none() && path.try_exists()?)
+    }
+
     /// Creates a directory under a name that nobody else uses, and locks it.
     pub fn new_dir(path: &Path) -> io::Result<Self> {
         loop {
@@ -86,6 +91,8 @@ impl NamedLock {
     const POLL: Duration = Duration::from_millis(20);
 
     pub fn try_acquire(path: &Path) -> io::Result<Option<Self>> {
+        // `run/` holds nothing that lasts, so someone may have cleared it away.
+        path.parent().map_or(Ok(()), fs::create_private_dir)?;
         fs::private_file().open(path)?;
         Ok(Lock::exclusive(path)?.map(|lock| Self {
             lock,

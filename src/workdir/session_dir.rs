@@ -32,19 +32,21 @@ impl SessionDir {
         Ok(dir)
     }
 
-    /// The directories of sessions whose daemon and monitors are all gone.
-    pub fn abandoned(data: &DataDir) -> io::Result<Vec<Self>> {
-        let mut found = Vec::new();
-        for path in fs::children(&data.sessions())? {
-            found.extend(
-                Lock::exclusive(&path)?.map(|lock| Self::at(data, &file_name(&path), lock)),
-            );
-        }
-        Ok(found)
+    /// The sessions of all daemons that have a directory.
+    pub fn ids(data: &DataDir) -> io::Result<Vec<String>> {
+        Ok(fs::children(&data.sessions())?
+            .iter()
+            .map(|path| file_name(path))
+            .collect())
     }
 
-    pub fn exists(data: &DataDir, id: &str) -> bool {
-        data.sessions().join(id).exists()
+    /// The directory of a session, if its daemon and monitors are all gone.
+    pub fn take_abandoned(data: &DataDir, id: &str) -> io::Result<Option<Self>> {
+        Ok(Lock::exclusive(&data.sessions().join(id))?.map(|lock| Self::at(data, id, lock)))
+    }
+
+    pub fn exists(data: &DataDir, id: &str) -> io::Result<bool> {
+        data.sessions().join(id).try_exists()
     }
 
     /// Makes the session's `TMPDIR`, and returns a short enough name for it.

@@ -170,10 +170,11 @@ impl Fleet {
         let recovered = records
             .iter()
             .rfind(|it| it.state_bytes > 0 && !was_returned);
-        let recovered = recovered.map(|record| self.site.file_of(record, "state.tfstate"));
-        let settlement = |record| self.site.file_of(record, "settlement.json");
-        let settlements: Vec<u8> = records.iter().flat_map(settlement).collect();
-        let recorded = String::from_utf8_lossy(&settlements);
+        let recovered = recovered.map(|record| self.site.state_of(record));
+        let doubts = records
+            .iter()
+            .flat_map(|it| it.possibly_existing.iter().chain([&it.error]));
+        let recorded: String = doubts.map(String::as_str).collect();
         let mut lost = workspace.strays(recovered.as_ref().unwrap_or(&workspace.state));
         lost.retain(|machine| {
             let reported = history.warns_of(machine) || recorded.contains(address_of(machine));

@@ -49,7 +49,8 @@ impl Site {
             .env(TAG, &tag)
             .args(DEADLINES)
             .args([format!("--listen=unix:{}", socket.display())])
-            .args(["--max-sessions=4"]);
+            // Its client confirms by closing, and what it has confirmed must not stay.
+            .args(["--max-sessions=4", "--closed-ttl=0s"]);
         Self {
             daemon: Mutex::new(setup.start()),
             disk,
@@ -145,10 +146,11 @@ impl Site {
         printed["removed"].as_array().unwrap().len()
     }
 
-    /// Fetching a record instead would tell the daemon that somebody has seen it.
-    pub fn file_of(&self, record: &admin::Record, name: &str) -> Vec<u8> {
-        let store = self.disk.outside.join("recovery/v1");
-        fs::read(store.join(&record.id).join(name)).unwrap_or_default()
+    /// From the disk, rather than from the daemon.
+    pub fn state_of(&self, record: &admin::Record) -> Vec<u8> {
+        let (key, _) = record.id.split_once('-').unwrap();
+        let ledger = self.disk.outside.join("recovery/v2").join(key);
+        fs::read(ledger.join(&record.id).join("state.tfstate")).unwrap_or_default()
     }
 
     /// What is in the recovery store, listed or not.
@@ -178,7 +180,7 @@ pub fn sessions(daemon: &Daemon, workspace: &str) -> Vec<admin::Session> {
 
 /// Oldest first.
 pub fn records(daemon: &Daemon, workspace: &str) -> Vec<admin::Record> {
-    let request = admin::ListRecordsRequest {};
+    let request = admin::ListRecordsRequest::default();
     let mut all = ask(daemon, async |mut it| it.list_records(request).await).records;
     all.retain(|record| record.workspace_id == workspace);
     all

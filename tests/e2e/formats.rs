@@ -97,14 +97,17 @@ fn shapes(dir: &Path) -> BTreeMap<String, BTreeSet<String>> {
         for (name, member) in value.as_object().into_iter().flatten() {
             members(format!("{prefix} {name}"), member, all);
         }
+        for item in value.as_array().into_iter().flatten() {
+            members(prefix.clone(), item, all);
+        }
         all.insert(prefix);
     }
     let mut all = BTreeMap::<_, BTreeSet<_>>::new();
     for file in files_under(dir) {
         let path = file.strip_prefix(dir).unwrap().to_str().unwrap();
         // What lies deeper is a provider's or a module's own.
-        if let [.., part @ ("recovery" | "cache"), version, _entry, name] =
-            path.split('/').collect::<Vec<_>>()[..]
+        if let [.., part @ ("recovery" | "cache"), version, _, name]
+        | [.., part @ "recovery", version, _, _, name] = path.split('/').collect::<Vec<_>>()[..]
         {
             let json = match name.ends_with(".json") {
                 true => serde_json::from_slice(&fs::read(&file).unwrap()).unwrap(),
@@ -127,8 +130,7 @@ fn what_is_stored_today_has_all_that_the_samples_of_its_version_have() {
     let daemon = Daemon::start();
     let main = r#"resource "null_resource" "kept" {}"#;
     let mut session = daemon.applying(&template(main), b"", start("w"));
-    let record = session.applied().recovery_id;
-    daemon.cli(&["recover", "get", &record]);
+    session.applied();
 
     let (today, samples) = (shapes(&daemon.setup.data_dir), shapes(&testdata("formats")));
     for (version, written) in &today {

@@ -1,4 +1,4 @@
-//! What keeps the code's layers and the manual from drifting. `UPDATE_DOCS=1` rewrites the reference.
+//! What keeps the code's layers and the manual from drifting. `UPDATE_REFERENCE=1` rewrites the reference.
 
 mod flags;
 mod imports;
@@ -42,12 +42,12 @@ fn the_reference_lists_every_command_flag_and_limit() {
     let [start, end] = GENERATED.map(|heading| page.find(heading).unwrap());
     let tables = flags::commands() + &flags::flags() + &limits::table();
     let text = [&page[..start], &tables, &page[end..]].concat();
-    if std::env::var_os("UPDATE_DOCS").is_some() {
+    if std::env::var_os("UPDATE_REFERENCE").is_some() {
         fs::write(path("docs/reference.md"), &text).unwrap();
     }
     assert!(
         read("docs/reference.md") == text,
-        "docs/reference.md is out of date; run this test with UPDATE_DOCS=1"
+        "docs/reference.md is out of date; run this test with UPDATE_REFERENCE=1"
     );
 }
 

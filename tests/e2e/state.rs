@@ -87,7 +87,7 @@ fn after_kill_9_the_same_request_creates_each_resource_once() {
                 .level(),
             LogLevel::Warn
         );
-        again.close().unwrap();
+        again.confirm();
 
         assert_eq!(ledger(setup.dir()), "+1+2+3+4+5");
         assert!(stored(&setup).is_empty(), "delivered state is not kept");
@@ -281,7 +281,7 @@ fn a_torn_state_file_gives_way_to_the_last_that_parsed() {
         ": >terraform.tfstate",
         "printf '{\"version\":4,' >terraform.tfstate; exit 1",
     ] {
-        let checkpointed = "until ls \"$HERE\"/data/recovery/*/*/state.tfstate >/dev/null 2>&1; do sleep 0.02; done";
+        let checkpointed = "until ls \"$HERE\"/data/recovery/*/*/*/state.tfstate >/dev/null 2>&1; do sleep 0.02; done";
         let daemon = Setup::new()
             .fake(&format!("apply) save; {checkpointed}; {ruin} ;;"))
             .start();
@@ -432,7 +432,8 @@ fn a_session_carries_its_state_forward_and_ignores_the_archives() {
         session.wait_for_log("terraform.tfstate").level(),
         LogLevel::Warn
     );
-    session.close().unwrap();
+    session.send(Request::Acknowledge(AcknowledgeRequest {}));
+    session.confirm();
     assert!(stored(&daemon.setup).is_empty());
 }
 
@@ -489,13 +490,13 @@ fn the_second_session_of_a_workspace_waits_and_continues_from_the_first() {
 
     open_gate(setup.dir(), "g");
     let result = holder.applied().state;
-    holder.close().unwrap();
+    holder.confirm();
     // Either may get the lock first, and holds it until its session ends.
     different.close_sending();
     same.send(Request::Apply(ApplyRequest::default()));
     assert_eq!(same.planned().error, "");
     assert_eq!(same.applied().state, result);
-    same.close().unwrap();
+    same.confirm();
     assert_contains(&different.planned().error, "outdated");
     assert_eq!(ledger(setup.dir()), "+1+2");
     wait_until("the delivered state to go", || stored(&setup).is_empty());

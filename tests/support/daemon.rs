@@ -207,7 +207,7 @@ impl Daemon {
         session
     }
 
-    /// Config, Plan, Apply and a clean close, all of which must succeed.
+    /// Config, Plan, Apply, an acknowledgement and a clean close, all of which must succeed.
     #[track_caller]
     pub fn build(&self, archive: &[u8], state: &[u8], request: PlanRequest) -> Built {
         self.configured(archive, state).build(request)

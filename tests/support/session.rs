@@ -172,17 +172,24 @@ impl Session {
         }
     }
 
-    /// Plan, Apply and a clean close, all of which must succeed.
+    /// Plan, Apply, an acknowledgement and a clean close, all of which must succeed.
     #[track_caller]
     pub fn build(mut self, request: PlanRequest) -> Built {
         let (plan, apply) = (self.begin_apply(request), self.applied());
         assert_eq!(apply.error, "", "{}", self.log_end());
-        self.close().unwrap();
+        self.confirm();
         Built {
             plan,
             apply,
             logs: self.logs,
         }
+    }
+
+    /// Acknowledges a result, and closes.
+    #[track_caller]
+    pub fn confirm(&mut self) {
+        self.send(Request::Acknowledge(AcknowledgeRequest {}));
+        self.close().unwrap();
     }
 
     pub fn close_sending(&mut self) {

@@ -1,6 +1,6 @@
 //! A workspace build: plan, quota, apply.
 
-use std::{fmt::Display, pin::pin};
+use std::{fmt::Display, io, pin::pin};
 
 use bytes::Bytes;
 
@@ -9,7 +9,7 @@ use crate::{
     coder::{
         job_updates::JobUpdates,
         outcome::{JobFailure, Outcome},
-        pending_jobs::Progress,
+        pending_jobs::{Entry, Progress},
     },
     proto::{
         ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanRequest, WorkspaceTransition,
@@ -28,7 +28,7 @@ pub async fn run(
 ) -> Outcome {
     let metadata = job.metadata.unwrap_or_default();
     let config = Config {
-        state: job.state,
+        state: job.state.clone(),
         provisioner_log_level: job.log_level,
         module_files: modules(updates, &metadata.template_version_modules_file).await?,
         ..Config::default()
@@ -43,7 +43,7 @@ pub async fn run(
         ..PlanRequest::default()
     };
     let mut session = JobSession::open(updates, &template, config)?;
-    let planned = match prepare(updates, &mut session, plan, &metadata).await {
+    let planned = match prepare(updates, &mut session, plan, &metadata, job.state).await {
         Ok(planned) => planned,
         Err(failure) => {
             session.close().await;
@@ -53,7 +53,7 @@ pub async fn run(
     let applied = apply(updates, &mut session, metadata).await;
     session.close().await;
     match applied {
-        Ok(applied) => finish(updates, planned, applied),
+        Ok(applied) => finish(planned, applied),
         Err(failure) => recover(template.sessions, updates, planned, failure.error).await,
     }
 }
@@ -65,25 +65,44 @@ pub async fn recover(
     planned: Planned,
     cause: impl Display,
 ) -> Outcome {
-    let build_id = updates.entry.stored().build_id.clone();
-    if build_id.is_empty() {
+    let unreadable = |error| {
+        JobFailure::new(format!(
+            "{cause}, and the apply's state cannot be read: {error}"
+        ))
+    };
+    let Some(id) = find_entry(sessions, &updates.entry).map_err(unreadable)? else {
         return Err(JobFailure::new(cause));
-    }
-    let mut ended = pin!(sessions.result_of_build(&build_id));
+    };
+    let mut ended = pin!(sessions.result_of(&id, planned.state.clone()));
     let result = match updates.cancel.run_until_cancelled(&mut ended).await {
         Some(result) => result,
         None => {
-            sessions.interrupt_build(&build_id);
+            if let Err(error) = sessions.cancel(&id) {
+                tracing::warn!(%error, "cannot cancel the job's apply");
+            }
             ended.await
         }
     };
     match result {
-        Ok(Some(applied)) => finish(updates, planned, applied),
+        Ok(Some(applied)) => finish(planned, applied),
         Ok(None) => Err(JobFailure::new(cause)),
-        Err(error) => Err(JobFailure::new(format!(
-            "{cause}, and the apply's state cannot be read: {error}"
-        ))),
+        Err(error) => {
+            // Coder is about to get a failure without the state, which must not confirm it.
+            updates.entry.stored().recovery_id.clear();
+            Err(unreadable(error))
+        }
     }
+}
+
+/// Looks up the ledger's entry of the job's apply, and notes it in the job.
+pub fn find_entry(sessions: &Sessions, job: &Entry) -> io::Result<Option<String>> {
+    let build_id = job.stored().build_id.clone();
+    if build_id.is_empty() {
+        return Ok(None);
+    }
+    let id = sessions.entry_of_build(&build_id)?;
+    job.stored().recovery_id = id.clone().unwrap_or_default();
+    Ok(id)
 }
 
 /// The modules as they were when the template version was imported.
@@ -106,6 +125,7 @@ async fn prepare(
     session: &mut JobSession<'_>,
     plan: PlanRequest,
     metadata: &Metadata,
+    state: Bytes,
 ) -> Result<Planned, JobFailure> {
     let plan = session.plan(plan, "Planning Infrastructure").await?;
     if plan.ai_tasks.len() > 1 {
@@ -123,6 +143,8 @@ async fn prepare(
         return Err(JobFailure::new(error));
     }
     let planned = Planned {
+        // An apply that changes nothing, or uses a backend, returns the state that it was given.
+        state,
         modules: plan.modules,
         resource_replacements: plan.resource_replacements,
         timings: plan.timings,
@@ -176,8 +198,7 @@ async fn apply(
     session.apply(ApplyRequest { metadata }, stage).await
 }
 
-fn finish(updates: &JobUpdates, mut build: Planned, applied: ApplyComplete) -> Outcome {
-    updates.entry.stored().recovery_id = applied.recovery_id;
+fn finish(mut build: Planned, applied: ApplyComplete) -> Outcome {
     build.timings.extend(applied.timings);
     if !applied.error.is_empty() {
         return Err(JobFailure {

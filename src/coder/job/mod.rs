@@ -6,10 +6,12 @@ mod import;
 mod session;
 
 use std::{
+    path::PathBuf,
     sync::Arc,
     time::{Instant, SystemTime},
 };
 
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -24,7 +26,9 @@ use super::{
 };
 use crate::{
     proto::coderd::{AcquiredJob, CompletedJob, acquired_job},
+    recovery,
     session::Sessions,
+    task::blocking,
     telemetry::trace,
 };
 
@@ -104,14 +108,16 @@ async fn disown(context: &Context, entry: Entry) {
         tracing::warn!(cause, "leaving an unreported job alone");
         return;
     }
-    // Only the apply's result tells which recovery record has its state.
-    if matches!(stored.progress, Progress::Applying(_)) && !stored.build_id.is_empty() {
-        let ended = context.sessions.result_of_build(&stored.build_id);
-        match context.interrupt.run_until_cancelled(ended).await {
-            Some(Ok(Some(applied))) => entry.stored().recovery_id = applied.recovery_id,
-            Some(Ok(None)) => {}
-            Some(Err(error)) => tracing::error!(%error, "cannot read the apply's state"),
-            None => return,
+    if matches!(stored.progress, Progress::Applying(_)) {
+        match build::find_entry(&context.sessions, &entry) {
+            Ok(Some(id)) => {
+                let ended = context.sessions.result_of(&id, Bytes::new());
+                if context.interrupt.run_until_cancelled(ended).await.is_none() {
+                    return;
+                }
+            }
+            Ok(None) => {}
+            Err(error) => tracing::error!(%error, "cannot read the apply's state"),
         }
     }
     settle(context, &entry, Delivery::Undelivered(cause)).await;
@@ -164,7 +170,7 @@ async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
     }
     updates.flush().await;
     let stored = updates.entry.stored().clone();
-    let state_file = context.sessions.records().state_path(&stored.recovery_id);
+    let state_file = state_file(context, &stored.recovery_id);
     match stored.progress {
         Progress::Completed(job) => delivery::complete(updates, job, state_file.as_deref()).await,
         Progress::Failed(job) => {
@@ -178,10 +184,9 @@ async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
 /// Forgets the job. State that the server may lack stays in the recovery store.
 async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
     let recovery_id = entry.stored().recovery_id.clone();
-    let records = context.sessions.records();
-    let marked = match &delivery {
+    let reached = match delivery {
         Delivery::Undelivered(cause) => {
-            match records.state_path(&recovery_id) {
+            match state_file(context, &recovery_id) {
                 Some(file) => tracing::error!(
                     cause,
                     recovery_id,
@@ -190,18 +195,24 @@ async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
                 ),
                 None => tracing::warn!(cause, "the job's result was not delivered"),
             }
-            records.keep(&recovery_id, cause)
+            recovery::Delivery::Missed(cause)
         }
         Delivery::Completed | Delivery::Failed => {
             let succeeded = delivery == Delivery::Completed;
             tracing::info!(succeeded, "reported the job");
-            records.confirm(&recovery_id)
+            recovery::Delivery::Delivered
         }
     };
-    if let Err(error) = marked {
-        tracing::error!(%error, recovery_id, "cannot update the recovery record");
-    }
+    blocking(|| context.sessions.ledgers().report(&recovery_id, reached));
     if let Err(error) = entry.remove().await {
         tracing::error!(%error, "cannot remove the record of a finished job");
     }
+}
+
+/// Where the job's state is kept, for a message to name.
+fn state_file(context: &Context, recovery_id: &str) -> Option<PathBuf> {
+    let found = blocking(|| context.sessions.ledgers().state_path(recovery_id));
+    found
+        .inspect_err(|error| tracing::warn!(%error, "cannot read the job's recovery record"))
+        .ok()?
 }

@@ -10,7 +10,7 @@ use crate::{
         ApplyComplete, ApplyRequest, CancelRequest, Config, Log, ParseComplete, ParseRequest,
         PlanComplete, PlanRequest, Stage, coderd::LogSource, request, response,
     },
-    session::{Events, Requests, Sessions},
+    session::{Caller, Events, Requests, Sessions},
 };
 
 /// The stage of a plan that tells what a running workspace has.
@@ -36,7 +36,9 @@ impl<'a> JobSession<'a> {
         template: &Template<'_>,
         config: Config,
     ) -> Result<Self, JobFailure> {
-        let opened = template.sessions.open(&template.trace_context);
+        let opened = template
+            .sessions
+            .open(Caller::Coder, &template.trace_context);
         let (mut requests, events) = opened.map_err(JobFailure::new)?;
         requests.send(request::Type::Config(Config {
             template_source_archive: template.archive.clone(),
@@ -79,7 +81,11 @@ impl<'a> JobSession<'a> {
         stage: &str,
     ) -> Result<ApplyComplete, JobFailure> {
         match self.ask(request::Type::Apply(apply), stage).await? {
-            response::Type::Apply(applied) => Ok(applied),
+            response::Type::Apply(applied) => {
+                let entry = self.events.confirmation().latest();
+                self.updates.entry.stored().recovery_id = entry.unwrap_or_default();
+                Ok(applied)
+            }
             _ => Err(mismatch()),
         }
     }

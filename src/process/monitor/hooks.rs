@@ -1,15 +1,19 @@
 //! What a monitor needs from the code that understands its command.
 
 use std::{
+    fs::File,
+    io,
     os::{fd::OwnedFd, unix::process::CommandExt},
     path::Path,
     process::{Command, Stdio},
     time::Instant,
 };
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 
 use crate::process::{
+    handle::Handle,
     job::{Job, Outcome, Stream},
     tree::Process,
     wire::MARK_VARIABLE,
@@ -40,7 +44,7 @@ pub trait Hooks: Sync {
     fn stacks(&self, worker: &Process) -> Option<String>;
 
     /// Stores the result, once no process is left. Returns what could not be stored.
-    fn finish(&self, outcome: &Outcome) -> Option<Vec<u8>>;
+    fn finish(&self, job: &Job, outcome: &Outcome) -> Option<Vec<u8>>;
 
     /// Runs last, after the daemon has been told everything. The monitor's locks are still held.
     fn before_exit(&self);
@@ -57,4 +61,21 @@ pub fn command(job: &Job, program: &Path) -> Command {
         .process_group(0)
         .stdin(Stdio::null());
     command
+}
+
+/// Runs the job's program once more, briefly, with its stdout in a file. Returns whether it succeeded.
+pub fn run_into(job: &Job, args: &[String], stdout: File) -> io::Result<bool> {
+    let mut command = command(job, &job.program);
+    let mut child = command
+        .args(args)
+        .stdout(stdout)
+        .stderr(Stdio::null())
+        .spawn()?;
+    let pid = Pid::from_child(&child);
+    if let Some(handle) = Process::read(pid.as_raw_pid()).and_then(|it| Handle::open(it.id)) {
+        handle.ended_within(job.liveness);
+    }
+    // Until it has been waited for, its group's id cannot be anyone else's.
+    let _ = kill_process_group(pid, Signal::KILL);
+    Ok(child.wait()?.success())
 }

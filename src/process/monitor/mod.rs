@@ -27,7 +27,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
-pub use self::hooks::{Hooks, command};
+pub use self::hooks::{Hooks, command, run_into};
 use self::{
     pipes::Pipes,
     spool::Spool,
@@ -63,7 +63,7 @@ pub fn run<C: Hooks>() -> io::Result<()> {
     thread::scope(|outer| {
         outer.spawn(|| spool.deliver(&socket));
         let outcome = pipes.read_during(readers, || supervisor.run(&inbox));
-        if let Some(result) = hooks.finish(&outcome) {
+        if let Some(result) = hooks.finish(&job, &outcome) {
             spool.send(tag::UNSAVED_RESULT, &result);
         }
         spool.send_json(tag::OUTCOME, &outcome);

@@ -6,7 +6,7 @@ mod replacement;
 use std::collections::HashSet;
 
 pub use references::{Reference, References};
-pub use replacement::{Replacement, Shown};
+pub use replacement::{NewObject, Replacement, Shown};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -21,6 +21,7 @@ pub struct Plan {
     pub instances: Instances,
     /// Sorted by address.
     pub replacements: Vec<Replacement>,
+    pub new_objects: Vec<NewObject>,
     pub references: References,
 }
 
@@ -45,14 +46,16 @@ impl Plan {
         instances.retain(|old| old.mode == Mode::Data && !unread.contains(old.address.as_str()));
         instances.extend(planned);
 
-        let changes = document.resource_changes.into_iter().flatten();
-        let mut replacements: Vec<_> = changes.filter_map(Replacement::of).collect();
+        let changes = document.resource_changes.unwrap_or_default();
+        let new_objects = changes.iter().filter_map(NewObject::of).collect();
+        let mut replacements: Vec<_> = changes.into_iter().filter_map(Replacement::of).collect();
         replacements.sort_by(|a, b| a.address.cmp(&b.address));
 
         let references = document.configuration.map(References::read);
         Ok(Self {
             instances: Instances(instances),
             replacements,
+            new_objects,
             references: references.unwrap_or_default(),
         })
     }

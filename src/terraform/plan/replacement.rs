@@ -57,6 +57,38 @@ struct Change<'a> {
     after_sensitive: Option<&'a RawValue>,
 }
 
+/// An object that the plan creates.
+#[derive(Clone, Debug)]
+pub struct NewObject {
+    pub address: String,
+    pub predecessor: Option<Predecessor>,
+}
+
+/// The object that a new one replaces.
+#[derive(Clone, Debug)]
+pub struct Predecessor {
+    pub id: Option<String>,
+    pub destroyed_first: bool,
+}
+
+impl NewObject {
+    pub(super) fn of(resource: &ResourceChange) -> Option<Self> {
+        let change = resource.change.as_ref()?;
+        let place = change
+            .actions
+            .iter()
+            .position(|action| action == "create")?;
+        let id = change.before.and_then(|before| member(before, "id"));
+        Some(Self {
+            address: resource.address.clone(),
+            predecessor: (change.actions.len() > 1).then(|| Predecessor {
+                id: id.and_then(|id| serde_json::from_str(id.get()).ok()),
+                destroyed_first: change.actions[..place] == ["delete"],
+            }),
+        })
+    }
+}
+
 impl Replacement {
     pub(super) fn of(resource: ResourceChange) -> Option<Self> {
         let change = resource.change?;

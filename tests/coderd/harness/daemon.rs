@@ -61,7 +61,16 @@ impl Home {
     pub fn kept_states(&self) -> Vec<Vec<u8>> {
         let files = files_under(&self.path("data/recovery")).into_iter();
         let states = files.filter(|file| file.ends_with("state.tfstate"));
-        let states = states.filter(|file| !file.with_file_name("delivered").exists());
+        let is_undelivered = |file: &PathBuf| {
+            let record = file.parent().unwrap();
+            let ledger = fs_err::read(record.with_file_name("ledger.json")).unwrap();
+            let ledger: serde_json::Value = serde_json::from_slice(&ledger).unwrap();
+            let mut entries = ledger["entries"].as_array().unwrap().iter();
+            !entries.any(|it| {
+                record.ends_with(it["id"].as_str().unwrap()) && it["delivery"] == "delivered"
+            })
+        };
+        let states = states.filter(is_undelivered);
         states.map(|file| fs_err::read(file).unwrap()).collect()
     }
 

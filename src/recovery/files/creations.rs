@@ -19,27 +19,20 @@ pub struct Creations {
     pub finished: BTreeSet<String>,
 }
 
+/// Writing it may fail: whoever settles from the file alone also names what it does not list.
 #[derive(Debug)]
-pub struct Journal {
+pub struct CreationLog {
     file: Option<File>,
-    /// Complete even if the file could not be written.
-    pub creations: Creations,
+    /// All that was noted through this value, even if the file could not be written.
+    pub noted: Creations,
 }
 
-impl Journal {
-    /// Sets disk space aside, so that the journal can be written when the disk has become full.
-    pub(super) fn reserve(path: &Path, bytes: u64) -> io::Result<()> {
-        let file = fs::private_file().open(path)?;
-        match fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.max(1)) {
-            Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
-            other => Ok(other?),
-        }
-    }
-
-    /// Reads what is there, and appends from then on.
-    pub(super) fn open(path: &Path) -> Self {
-        let mut creations = Creations::default();
-        let text = fs_err::read(path).unwrap_or_default();
+impl Creations {
+    pub(super) fn read(path: &Path) -> io::Result<Self> {
+        let (mut creations, text) = (
+            Self::default(),
+            fs::read_optional(path)?.unwrap_or_default(),
+        );
         for (sign, quoted) in text
             .split(|&byte| byte == b'\n')
             .filter_map(<[u8]>::split_first)
@@ -51,20 +44,40 @@ impl Journal {
             };
             set.extend(serde_json::from_slice::<String>(quoted));
         }
+        Ok(creations)
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.begun.extend(more.begun.iter().cloned());
+        self.finished.extend(more.finished.iter().cloned());
+    }
+}
+
+impl CreationLog {
+    /// Sets disk space aside, so that the list can be written when the disk has become full.
+    pub(super) fn reserve(path: &Path, bytes: u64) -> io::Result<()> {
+        let file = fs::private_file().open(path)?;
+        match fallocate(&file, FallocateFlags::KEEP_SIZE, 0, bytes.max(1)) {
+            Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    pub(super) fn open(path: &Path) -> Self {
         Self {
             file: fs::private_file().append(true).open(path).ok(),
-            creations,
+            noted: Creations::default(),
         }
     }
 
     pub fn begin(&mut self, address: String) {
         self.append('+', &address);
-        self.creations.begun.insert(address);
+        self.noted.begun.insert(address);
     }
 
     pub fn finish(&mut self, address: String) {
         self.append('=', &address);
-        self.creations.finished.insert(address);
+        self.noted.finished.insert(address);
     }
 
     fn append(&mut self, sign: char, address: &str) {

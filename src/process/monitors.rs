@@ -1,0 +1,66 @@
+//! Finds the monitors that run on this machine, whichever daemon started them.
+
+use rustix::process::Signal;
+
+use super::{
+    handle::Handle,
+    sweep,
+    tree::{self, Process},
+};
+
+pub struct Monitor {
+    pub process: Process,
+    /// Of its job.
+    pub mark: String,
+    /// Whether the daemon that started it is gone.
+    pub is_orphan: bool,
+}
+
+impl Monitor {
+    pub fn all() -> Vec<Self> {
+        tree::all()
+            .into_iter()
+            .filter(sweep::is_monitor)
+            .filter_map(Self::of)
+            .collect()
+    }
+
+    fn of(process: Process) -> Option<Self> {
+        let (mark, is_orphan) = match &sweep::arguments(&process)[..] {
+            [_, _, mark, daemon] => (mark.clone(), *daemon != process.parent.to_string()),
+            // The monitor of an earlier release does not say.
+            _ => (
+                tree::descendants(process.id.pid)
+                    .iter()
+                    .find_map(sweep::mark_of)?,
+                true,
+            ),
+        };
+        Some(Self {
+            process,
+            mark,
+            is_orphan,
+        })
+    }
+
+    /// Asks it to stop its command gracefully.
+    pub fn interrupt(&self) {
+        self.signal(Signal::TERM);
+        self.signal(Signal::CONT);
+    }
+
+    /// Every deadline is the monitor's to keep, so it must not stay stopped. Returns whether it was.
+    pub fn resume_if_stopped(&self) -> bool {
+        let is_stopped = self.process.state == 'T';
+        if is_stopped {
+            self.signal(Signal::CONT);
+        }
+        is_stopped
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(handle) = Handle::open(self.process.id) {
+            handle.signal(signal);
+        }
+    }
+}

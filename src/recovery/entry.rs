@@ -1,0 +1,216 @@
+//! What a ledger says of one apply. These types are the stored format `recovery/v2`.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    path::PathBuf,
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workspace {
+    pub id: String,
+    pub template_id: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The ledger's key, a dash, and a part of its own.
+    pub id: String,
+    /// Its place among the workspace's applies.
+    pub sequence: u64,
+    pub workspace: Option<Workspace>,
+    pub workspace_name: String,
+    pub build_id: String,
+    pub session_id: String,
+    /// For operators. Order comes from `sequence`.
+    pub started: SystemTime,
+    /// The digest of the state that the apply began from.
+    pub base: String,
+    /// The digests of the states that led to `base` through applies which this one took over. The
+    /// client may still hold one of them.
+    pub ancestors: Vec<String>,
+    /// What those applies had to say, which no client is known to have heard.
+    pub inherited: Doubts,
+    /// Whether the template keeps its state in a backend of its own.
+    pub in_backend: bool,
+    pub apply: Apply,
+    pub delivery: Delivery,
+    /// Whether a later apply has begun from another state.
+    pub passed_by: bool,
+    /// The sessions that arrived too early to have been given this result.
+    pub waiters: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Apply {
+    Running(Intent),
+    Settled(Outcome),
+}
+
+/// What it takes to settle an apply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Intent {
+    /// The engine's state file, relative to the template. A backend's state has none.
+    pub state_file: Option<PathBuf>,
+    pub creations: Vec<Creation>,
+}
+
+/// An object that the plan creates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Creation {
+    pub address: String,
+    /// The address as it may be shown, if it holds a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masked: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Replaced>,
+}
+
+/// The object that has the address before a replacement.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Replaced {
+    pub id: Option<String>,
+    /// Whether it is destroyed before its successor is begun.
+    pub destroyed_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub finished: SystemTime,
+    /// `None` if the client's own state is still the newest.
+    pub result: Option<StateId>,
+    pub error: Option<String>,
+    pub doubts: Doubts,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StateId {
+    pub digest: String,
+    pub bytes: u64,
+}
+
+/// What a result's receiver must be told about its state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Doubts {
+    pub warnings: Vec<String>,
+    pub possibly_existing: Vec<String>,
+}
+
+/// How far an outcome has got towards its client. It only moves down this list.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    Unsent,
+    Sent(SystemTime),
+    /// It is known not to have arrived, for this reason.
+    Missed(String),
+    /// The client closed its call cleanly, which it may have done without reading.
+    Closed(SystemTime),
+    Delivered,
+}
+
+impl Workspace {
+    /// The name of its ledger and of its lock.
+    pub fn key(&self) -> String {
+        let digest = Sha256::new()
+            .chain_update(&self.id)
+            .chain_update([0])
+            .chain_update(&self.template_id);
+        hex::encode(&digest.finalize()[..6])
+    }
+}
+
+/// The key of the ledger that a record belongs to. `None` for text that is no record's id.
+pub fn key_of(id: &str) -> Option<&str> {
+    let is_hex = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let (key, own) = id.split_once('-')?;
+    (is_hex(key) && is_hex(own)).then_some(key)
+}
+
+/// How an operator knows a build.
+pub fn build_name(build_id: &str, session_id: &str) -> String {
+    match build_id {
+        "" => format!("session {session_id}"),
+        _ => format!("build {build_id} (session {session_id})"),
+    }
+}
+
+impl Entry {
+    /// `None` while the apply runs.
+    pub fn outcome(&self) -> Option<&Outcome> {
+        match &self.apply {
+            Apply::Running(_) => None,
+            Apply::Settled(outcome) => Some(outcome),
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.outcome().is_none()
+    }
+
+    pub fn result(&self) -> Option<&StateId> {
+        self.outcome()?.result.as_ref()
+    }
+
+    /// The digest of its result, if that is a state for the client to store.
+    pub fn client_state(&self) -> Option<&str> {
+        Some(&self.result().filter(|_| !self.in_backend)?.digest)
+    }
+
+    /// Whether it holds a state that its backend would not take. Only an operator can deliver that.
+    pub fn was_refused_by_backend(&self) -> bool {
+        self.in_backend && self.result().is_some()
+    }
+
+    pub fn began_from(&self, digest: &str) -> bool {
+        self.base == digest || self.ancestors.iter().any(|ancestor| ancestor == digest)
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        matches!(self.delivery, Delivery::Closed(_) | Delivery::Delivered)
+    }
+
+    /// Its own and the inherited ones, unless a client has heard them.
+    pub fn unheard_doubts(&self) -> Doubts {
+        let mut doubts = Doubts::default();
+        if !self.is_confirmed() {
+            doubts.add(&self.inherited);
+            if let Some(outcome) = self.outcome() {
+                doubts.add(&outcome.doubts);
+            }
+        }
+        doubts
+    }
+
+    /// Whether it has ended and left nothing but word of how.
+    pub fn is_bare(&self) -> bool {
+        self.inherited.is_empty()
+            && self
+                .outcome()
+                .is_some_and(|it| it.result.is_none() && it.doubts.is_empty())
+    }
+
+    pub fn name(&self) -> String {
+        build_name(&self.build_id, &self.session_id)
+    }
+}
+
+impl Doubts {
+    pub fn is_empty(&self) -> bool {
+        self.warnings.is_empty() && self.possibly_existing.is_empty()
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        add_new(&mut self.warnings, &more.warnings);
+        add_new(&mut self.possibly_existing, &more.possibly_existing);
+    }
+}
+
+pub fn add_new(list: &mut Vec<String>, more: &[String]) {
+    let known: HashSet<String> = list.iter().cloned().collect();
+    list.extend(more.iter().filter(|it| !known.contains(*it)).cloned());
+}

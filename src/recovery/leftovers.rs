@@ -1,0 +1,90 @@
+//! Settles the applies whose daemon and monitor are both gone, and waits for those whose are not.
+
+use std::io;
+
+use super::{
+    entry::{Entry, key_of},
+    ledgers::Ledgers,
+    settle::Ending,
+};
+use crate::{process::sweep, workdir::SessionDir};
+
+impl Ledgers {
+    /// Settles a running entry if nothing of its session lives. Returns whether it is settled now.
+    pub(super) fn settle_if_abandoned(&self, entry: &Entry) -> io::Result<bool> {
+        let dir = SessionDir::take_abandoned(&self.data, &entry.session_id)?;
+        if dir.is_none() && SessionDir::exists(&self.data, &entry.session_id)? {
+            return Ok(false);
+        }
+        // Someone may have removed the directory under a living monitor.
+        if self.record(&entry.id).is_in_use()? {
+            return Ok(false);
+        }
+        self.reap(&entry.session_id);
+        self.settle_unobserved(entry, "the daemon and the apply's monitor both died")
+    }
+
+    /// Returns whether it is settled now. Its monitor, or another daemon, may be busy with it.
+    pub(super) fn settle_unobserved(&self, entry: &Entry, cause: &str) -> io::Result<bool> {
+        let Some(_unused) = self.record(&entry.id).lock()? else {
+            return Ok(false);
+        };
+        if self
+            .entry(&entry.id)?
+            .is_some_and(|entry| entry.is_running())
+        {
+            self.settle(
+                &entry.id,
+                &self.examine(entry, &Ending::unobserved(cause.into()))?,
+            )?;
+            tracing::warn!(
+                record = entry.id,
+                "recovered what an interrupted apply left"
+            );
+        }
+        Ok(true)
+    }
+
+    /// Kills what an abandoned session has left running.
+    pub(super) fn reap(&self, session_id: &str) -> usize {
+        let killed = sweep::kill(|| sweep::marked(&format!("{session_id}/")));
+        if !killed.is_empty() {
+            let processes = Vec::from_iter(killed.iter().map(ToString::to_string)).join(", ");
+            tracing::warn!(
+                session = session_id,
+                processes,
+                "reaped processes that an earlier run left"
+            );
+        }
+        killed.len()
+    }
+
+    /// The entries of all readable ledgers, and of the records that wait to be taken over.
+    pub fn readable_entries(&self) -> io::Result<Vec<Entry>> {
+        let old = self.local.migrate(None)?;
+        let mut entries: Vec<_> = old.into_iter().filter_map(|old| old.entry.ok()).collect();
+        for key in self.store.keys()? {
+            match self.store.read(&key) {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
+                read => entries.extend(read?),
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Whether an apply of an earlier daemon is over, and its monitor has written all that it will.
+    pub fn has_ended(&self, id: &str) -> io::Result<bool> {
+        if let Some(old) = self
+            .local
+            .migrate(key_of(id))?
+            .into_iter()
+            .find(|old| old.id == id)
+        {
+            return old.entry.map(|_| false);
+        }
+        match self.entry(id)? {
+            Some(entry) if entry.is_running() => self.settle_if_abandoned(&entry),
+            _ => Ok(!self.record(id).is_in_use()?),
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The records as an operator lists, fetches and drops them.
+
+use std::io;
+
+use bytes::Bytes;
+
+use super::{
+    entry::{Delivery, Entry, key_of},
+    files::Record,
+    ledgers::Ledgers,
+    rules::Event,
+};
+use crate::proto::admin;
+
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("there is no recovery record {0:?}")]
+    NotFound(String),
+    #[error("the apply of record {0} is still running")]
+    Running(String),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A record, and its entry or why that cannot be read.
+struct Found {
+    id: String,
+    record: Record,
+    entry: Result<Entry, String>,
+    /// Whether it is of the earlier format, and has not been taken over.
+    is_old: bool,
+}
+
+impl Ledgers {
+    /// What is damaged, and the entries that are wanted, oldest first.
+    pub fn list(&self, is_wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<admin::Record>> {
+        let mut found = self.find_old(None)?;
+        for key in self.store.keys()? {
+            found.extend(self.find_under(&key)?);
+        }
+        found.retain(|found| found.entry.as_ref().map_or(true, &is_wanted));
+        let mut listed: Vec<_> = found.iter().map(Found::summary).collect();
+        listed.sort_by_key(|record| record.started.map(|time| (time.seconds, time.nanos)));
+        Ok(listed)
+    }
+
+    /// A record and its state: the latest checkpoint while its apply runs, and whatever lies there if
+    /// its entry is damaged.
+    pub fn fetch(&self, id: &str) -> Result<(admin::Record, Bytes), RecordError> {
+        let found = self.find(id)?;
+        let state = match &found.entry {
+            Ok(entry) if !entry.is_running() && !found.is_old => self.result(entry)?,
+            _ => found.record.state()?,
+        };
+        Ok((found.summary(), state.unwrap_or_default()))
+    }
+
+    pub fn drop_record(&self, id: &str) -> Result<(), RecordError> {
+        let found = self.find(id)?;
+        let _unused = found
+            .record
+            .lock()?
+            .ok_or_else(|| RecordError::Running(id.into()))?;
+        tracing::warn!(
+            record = id,
+            "dropping a recovery record at an operator's request"
+        );
+        match found.entry {
+            _ if found.is_old => found.record.remove_v1()?,
+            Ok(_) => _ = self.decide(key_of(id).unwrap_or_default(), &Event::Dropped(id))?,
+            Err(_) => self.local.drop_damaged(id)?,
+        }
+        Ok(())
+    }
+
+    /// The session that began a record's apply.
+    pub fn session_of(&self, id: &str) -> Option<String> {
+        Some(self.find(id).ok()?.entry.ok()?.session_id)
+    }
+
+    fn find(&self, id: &str) -> Result<Found, RecordError> {
+        let not_found = || RecordError::NotFound(id.into());
+        let key = key_of(id).ok_or_else(not_found)?;
+        let mut found = self.find_old(Some(key))?;
+        found.extend(self.find_under(key)?);
+        found
+            .into_iter()
+            .find(|found| found.id == id)
+            .ok_or_else(not_found)
+    }
+
+    fn find_old(&self, key: Option<&str>) -> io::Result<Vec<Found>> {
+        let found = self.local.migrate(key)?.into_iter().map(|old| Found {
+            id: old.id,
+            record: old.record,
+            entry: old.entry.map_err(|error| error.to_string()),
+            is_old: true,
+        });
+        Ok(found.collect())
+    }
+
+    fn find_under(&self, key: &str) -> io::Result<Vec<Found>> {
+        let found = |id: String, entry| Found {
+            record: self.record(&id),
+            id,
+            entry,
+            is_old: false,
+        };
+        match self.store.read(key) {
+            Ok(entries) => Ok(entries
+                .into_iter()
+                .map(|it| found(it.id.clone(), Ok(it)))
+                .collect()),
+            Err(damage) if damage.kind() == io::ErrorKind::InvalidData => {
+                let mut ids = self.local.record_ids(key)?;
+                if ids.is_empty() {
+                    // The ledger itself needs a name to be dropped by.
+                    ids.push(format!("{key}-0"));
+                }
+                Ok(ids
+                    .into_iter()
+                    .map(|id| found(id, Err(damage.to_string())))
+                    .collect())
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Found {
+    fn summary(&self) -> admin::Record {
+        let stored_bytes = self
+            .record
+            .state_path()
+            .metadata()
+            .map_or(0, |file| file.len());
+        let known = admin::Record {
+            id: self.id.clone(),
+            state_bytes: stored_bytes,
+            ..admin::Record::default()
+        };
+        let entry = match &self.entry {
+            Ok(entry) => entry,
+            Err(cause) => {
+                return admin::Record {
+                    status: "damaged".into(),
+                    cause: cause.clone(),
+                    ..known
+                };
+            }
+        };
+        let (status, cause) = standing(entry, stored_bytes);
+        let (workspace, outcome) = (entry.workspace.clone().unwrap_or_default(), entry.outcome());
+        let mut doubts = entry.inherited.clone();
+        if let Some(outcome) = outcome {
+            doubts.add(&outcome.doubts);
+        }
+        let error = outcome.and_then(|outcome| outcome.error.clone());
+        admin::Record {
+            workspace_id: workspace.id,
+            workspace_name: entry.workspace_name.clone(),
+            template_id: workspace.template_id,
+            build_id: entry.build_id.clone(),
+            status: status.into(),
+            cause: cause.into(),
+            started: Some(entry.started.into()),
+            finished: outcome.map(|outcome| outcome.finished.into()),
+            base_digest: entry.base.clone(),
+            state_bytes: if entry.is_running() || entry.result().is_some() {
+                stored_bytes
+            } else {
+                0
+            },
+            error: Vec::from_iter(error.into_iter().chain(doubts.warnings)).join(". "),
+            possibly_existing: doubts.possibly_existing,
+            passed_by: entry.passed_by,
+            ..known
+        }
+    }
+}
+
+/// An entry's status, and why it is still here.
+fn standing(entry: &Entry, stored_bytes: u64) -> (&'static str, &str) {
+    match &entry.delivery {
+        _ if entry.is_running() => ("running", "its apply has not ended"),
+        _ if entry
+            .result()
+            .is_some_and(|result| result.bytes != stored_bytes) =>
+        {
+            ("damaged", "its state is not what its apply left")
+        }
+        _ if entry.was_refused_by_backend() => ("unsent", "the backend did not take the state"),
+        Delivery::Unsent => (
+            "unsent",
+            "the client or the daemon was gone before the result could be sent",
+        ),
+        Delivery::Missed(cause) => ("unsent", cause),
+        Delivery::Sent(_) => (
+            "unconfirmed",
+            "the result was sent, but the client did not confirm it",
+        ),
+        Delivery::Closed(_) => (
+            "closed",
+            "the client closed its call, which it may have done without reading",
+        ),
+        Delivery::Delivered => (
+            "delivered",
+            "a waiting session may have to continue from it",
+        ),
+    }
+}

@@ -1,0 +1,97 @@
+//! Before a Plan: the wait for the workspace, and for the ledger's word on its state.
+
+use std::{
+    io,
+    time::{Duration, Instant},
+};
+
+use tokio::time::{sleep, timeout};
+
+use super::{
+    entry::{Caller, Session},
+    shared::Shared,
+};
+use crate::{
+    command::Phase,
+    limits,
+    proto::{Metadata, WorkspaceTransition},
+    recovery::{Claim, ClaimError, Policy, Workspace},
+    task::blocking,
+    workdir::NamedLock,
+};
+
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, thiserror::Error)]
+pub enum WorkspaceError {
+    #[error("this session is for workspace {0}, and cannot plan for another")]
+    Other(String),
+    #[error("timed out after {} waiting for the workspace lock, held by {holder}", humantime::format_duration(*.waited))]
+    Busy { waited: Duration, holder: String },
+    #[error("cannot take the workspace lock: {0}")]
+    Lock(#[from] io::Error),
+    #[error(transparent)]
+    Claim(#[from] ClaimError),
+}
+
+pub async fn prepare(
+    shared: &Shared,
+    session: &Session,
+    claim: &mut Claim,
+    metadata: &Metadata,
+    in_backend: bool,
+) -> Result<(), WorkspaceError> {
+    let named = Workspace {
+        id: metadata.workspace_id.clone(),
+        template_id: metadata.template_id.clone(),
+    };
+    match claim.workspace() {
+        _ if named.id.is_empty() => {}
+        Some(held) if *held == named => {}
+        Some(held) => return Err(WorkspaceError::Other(held.id.clone())),
+        None => {
+            session.reporter.enter(Phase::Waiting);
+            blocking(|| claim.wait_for(&named));
+            let lock = lock(shared, session, &named).await?;
+            blocking(|| claim.hold(named, lock, &metadata.workspace_build_id));
+        }
+    }
+    let is_destroy = metadata.workspace_transition() == WorkspaceTransition::Destroy;
+    let policy = Policy {
+        healing: shared.settings.healing,
+        in_backend,
+        may_be_orphaning: is_destroy && session.caller != Caller::Client,
+    };
+    let deadline = Instant::now() + limits::SETTLING;
+    let warnings = loop {
+        match blocking(|| claim.decide(policy)) {
+            // Another daemon is settling it, or its monitor is on its way out.
+            Err(ClaimError::Unsettled(_)) if Instant::now() < deadline => sleep(POLL).await,
+            decided => break decided?,
+        }
+    };
+    for warning in warnings {
+        session.reporter.warn(warning);
+    }
+    Ok(())
+}
+
+/// Waits for the workspace lock, saying who holds it.
+async fn lock(
+    shared: &Shared,
+    session: &Session,
+    workspace: &Workspace,
+) -> Result<NamedLock, WorkspaceError> {
+    let path = shared.context.data.locks().join(workspace.key());
+    let waited = shared.settings.lock_timeout;
+    let holder = || NamedLock::note(&path).unwrap_or_else(|| "another session".into());
+    let what = || format!("the workspace lock, held by {}", holder());
+    let wait = timeout(waited, NamedLock::acquire(&path));
+    match session.reporter.waiting_for(what, wait).await {
+        Ok(lock) => Ok(lock?),
+        Err(_) => Err(WorkspaceError::Busy {
+            waited,
+            holder: holder(),
+        }),
+    }
+}
