@@ -87,8 +87,11 @@ fn adopt_children(
         inventory.convert("coder_script", script::convert)?,
         &mut scripts,
     )?;
-    // Repeated names are all kept: the server merges them in this order.
-    parents.distribute(inventory.convert("coder_env", env)?, &mut envs)?;
+    // Repeated names are all kept, for the server to merge in this order. Names that are not yet
+    // known would look alike to it.
+    let mut named = inventory.convert("coder_env", env)?;
+    named.retain(|(_, env)| !env.name.is_empty());
+    parents.distribute(named, &mut envs)?;
     let mut lists: Vec<_> = agents.iter_mut().map(|it| &mut it.devcontainers).collect();
     only_agents.distribute(devcontainers, &mut lists)
 }
@@ -127,7 +130,7 @@ fn convert(object: &Object, instance_ids: &HashMap<String, String>) -> Result<Ag
         motd_file: agent.text("motd_file")?,
         order: agent.int64("order")?,
         api_key_scope: agent.text("api_key_scope")?,
-        metadata: agent.blocks("metadata", metadata)?,
+        metadata: agent.keyed_blocks("metadata", "key", metadata)?,
         display_apps: Some(display_apps.unwrap_or(DEFAULT_DISPLAY_APPS)),
         resources_monitoring: Some(monitoring(&agent)?),
         scripts: script::of_agent(&agent)?,
@@ -183,7 +186,7 @@ fn monitoring(agent: &Attributes) -> Result<ResourcesMonitoring, ConvertError> {
                 threshold: memory.int32("threshold")?,
             })
         })?;
-        let volumes = block.blocks("volume", |volume| {
+        let volumes = block.keyed_blocks("volume", "path", |volume| {
             Ok(VolumeResourceMonitor {
                 path: volume.text("path")?,
                 enabled: volume.flag("enabled")?,

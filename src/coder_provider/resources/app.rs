@@ -11,7 +11,15 @@ use crate::proto::{App, AppOpenIn, AppSharingLevel, Healthcheck};
 
 /// Slugs are checked for all apps, also for those of an agent that is not running.
 pub fn all<'a>(inventory: &'a Inventory) -> Result<Vec<(&'a Object<'a>, App)>, ConvertError> {
-    let apps = inventory.convert("coder_app", convert)?;
+    let mut apps = Vec::new();
+    for object in inventory.of_type("coder_app") {
+        let app = object.attributes()?;
+        // An app whose slug is not yet known is left out. Providers that have no slugs at all are
+        // older than `external`.
+        if app.has("slug") || !app.has("external") {
+            apps.push((object, convert(&app)?));
+        }
+    }
     let slugs = apps
         .iter()
         .map(|(it, app)| (&it.instance.address, &app.slug));

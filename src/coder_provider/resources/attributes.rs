@@ -23,7 +23,7 @@ impl<'a> Attributes<'a> {
         Ok(Self { instance, members })
     }
 
-    /// Whether the provider's version has the attribute, be it null.
+    /// Whether the provider's version has the attribute and its value is known, be it null.
     pub fn has(&self, name: &str) -> bool {
         self.members.contains_key(name)
     }
@@ -66,12 +66,19 @@ impl<'a> Attributes<'a> {
 
     /// Converts each nested block of this name, in order.
     pub fn blocks<T>(&self, name: &str, convert: impl Fn(&Self) -> Result<T>) -> Result<Vec<T>> {
-        let blocks: Vec<Option<Members>> = self.get(name, "a list of blocks")?;
-        let block = |members: Option<_>| Self {
-            instance: self.instance,
-            members: members.unwrap_or_default(),
-        };
-        blocks.into_iter().map(|b| convert(&block(b))).collect()
+        self.nested(name)?.map(|block| convert(&block)).collect()
+    }
+
+    /// The same for blocks that a Coder server tells apart by the attribute `key`. It would refuse
+    /// two whose key is not yet known, so such blocks are left out.
+    pub fn keyed_blocks<T>(
+        &self,
+        name: &str,
+        key: &str,
+        convert: impl Fn(&Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let keyed = self.nested(name)?.filter(|block| block.has(key));
+        keyed.map(|block| convert(&block)).collect()
     }
 
     pub fn first_block<T>(
@@ -80,6 +87,14 @@ impl<'a> Attributes<'a> {
         convert: impl Fn(&Self) -> Result<T>,
     ) -> Result<Option<T>> {
         Ok(self.blocks(name, convert)?.into_iter().next())
+    }
+
+    fn nested(&self, name: &str) -> Result<impl Iterator<Item = Self>> {
+        let blocks: Vec<Option<Members>> = self.get(name, "a list of blocks")?;
+        Ok(blocks.into_iter().map(|members| Self {
+            instance: self.instance,
+            members: members.unwrap_or_default(),
+        }))
     }
 
     fn get<T: Deserialize<'a> + Default>(&self, name: &str, expected: &'static str) -> Result<T> {

@@ -19,8 +19,6 @@ const NO_RESOURCES: [&str; 7] = [
 /// The instances of one block that share an agent or metadata.
 pub struct Host<'a> {
     pub label: &'a str,
-    /// The module instance to which they are confined; empty for all.
-    pub scope: &'a str,
     /// Their positions among the resources.
     pub members: &'a [usize],
     /// Whether either end lies in a repeated module, where Coder's provisioner sees nothing.
@@ -67,12 +65,18 @@ impl<'a> Hosts<'a> {
         {
             return self.host(guest, label, false);
         }
-        let labels = self.members.keys().map(|&(label, _)| label);
-        let anywhere = self
-            .anywhere
-            .get_or_init(|| self.graph.nearest(labels, self.toward));
-        self.host(guest, anywhere.to(&guest.label)?, true)
+        self.host(guest, self.anywhere().to(&guest.label)?, true)
             .or_else(|| self.search_from(guest))
+    }
+
+    /// The host with this label, or else the one nearest to it.
+    pub fn through(&self, guest: &Object<'a>, label: &str) -> Option<Host<'_>> {
+        self.host(guest, self.anywhere().to(label)?, true)
+    }
+
+    fn anywhere(&self) -> &Nearest<'a> {
+        let labels = self.members.keys().map(|&(label, _)| label);
+        (self.anywhere).get_or_init(|| self.graph.nearest(labels, self.toward))
     }
 
     /// For the rare guest whose nearest host exists only in other instances of its module.
@@ -98,7 +102,6 @@ impl<'a> Hosts<'a> {
         let scope = guest.scope_shared_with(label);
         Some(Host {
             label,
-            scope,
             members: self.members.get(&(label, scope))?,
             beyond_coder,
         })
@@ -121,6 +124,6 @@ pub fn declared<'g>(inventory: &Inventory, graph: &'g Graph) -> Nearest<'g> {
     graph.nearest(eligible, Toward::Dependents)
 }
 
-fn can_host(type_name: &str) -> bool {
+pub fn can_host(type_name: &str) -> bool {
     !type_name.starts_with("coder_") || type_name == "coder_external_agent"
 }

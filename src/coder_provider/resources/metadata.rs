@@ -1,46 +1,100 @@
 //! `coder_metadata`: the items, icon and cost of a resource.
 
-use std::collections::HashMap;
+use std::{cell::LazyCell, collections::HashSet};
 
-use super::{attributes::Attributes, error::ConvertError, hosts::Hosts, inventory::Inventory};
-use crate::proto::{Resource, resource::Metadata};
+use super::{
+    attributes::Attributes,
+    error::ConvertError,
+    hosts::{Host, Hosts},
+    inventory::{Inventory, Object},
+    named_hosts::NamedHosts,
+};
+use crate::{
+    proto::{Resource, resource::Metadata},
+    terraform::{
+        graph::{Graph, Toward},
+        plan::References,
+    },
+};
 
-/// Gives each description to its host. As in Coder, the graph decides and `resource_id` does not:
-/// ids are unknown in a first plan, and not unique.
+/// One instance of `coder_metadata`.
+struct Claim<'a> {
+    object: &'a Object<'a>,
+    resource_id: String,
+    description: Resource,
+    /// Where Coder's provisioner puts it, unless it ignores it.
+    in_coder: Option<Host<'a>>,
+}
+
+/// Describes the resources, which were made from `objects`.
+///
+/// Coder's provisioner goes by the graph alone. What it places stays there, as working templates
+/// rely on that. What it ignores goes by `resource_id`, and so does everything if it would fail.
 pub fn attach<'a>(
     inventory: &Inventory<'a>,
-    hosts: &Hosts<'a>,
+    objects: &[&Object<'a>],
+    graph: &Graph,
+    references: &References,
     resources: &mut [Resource],
 ) -> Result<(), ConvertError> {
-    let mut placed = Vec::new();
-    for (object, description) in inventory.convert("coder_metadata", description)? {
-        placed.extend(hosts.of(object).map(|host| (object, host, description)));
-    }
-    // What Coder's provisioner ignores comes last and yields, so that it breaks no template.
-    placed.sort_by_key(|(_, host, _)| host.beyond_coder);
+    let hosts = Hosts::among(objects, graph, Toward::Dependencies);
+    let claims = claims(inventory, &hosts)?;
+    let mut taken = HashSet::new();
+    let mut placed = claims.iter().flat_map(|claim| &claim.in_coder);
+    let coder_fails = placed.any(|host| !taken.insert(host.label));
 
-    let mut claims = HashMap::new();
-    let mut described = vec![false; resources.len()];
-    for (object, host, description) in placed {
-        let address = &object.instance.address;
-        match claims.insert((host.label, host.scope), address) {
-            Some(_) if host.beyond_coder => continue,
-            Some(first) => {
-                return Err(ConvertError::DuplicateMetadata {
-                    label: host.label.to_owned(),
-                    first: first.clone(),
-                    second: address.clone(),
-                });
-            }
-            None => {}
-        }
-        for &member in host.members {
-            if !std::mem::replace(&mut described[member], true) {
-                describe(&mut resources[member], &description);
+    let named = LazyCell::new(|| NamedHosts::new(objects, &hosts, references));
+    let mut holders: Vec<Option<&Claim>> = vec![None; resources.len()];
+    for claim in &claims {
+        let members = match &claim.in_coder {
+            Some(host) if !coder_fails => host.members,
+            _ => named.of(claim.object, &claim.resource_id),
+        };
+        for &member in members {
+            match holders[member] {
+                None => {
+                    holders[member] = Some(claim);
+                    describe(&mut resources[member], &claim.description);
+                }
+                Some(first) if members.len() == 1 => claim.yield_to(first, objects[member])?,
+                Some(_) => {}
             }
         }
     }
     Ok(())
+}
+
+/// What Coder's provisioner ignores comes last, so that it displaces nothing.
+fn claims<'a>(
+    inventory: &'a Inventory,
+    hosts: &'a Hosts<'a>,
+) -> Result<Vec<Claim<'a>>, ConvertError> {
+    let mut claims = Vec::new();
+    for object in inventory.of_type("coder_metadata") {
+        let attributes = object.attributes()?;
+        claims.push(Claim {
+            object,
+            resource_id: attributes.text("resource_id")?,
+            description: description(&attributes)?,
+            in_coder: hosts.of(object).filter(|host| !host.beyond_coder),
+        });
+    }
+    claims.sort_by_key(|claim| claim.in_coder.is_none());
+    Ok(claims)
+}
+
+impl Claim<'_> {
+    /// Two that name one resource are an error, unless Coder's provisioner lets the template pass.
+    fn yield_to(&self, first: &Self, host: &Object) -> Result<(), ConvertError> {
+        if self.in_coder.is_none() || self.resource_id != first.resource_id {
+            return Ok(());
+        }
+        Err(ConvertError::DuplicateMetadata {
+            label: host.label.clone(),
+            first: first.object.instance.address.clone(),
+            second: self.object.instance.address.clone(),
+        })
+    }
 }
 
 /// Each instance counts once, however many instances its host has, and also without a host.
@@ -56,7 +110,7 @@ fn description(metadata: &Attributes) -> Result<Resource, ConvertError> {
         hide: metadata.flag("hide")?,
         icon: metadata.text("icon")?,
         daily_cost: metadata.int32("daily_cost")?,
-        metadata: metadata.blocks("item", |item| {
+        metadata: metadata.keyed_blocks("item", "key", |item| {
             Ok(Metadata {
                 key: item.text("key")?,
                 value: item.text("value")?,

@@ -9,6 +9,7 @@ mod external;
 mod hosts;
 mod inventory;
 mod metadata;
+mod named_hosts;
 mod parameter;
 mod parents;
 mod preset;

@@ -46,20 +46,21 @@ pub fn all(
                 && declared.to(&object.label).is_some()
         };
         let host = hosts.of(object).filter(|host| !is_stand_in(host));
-        let members = host.map_or(&[][..], |host| host.members);
+        let Some(Host { members, .. }) = host else {
+            continue;
+        };
+        // A Coder server refuses a build that lists an agent twice, so one instance stands for all.
+        let identified = members.iter().find(|&&at| !instance_ids[at].is_empty());
+        let member = *identified.unwrap_or(&members[0]);
         if let Some(Auth::InstanceId(id)) = &mut agent.auth
             && id.is_empty()
-            && let Some(&known) = members.iter().find(|&&at| !instance_ids[at].is_empty())
         {
-            id.clone_from(&instance_ids[known]);
+            id.clone_from(&instance_ids[member]);
         }
-        for &member in members {
-            resources[member].agents.push(agent.clone());
-        }
+        resources[member].agents.push(agent);
     }
 
-    let hosts = Hosts::among(&objects, graph, Toward::Dependencies);
-    metadata::attach(inventory, &hosts, &mut resources)?;
+    metadata::attach(inventory, &objects, graph, references, &mut resources)?;
     Ok(resources)
 }
 

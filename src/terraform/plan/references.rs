@@ -1,4 +1,4 @@
-//! What module inputs, outputs and `agent_id` arguments refer to, by a plan's `configuration`.
+//! What module inputs, outputs and ids in arguments refer to, by a plan's `configuration`.
 //!
 //! The graph cannot tell: it merges all arguments of a block and drops implied edges.
 
@@ -22,8 +22,8 @@ pub struct Reference {
 pub struct References(HashMap<String, Vec<Reference>>);
 
 impl References {
-    /// What the variable or output with this label is made from; for a resource, its `agent_id`.
-    /// The engines do not report locals.
+    /// What the variable or output with this label is made from; for a resource, its `agent_id` or
+    /// `resource_id`. The engines do not report locals.
     pub fn of(&self, label: &str) -> Option<&[Reference]> {
         self.0.get(label).map(Vec::as_slice)
     }
@@ -40,8 +40,9 @@ impl References {
     fn add_module(&mut self, prefix: &str, module: &Module) {
         let scope = Scope { prefix, module };
         for resource in &module.resources {
-            if let Some(&agent_id) = resource.expressions.get("agent_id") {
-                let found = scope.resolve(Some(agent_id), resource.for_each_expression);
+            let argument = |name| resource.expressions.get(name);
+            if let Some(&id) = argument("agent_id").or(argument("resource_id")) {
+                let found = scope.resolve(Some(id), resource.for_each_expression);
                 self.0
                     .insert(format!("{prefix}{}", resource.address), found);
             }

@@ -1,7 +1,7 @@
 //! Where agents and metadata land.
 
 use super::*;
-use crate::proto::agent::Auth;
+use crate::proto::{Resource, agent::Auth};
 
 fn costs(sketch: &Sketch) -> Vec<i32> {
     let resources = sketch.convert().unwrap().resources;
@@ -24,7 +24,7 @@ fn an_agent_without_a_host_is_left_out() {
 }
 
 #[test]
-fn instances_share_agents_and_the_first_known_instance_id() {
+fn the_first_instance_with_a_known_instance_id_has_the_agents() {
     let sketch = Sketch::new("aws_instance.x[0]")
         .with(
             "aws_instance.x[2]",
@@ -40,11 +40,12 @@ fn instances_share_agents_and_the_first_known_instance_id() {
         .chain("aws_instance.x coder_agent.plain");
     let resources = sketch.convert().unwrap().resources;
     assert_eq!(resources[2].instance_type, "t3");
-    for resource in resources {
-        let auths: Vec<_> = resource.agents.into_iter().flat_map(|it| it.auth).collect();
-        let expected = [Auth::InstanceId("ten".into()), Auth::Token(String::new())];
-        assert_eq!(auths, expected);
-    }
+    let auths = |it: &Resource| Vec::from_iter(it.agents.iter().flat_map(|it| it.auth.clone()));
+    let expected = vec![Auth::InstanceId("ten".into()), Auth::Token(String::new())];
+    assert_eq!(
+        Vec::from_iter(resources.iter().map(auths)),
+        [vec![], expected, vec![]]
+    );
 }
 
 #[test]
@@ -96,9 +97,34 @@ fn the_daily_cost_counts_each_instance_of_metadata_once() {
 }
 
 #[test]
-fn two_instances_of_metadata_are_a_duplicate() {
-    let sketch = Sketch::new("vm.x[0] vm.x[1] coder_metadata.m[0] coder_metadata.m[1]");
-    assert_eq!(costs(&sketch), [0, 0]);
+fn what_coder_places_stays_whatever_its_resource_id() {
+    let sketch = Sketch::new("vm.x[0] vm.x[1]")
+        .with("disk.d", json!({"id": "d"}))
+        .with(
+            "coder_metadata.m",
+            json!({"resource_id": "d", "daily_cost": 1}),
+        )
+        .chain("coder_metadata.m vm.x disk.d");
+    assert_eq!(costs(&sketch), [0, 1, 1]);
+}
+
+#[test]
+fn keys_tell_apart_instances_with_one_id() {
+    let cost = |cost| json!({"resource_id": "same", "daily_cost": cost});
+    let sketch = Sketch::default()
+        .with("disk.d", json!({"id": "same"}))
+        .with("vm.x[0]", json!({"id": "same"}))
+        .with("vm.x[1]", json!({"id": "same"}))
+        .with("coder_metadata.m[0]", cost(1))
+        .with("coder_metadata.m[1]", cost(2))
+        .chain("coder_metadata.m vm.x");
+    assert_eq!(costs(&sketch), [0, 1, 2]);
+}
+
+#[test]
+fn two_instances_of_metadata_for_one_resource_are_a_duplicate() {
+    let sketch = Sketch::new("vm.x coder_metadata.m[0] coder_metadata.m[1]");
+    assert_eq!(costs(&sketch), [0]);
     let error = sketch.chain("coder_metadata.m vm.x").error();
     assert!(
         error.starts_with("duplicate metadata resource: vm.x"),
