@@ -58,6 +58,8 @@ limits! {
     bytes HCL_JSON_LABELS: usize = 64 << 20, "Types and labels of the blocks in one JSON file that Parse reads";
     /// Loops and splats multiply, so the bytes that they may make or read are limited.
     bytes HCL_LOOP_DATA: usize = 16 << 20, "Data that `for` loops and splats make or read in a template's constants";
+    /// Each instance of a resource gets a copy, so a small plan could make a huge result.
+    bytes RESOURCE_METADATA: usize = 32 << 20, "The `coder_metadata` of all resource instances in one result";
     /// Masking shorter text would garble the logs, and reveal the secret by what it garbles.
     bytes SHORTEST_SECRET: usize = 4, "The shortest secret that is masked";
     bytes ENGINE_DOWNLOAD: u64 = 512 << 20, "An engine's download";
@@ -75,6 +77,9 @@ limits! {
     /// The most that either side accepts in one packet.
     bytes CODER_MESSAGE: usize = 4 << 20, "A message to or from a Coder server";
     bytes CODER_FILE: usize = 100 << 20, "A file that is sent to or from it in pieces";
+    /// Seven of them travel in the engine's environment.
+    bytes CODER_AGENT_SCRIPT: usize = 32 << 10, "An agent's bootstrap script from a Coder server or a state";
+    time CODER_AGENT_SCRIPT_FETCH: Duration = Duration::from_secs(15), "A build's wait for the server's scripts";
     /// The server pings every 30 seconds, so this much silence is two missed pings.
     time CODER_SILENCE: Duration = Duration::from_secs(75), "Silence of a Coder server before `connect` dials again";
     time HEADER_COMMAND: Duration = Duration::from_secs(120), "`--header-command`";

@@ -61,6 +61,7 @@ impl Build {
         let lock = claim.workspace_lock();
         let step = self.step(&planned.spec, &planned.variables, lock.as_deref(), cancel);
         let apply = Apply {
+            scripts: &self.terms.scripts,
             step,
             planned: &planned,
         };
@@ -76,6 +77,7 @@ impl Build {
 }
 
 struct Apply<'a> {
+    scripts: &'a env::Scripts,
     step: Step<'a>,
     planned: &'a Planned,
 }
@@ -88,7 +90,7 @@ impl Apply<'_> {
         claim: &mut Claim,
     ) -> Result<(), BuildError> {
         let (step, ready) = (self.step, &self.planned.ready);
-        let mut env = env::for_apply(metadata)?;
+        let mut env = env::for_apply(metadata, self.scripts)?;
         env.extend(log_setting);
         if step.spec.engine.cli.applies_with_variables() {
             env.extend(

@@ -14,7 +14,7 @@ use super::{
     variables::Variables,
 };
 use crate::{
-    coder_provider::env,
+    coder_provider::{env, terms::Terms},
     command::{CommandRunner, Reporter},
     proto::{Config, ParseComplete, PlanRequest, VariableValue},
     task::blocking,
@@ -27,6 +27,7 @@ pub struct Build {
     pub(super) context: Arc<BuildContext>,
     pub(super) commands: CommandRunner,
     source: Source,
+    pub(super) terms: Terms,
     /// Whether the client asked for the engine's own log.
     pub(super) debug: bool,
     pub(super) outline: Outline,
@@ -90,7 +91,13 @@ impl Build {
             progress: Progress::Unpacked,
             commands,
             context,
+            terms: Terms::default(),
         })
+    }
+
+    /// The build as a Coder server needs it.
+    pub fn on(self, terms: Terms) -> Self {
+        Self { terms, ..self }
     }
 
     pub fn parse(&self) -> ParseComplete {

@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::{
-    coder_provider::{env::EnvError, resources::ConvertError},
+    coder_provider::{env::EnvError, resources::ConvertError, terms::StateTooLarge},
     command::CommandError,
     install::InstallError,
     proto::StateLock,
@@ -37,6 +37,8 @@ pub enum BuildError {
     Graph(#[from] GraphError),
     #[error(transparent)]
     Convert(#[from] ConvertError),
+    #[error(transparent)]
+    StateTooLarge(#[from] StateTooLarge),
 }
 
 impl BuildError {

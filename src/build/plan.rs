@@ -14,7 +14,7 @@ use super::{
     step::Step,
 };
 use crate::{
-    coder_provider::{env, module_archive, resources},
+    coder_provider::{env, module_archive, resources, terms::Terms},
     command::{Invocation, Phase},
     fs,
     proto::{
@@ -53,7 +53,8 @@ impl Build {
         }
 
         let variables = self.write_variables(&request.variable_values)?;
-        let mut env = env::for_plan(request)?;
+        blocking(|| self.terms.scripts.read_state(state));
+        let mut env = env::for_plan(request, &self.terms.scripts)?;
         env.extend(self.log_setting());
         env.extend(variables.extra_args("plan", &spec.environment));
         let earlier = self.progress.take_initialized();
@@ -61,7 +62,7 @@ impl Build {
         let ready = init::initialize(step, earlier, state, self.debug).await?;
 
         step.reporter().enter(Phase::Plan);
-        match make(step, &ready, request, env).await {
+        match make(step, &ready, request, &self.terms, env).await {
             Ok((complete, new_objects, dot, graph)) => {
                 self.progress = Progress::Planned(Box::new(Planned {
                     spec,
@@ -91,6 +92,7 @@ async fn make(
     step: Step<'_>,
     ready: &Initialized,
     request: &PlanRequest,
+    terms: &Terms,
     env: Vec<(String, String)>,
 ) -> Result<(PlanComplete, Vec<NewObject>, String, Graph), BuildError> {
     let destroy = is_destroy(request);
@@ -98,6 +100,12 @@ async fn make(
     let (plan, graph) =
         blocking(|| Ok::<_, BuildError>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
     let mut complete = blocking(|| resources::from_plan(&plan, &graph))?;
+    if ready.home.file().is_some() && !destroy {
+        blocking(|| terms.check_size(&plan, &json))?;
+    }
+    for warning in terms.scripts.warnings(&complete.resources) {
+        step.reporter().warn(warning);
+    }
     let stage = request
         .metadata
         .as_ref()

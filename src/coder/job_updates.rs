@@ -68,15 +68,19 @@ impl JobUpdates {
         done
     }
 
-    /// Opens a stage of the job's log.
-    pub fn mark(&self, stage: &str) {
-        self.batcher.send_modify(|batcher| batcher.mark(stage));
+    /// Opens a stage of the job's log that is the daemon's own step.
+    pub fn mark(&self, stage: &'static str) {
+        self.open(LogSource::ProvisionerDaemon, stage);
     }
 
-    /// Adds a line to the job's log. It never waits, so the engine never waits for the server.
-    pub fn log(&self, source: LogSource, level: LogLevel, stage: &str, line: &str) {
-        self.batcher
-            .send_modify(|batcher| batcher.push(source, level, stage, line));
+    /// Opens a stage of the job's log, unless it has had its turn.
+    pub fn open(&self, source: LogSource, stage: &'static str) {
+        self.batcher.send_modify(|it| it.open(source, stage));
+    }
+
+    /// Adds a line to the open stage. It never waits, so the engine never waits for the server.
+    pub fn log(&self, level: LogLevel, line: &str) {
+        self.batcher.send_modify(|it| it.push(level, line));
     }
 
     /// Waits for the server, and then for it to store the log so far.

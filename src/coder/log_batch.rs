@@ -30,40 +30,40 @@ pub struct LogBatcher {
     entries: VecDeque<(Instant, Log)>,
     bytes: usize,
     dropped: u64,
-    /// The stage of the latest entry, which the server may already have.
-    stage: String,
+    /// The stages that have been opened. Lines go to the last.
+    stages: Vec<&'static str>,
     /// Set while someone waits for every line to be sent.
     pub urgent: bool,
 }
 
 impl LogBatcher {
-    /// Adds the entry that opens a stage. There is always room for it.
-    pub fn mark(&mut self, stage: &str) {
-        self.own_up();
-        self.append(LogSource::ProvisionerDaemon, LogLevel::Info, stage, "");
+    /// Opens a stage, unless it has had its turn. There is always room for that.
+    pub fn open(&mut self, source: LogSource, stage: &'static str) {
+        if !self.stages.contains(&stage) {
+            self.own_up();
+            self.stages.push(stage);
+            // Coder's command line shows a stage's first entry as its heading only.
+            self.append(source, LogLevel::Info, "");
+        }
     }
 
-    pub fn push(&mut self, source: LogSource, level: LogLevel, stage: &str, mut line: &str) {
+    pub fn push(&mut self, level: LogLevel, mut line: &str) {
         if self.bytes >= CAPACITY {
             self.dropped += 1;
             return;
         }
         self.own_up();
-        if stage != self.stage && !line.is_empty() {
-            // Coder's command line shows a stage's first entry as its heading only.
-            self.append(source, LogLevel::Info, stage, "");
-        }
         for _ in 0..ENTRIES_PER_LINE {
             let end = line.char_indices().nth(ENTRY_CHARS);
             let (entry, rest) = line.split_at(end.map_or(line.len(), |(at, _)| at));
-            self.append(source, level, stage, entry);
+            self.append(LogSource::Provisioner, level, entry);
             if rest.is_empty() {
                 return;
             }
             line = rest;
         }
         let note = format!("[{} more bytes of this line are left out]", line.len());
-        self.append(source, level, stage, &note);
+        self.append(LogSource::Provisioner, level, &note);
     }
 
     pub fn oldest(&self) -> Option<Instant> {
@@ -89,23 +89,20 @@ impl LogBatcher {
     fn own_up(&mut self) {
         if self.dropped > 0 {
             let count = std::mem::take(&mut self.dropped);
-            let stage = self.stage.clone();
             let note = format!("[{count} lines were dropped while Coder took no logs]");
-            let source = LogSource::ProvisionerDaemon;
-            self.append(source, LogLevel::Warn, &stage, &note);
+            self.append(LogSource::ProvisionerDaemon, LogLevel::Warn, &note);
         }
     }
 
-    fn append(&mut self, source: LogSource, level: LogLevel, stage: &str, output: &str) {
+    fn append(&mut self, source: LogSource, level: LogLevel, output: &str) {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
         let log = Log {
             source: source.into(),
             level: level.into(),
             created_at: since_epoch.unwrap_or_default().as_millis() as i64,
-            stage: stage.to_owned(),
+            stage: self.stages.last().copied().unwrap_or_default().to_owned(),
             output: storable(output),
         };
-        self.stage.clone_from(&log.stage);
         self.bytes += OVERHEAD + log.output.len();
         self.entries.push_back((Instant::now(), log));
     }
@@ -122,13 +119,13 @@ mod tests {
 
     fn within_a_stage() -> LogBatcher {
         let mut batcher = LogBatcher::default();
-        batcher.mark("stage");
+        batcher.open(LogSource::ProvisionerDaemon, "stage");
         batcher.remove(1);
         batcher
     }
 
     fn push(batcher: &mut LogBatcher, line: &str) {
-        batcher.push(LogSource::Provisioner, LogLevel::Info, "stage", line);
+        batcher.push(LogLevel::Info, line);
     }
 
     fn drain(batcher: &mut LogBatcher) -> Vec<String> {
@@ -157,17 +154,15 @@ mod tests {
     }
 
     #[test]
-    fn no_line_is_the_first_entry_of_its_stage() {
+    fn a_stage_has_one_heading_and_is_never_returned_to() {
         let mut batcher = within_a_stage();
-        push(&mut batcher, "marked");
-        for line in ["one", "two"] {
-            batcher.push(LogSource::Provisioner, LogLevel::Warn, "other", line);
+        for (stage, line) in [("stage", "a"), ("next", "b"), ("next", "c"), ("stage", "d")] {
+            batcher.open(LogSource::Provisioner, stage);
+            push(&mut batcher, line);
         }
-        push(&mut batcher, "back");
-        assert_eq!(
-            drain(&mut batcher),
-            ["marked", "", "one", "two", "", "back"]
-        );
+        let logs = batcher.batch().into_iter();
+        let lines = Vec::from_iter(logs.map(|log| log.stage + ":" + &log.output));
+        assert_eq!(lines, ["stage:a", "next:", "next:b", "next:c", "next:d"]);
     }
 
     #[test]
@@ -186,7 +181,7 @@ mod tests {
         for _ in 0..4096 + 7 {
             push(&mut batcher, &"x".repeat(1024 - OVERHEAD));
         }
-        batcher.mark("last");
+        batcher.open(LogSource::ProvisionerDaemon, "last");
         let note = "[7 lines were dropped while Coder took no logs]";
         assert_eq!(drain(&mut batcher)[4096..], [note, ""]);
         assert_eq!(batcher.bytes, 0);

@@ -4,6 +4,7 @@ mod worker;
 
 mod job;
 mod metrics;
+mod server_scripts;
 
 mod delivery;
 mod job_updates;

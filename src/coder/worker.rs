@@ -9,6 +9,7 @@ use super::{
     job::{self, Context},
     metrics::JobMetrics,
     pending_jobs::{Entry, Owner, PendingJobs},
+    server_scripts::ServerScripts,
     transport::{Backoff, Deployment, DialError, Dialer, Link},
 };
 use crate::{
@@ -74,12 +75,15 @@ impl Worker {
     ) -> Result<Self, WorkerError> {
         let pending = PendingJobs::open(&settings.data_dir)?;
         let unfinished = pending.unfinished()?;
+        let owner = Owner {
+            server: deployment.url.origin().ascii_serialization(),
+            daemon: deployment.name.clone(),
+        };
+        let dialer = Dialer::new(deployment)?;
         let context = Context {
-            owner: Owner {
-                server: deployment.url.origin().ascii_serialization(),
-                daemon: deployment.name.clone(),
-            },
-            link: Link::start(Dialer::new(deployment)?, limits::CODER_SILENCE),
+            owner,
+            scripts: ServerScripts::new(dialer.clone()),
+            link: Link::start(dialer, limits::CODER_SILENCE),
             sessions,
             pending,
             metrics: JobMetrics::register(metrics),

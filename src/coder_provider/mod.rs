@@ -5,3 +5,4 @@ pub mod error_codes;
 pub mod module_archive;
 pub mod pprof;
 pub mod resources;
+pub mod terms;

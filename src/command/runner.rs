@@ -332,7 +332,7 @@ impl CommandRunner {
                 "reaped processes that the engine left running"
             );
             self.reporter.warn(format!(
-                "Reaped {count} left running by terraform {step}: {processes}"
+                "Reaped {count} left running by terraform {step}: {processes}. The daemon's --keep-orphans would spare them"
             ));
             self.metrics.processes_reaped(count);
         }

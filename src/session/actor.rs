@@ -195,9 +195,10 @@ impl Actor {
             }
             session.reporter.enter(Phase::Unpacking);
             let (context, reporter) = (Arc::clone(&shared.context), Arc::clone(&session.reporter));
+            let terms = session.caller.terms();
             match blocking(|| Build::unpack(context, reporter, &session.id, config, cancel)) {
                 Err(UnpackError::Cancelled) => return Ok(None),
-                build => (self.build, self.config) = (Some(build?), None),
+                build => (self.build, self.config) = (Some(build?.on(terms)), None),
             }
         }
         Ok(self.build.as_mut())

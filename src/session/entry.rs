@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{confirmation::Confirmation, error::SessionError, outbox::Outbox};
-use crate::{command::Reporter, proto};
+use crate::{coder_provider::terms::Terms, command::Reporter, proto};
 
 pub struct Session {
     pub id: String,
@@ -31,7 +31,16 @@ pub struct Session {
 pub enum Caller {
     Client,
     /// `connect`, for a job of a Coder server.
-    Coder,
+    Coder(Terms),
+}
+
+impl Caller {
+    pub fn terms(&self) -> Terms {
+        match self {
+            Self::Client => Terms::default(),
+            Self::Coder(terms) => terms.clone(),
+        }
+    }
 }
 
 impl Session {

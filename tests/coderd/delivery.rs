@@ -222,8 +222,9 @@ fn the_state_of_another_daemons_lapsed_apply_is_pointed_out() {
 fn a_state_too_large_to_send_is_named_in_the_error() {
     let (coderd, home, _daemon) = start();
     let job = Job::build(
+        // No plan knows the time, and so none can tell the size.
         r#"resource "terraform_data" "huge" {
-             input = join("", [for n in range(1000) : format("%02200d", n)])
+             input = join(timestamp(), [for n in range(1000) : format("%02200d", n)])
            }"#,
     );
     coderd.enqueue(&job);

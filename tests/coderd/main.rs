@@ -7,6 +7,8 @@ mod support;
 mod delivery;
 mod dialling;
 mod jobs;
+mod results;
 mod settings;
 mod signals;
+mod switching;
 mod transport;

@@ -10,7 +10,10 @@ use crate::{
         job_updates::JobUpdates,
         outcome::{JobFailure, Outcome},
         pending_jobs::{Entry, Progress},
+        server_scripts::ServerScripts,
     },
+    coder_provider::{env::Scripts, terms::Terms},
+    limits,
     proto::{
         ApplyComplete, ApplyRequest, Config, LogLevel, Metadata, PlanRequest, WorkspaceTransition,
         coderd::{CommitQuotaRequest, LogSource, acquired_job, completed_job},
@@ -24,6 +27,7 @@ type Planned = completed_job::WorkspaceBuild;
 pub async fn run(
     updates: &JobUpdates,
     template: Template<'_>,
+    scripts: &ServerScripts,
     job: acquired_job::WorkspaceBuild,
 ) -> Outcome {
     let metadata = job.metadata.unwrap_or_default();
@@ -42,7 +46,14 @@ pub async fn run(
         omit_module_files: true,
         ..PlanRequest::default()
     };
-    let mut session = JobSession::open(updates, &template, config)?;
+    let offered = updates
+        .cancel
+        .run_until_cancelled(scripts.get(&updates.link));
+    let terms = Terms {
+        scripts: Scripts::of_server(offered.await.ok_or_else(JobFailure::canceled)?),
+        largest_state: Some(limits::CODER_MESSAGE),
+    };
+    let mut session = JobSession::open(updates, &template, config, terms)?;
     let planned = match prepare(updates, &mut session, plan, &metadata, job.state).await {
         Ok(planned) => planned,
         Err(failure) => {
@@ -127,7 +138,8 @@ async fn prepare(
     metadata: &Metadata,
     state: Bytes,
 ) -> Result<Planned, JobFailure> {
-    let plan = session.plan(plan, "Planning Infrastructure").await?;
+    let stage = (LogSource::Provisioner, "Planning Infrastructure");
+    let plan = session.plan(plan, stage).await?;
     if plan.ai_tasks.len() > 1 {
         let count = plan.ai_tasks.len();
         let error = format!("the plan has {count} coder_ai_task resources; Coder allows one");
@@ -167,17 +179,17 @@ async fn commit_quota(updates: &JobUpdates, daily_cost: i32) -> Result<(), JobFa
     let quota = (updates.cancel.run_until_cancelled(commit).await)
         .ok_or_else(JobFailure::canceled)?
         .map_err(|error| JobFailure::new(format!("cannot commit the quota: {error}")))?;
-    let log = |level, line: &str| updates.log(LogSource::Provisioner, level, "Commit quota", line);
+    updates.open(LogSource::Provisioner, "Commit quota");
     let budget = match quota.budget {
         -1 => "unlimited".to_owned(),
         credits => credits.to_string(),
     };
-    log(LogLevel::Info, &format!("Daily cost: {daily_cost}"));
-    log(LogLevel::Info, &format!("Budget: {budget}"));
+    updates.log(LogLevel::Info, &format!("Daily cost: {daily_cost}"));
+    updates.log(LogLevel::Info, &format!("Budget: {budget}"));
     let consumed = format!("Credits consumed: {}", quota.credits_consumed);
-    log(LogLevel::Info, &consumed);
+    updates.log(LogLevel::Info, &consumed);
     if !quota.ok {
-        log(LogLevel::Warn, "This build would exceed the quota.");
+        updates.log(LogLevel::Warn, "This build would exceed the quota.");
         return Err(JobFailure::insufficient_quota());
     }
     Ok(())
@@ -195,7 +207,7 @@ async fn apply(
     };
     updates.mark(stage);
     let metadata = Some(metadata);
-    session.apply(ApplyRequest { metadata }, stage).await
+    session.apply(ApplyRequest { metadata }).await
 }
 
 fn finish(mut build: Planned, applied: ApplyComplete) -> Outcome {

@@ -5,9 +5,10 @@ use uuid::Uuid;
 use super::session::{JobSession, PERSISTENT, Template};
 use crate::{
     coder::{job_updates::JobUpdates, outcome::Outcome},
+    coder_provider::terms::Terms,
     proto::{
         Config, Metadata, PlanRequest, WorkspaceTransition,
-        coderd::{acquired_job::TemplateDryRun, completed_job},
+        coderd::{LogSource, acquired_job::TemplateDryRun, completed_job},
     },
 };
 
@@ -24,8 +25,10 @@ pub async fn run(
         omit_module_files: true,
         ..PlanRequest::default()
     };
-    let mut session = JobSession::open(updates, &template, Config::default())?;
-    let planned = session.plan(plan, PERSISTENT).await;
+    let mut session = JobSession::open(updates, &template, Config::default(), Terms::default())?;
+    let planned = session
+        .plan(plan, (LogSource::Provisioner, PERSISTENT))
+        .await;
     session.close().await;
     planned.map(|planned| {
         completed_job::Type::TemplateDryRun(completed_job::TemplateDryRun {

@@ -7,16 +7,17 @@ use crate::{
         log_batch::storable,
         outcome::{JobFailure, Outcome},
     },
+    coder_provider::terms::Terms,
     proto::{
         Config, Metadata, PlanComplete, PlanRequest, VariableValue, WorkspaceTransition,
-        coderd::{UpdateJobRequest, acquired_job::TemplateImport, completed_job},
+        coderd::{LogSource, UpdateJobRequest, acquired_job::TemplateImport, completed_job},
     },
 };
 
 const EPHEMERAL: &str = "Detecting ephemeral resources";
 
 pub async fn run(updates: &JobUpdates, template: Template<'_>, job: TemplateImport) -> Outcome {
-    let mut session = JobSession::open(updates, &template, Config::default())?;
+    let mut session = JobSession::open(updates, &template, Config::default(), Terms::default())?;
     let outcome = import(updates, &mut session, job).await;
     session.close().await;
     outcome
@@ -40,12 +41,15 @@ async fn import(
         omit_module_files: transition == WorkspaceTransition::Stop,
         ..PlanRequest::default()
     };
-    updates.mark(PERSISTENT);
     let start = plan(WorkspaceTransition::Start);
-    let start = session.plan(start, PERSISTENT).await?;
+    let start = session
+        .plan(start, (LogSource::ProvisionerDaemon, PERSISTENT))
+        .await?;
     updates.mark(EPHEMERAL);
     let stop = plan(WorkspaceTransition::Stop);
-    let stop = session.plan(stop, EPHEMERAL).await?;
+    let stop = session
+        .plan(stop, (LogSource::ProvisionerDaemon, EPHEMERAL))
+        .await?;
     Ok(completed_job::Type::TemplateImport(result(start, stop)))
 }
 
@@ -56,7 +60,7 @@ async fn declare(
     user_variable_values: Vec<VariableValue>,
 ) -> Result<Vec<VariableValue>, JobFailure> {
     updates.mark("Parsing template parameters");
-    let parsed = session.parse("Parse parameters").await?;
+    let parsed = session.parse().await?;
     let update = updates.update(UpdateJobRequest {
         template_variables: parsed.template_variables,
         user_variable_values,

@@ -22,6 +22,7 @@ use super::{
     metrics::JobMetrics,
     outcome::{JobFailure, Kind, Outcome},
     pending_jobs::{Entry, Owner, PendingJobs, Progress, StoredJob},
+    server_scripts::ServerScripts,
     transport::Link,
 };
 use crate::{
@@ -36,6 +37,7 @@ use crate::{
 pub struct Context {
     pub owner: Owner,
     pub link: Link,
+    pub scripts: ServerScripts,
     pub sessions: Sessions,
     pub pending: PendingJobs,
     pub metrics: JobMetrics,
@@ -136,7 +138,7 @@ async fn perform(context: &Context, updates: &JobUpdates, job: AcquiredJob) -> O
     };
     match job.r#type {
         Some(acquired_job::Type::WorkspaceBuild(build)) => {
-            build::run(updates, template, build).await
+            build::run(updates, template, &context.scripts, build).await
         }
         Some(acquired_job::Type::TemplateImport(import)) => {
             import::run(updates, template, import).await
@@ -165,7 +167,7 @@ async fn conclude(updates: &JobUpdates, outcome: Outcome) {
 }
 
 async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
-    if !context.link.is_connected() {
+    if context.link.current().is_none() {
         tracing::info!("the job's result is on disk, and waits for a connection");
     }
     updates.flush().await;

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use crate::{
     coder::{job_updates::JobUpdates, outcome::JobFailure},
+    coder_provider::terms::Terms,
     proto::{
         ApplyComplete, ApplyRequest, CancelRequest, Config, Log, ParseComplete, ParseRequest,
         PlanComplete, PlanRequest, Stage, coderd::LogSource, request, response,
@@ -15,6 +16,9 @@ use crate::{
 
 /// The stage of a plan that tells what a running workspace has.
 pub const PERSISTENT: &str = "Detecting persistent resources";
+
+/// Who opens a stage of the job's log, and its name.
+type Heading = (LogSource, &'static str);
 
 /// What every kind of job needs to open its session.
 pub struct Template<'a> {
@@ -28,6 +32,8 @@ pub struct JobSession<'a> {
     /// `None` once the session has been told to end.
     requests: Option<Requests>,
     events: Events,
+    /// Of the latest plan. Init comes first, so the plan's own output opens its stage.
+    plan_stage: Option<Heading>,
 }
 
 impl<'a> JobSession<'a> {
@@ -35,10 +41,11 @@ impl<'a> JobSession<'a> {
         updates: &'a JobUpdates,
         template: &Template<'_>,
         config: Config,
+        terms: Terms,
     ) -> Result<Self, JobFailure> {
         let opened = template
             .sessions
-            .open(Caller::Coder, &template.trace_context);
+            .open(Caller::Coder(terms), &template.trace_context);
         let (mut requests, events) = opened.map_err(JobFailure::new)?;
         requests.send(request::Type::Config(Config {
             template_source_archive: template.archive.clone(),
@@ -50,12 +57,13 @@ impl<'a> JobSession<'a> {
             updates,
             requests: Some(requests),
             events,
+            plan_stage: None,
         })
     }
 
-    pub async fn parse(&mut self, stage: &str) -> Result<ParseComplete, JobFailure> {
+    pub async fn parse(&mut self) -> Result<ParseComplete, JobFailure> {
         let request = request::Type::Parse(ParseRequest {});
-        match self.ask(request, stage).await? {
+        match self.ask(request).await? {
             response::Type::Parse(parsed) if parsed.error.is_empty() => Ok(parsed),
             response::Type::Parse(parsed) => Err(JobFailure::new(parsed.error)),
             _ => Err(mismatch()),
@@ -65,9 +73,10 @@ impl<'a> JobSession<'a> {
     pub async fn plan(
         &mut self,
         plan: PlanRequest,
-        stage: &str,
+        stage: Heading,
     ) -> Result<PlanComplete, JobFailure> {
-        match self.ask(request::Type::Plan(plan), stage).await? {
+        self.plan_stage = Some(stage);
+        match self.ask(request::Type::Plan(plan)).await? {
             response::Type::Plan(planned) if planned.error.is_empty() => Ok(planned),
             response::Type::Plan(planned) => Err(JobFailure::new(planned.error)),
             _ => Err(mismatch()),
@@ -75,12 +84,8 @@ impl<'a> JobSession<'a> {
     }
 
     /// A failed apply is `Ok` too, as it has state.
-    pub async fn apply(
-        &mut self,
-        apply: ApplyRequest,
-        stage: &str,
-    ) -> Result<ApplyComplete, JobFailure> {
-        match self.ask(request::Type::Apply(apply), stage).await? {
+    pub async fn apply(&mut self, apply: ApplyRequest) -> Result<ApplyComplete, JobFailure> {
+        match self.ask(request::Type::Apply(apply)).await? {
             response::Type::Apply(applied) => {
                 let entry = self.events.confirmation().latest();
                 self.updates.entry.stored().recovery_id = entry.unwrap_or_default();
@@ -98,11 +103,7 @@ impl<'a> JobSession<'a> {
         while self.events.next().await.is_some() {}
     }
 
-    async fn ask(
-        &mut self,
-        request: request::Type,
-        stage: &str,
-    ) -> Result<response::Type, JobFailure> {
+    async fn ask(&mut self, request: request::Type) -> Result<response::Type, JobFailure> {
         let cancel = &self.updates.cancel;
         match &mut self.requests {
             Some(requests) if !cancel.is_cancelled() => requests.send(request),
@@ -113,7 +114,7 @@ impl<'a> JobSession<'a> {
             tokio::task::consume_budget().await;
             tokio::select! {
                 event = self.events.next() => match event {
-                    Some(Ok(response::Type::Log(log))) => self.forward(&log, stage),
+                    Some(Ok(response::Type::Log(log))) => self.forward(&log),
                     Some(Ok(answer)) => return Ok(answer),
                     Some(Err(error)) => return Err(JobFailure::new(error)),
                     None if cancel.is_cancelled() => return Err(JobFailure::canceled()),
@@ -132,13 +133,17 @@ impl<'a> JobSession<'a> {
         }
     }
 
-    fn forward(&self, log: &Log, stage: &str) {
-        let stage = match log.stage() {
-            Stage::Init => "Initializing Terraform Directory",
-            Stage::Graph => "Graphing Infrastructure",
-            Stage::Unspecified | Stage::Plan | Stage::Apply => stage,
+    fn forward(&self, log: &Log) {
+        let heading = match log.stage() {
+            Stage::Init => Some((LogSource::Provisioner, "Initializing Terraform Directory")),
+            Stage::Plan => self.plan_stage,
+            // The graph is drawn beside the plan, and an apply's stage is open already.
+            Stage::Unspecified | Stage::Graph | Stage::Apply => None,
         };
-        (self.updates).log(LogSource::Provisioner, log.level(), stage, &log.output);
+        if let Some((source, stage)) = heading {
+            self.updates.open(source, stage);
+        }
+        self.updates.log(log.level(), &log.output);
     }
 }
 

@@ -42,7 +42,7 @@ impl Connection {
         Call::begin(stream, path).await
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         !self.openings.is_closed()
     }
 }

@@ -46,6 +46,7 @@ pub enum Credential {
     },
 }
 
+#[derive(Clone)]
 pub struct Dialer {
     http: reqwest::Client,
     deployment: Deployment,
@@ -102,6 +103,12 @@ impl Dialer {
         // Coder's guide has operators look for this very text.
         tracing::info!(name = self.deployment.name, api_version = %version, "successfully connected to coderd");
         Ok(upgraded)
+    }
+
+    /// The bootstrap script that the server gives to anyone, so no credential is sent.
+    pub async fn init_script(&self, os: &str, arch: &str) -> Result<Vec<u8>, DialError> {
+        let request = self.get(self.url(&["init-script", os, arch]));
+        body(expect(StatusCode::OK, request.send().await?).await?).await
     }
 
     async fn version(&self) -> ApiVersion {

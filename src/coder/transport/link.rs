@@ -46,8 +46,11 @@ impl Link {
         .await
     }
 
-    pub fn is_connected(&self) -> bool {
-        matches!(*self.state.borrow(), State::Up(_))
+    pub fn current(&self) -> Option<Connection> {
+        match &*self.state.borrow() {
+            State::Up(connection) => Some(connection.clone()),
+            _ => None,
+        }
     }
 
     /// Waits until the latest dial has met a fatal refusal.

@@ -47,6 +47,14 @@ impl DialError {
         }
     }
 
+    /// Whether the same request may well be answered in a moment.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Refused { status, .. } => matches!(status.as_u16(), 429 | 500..),
+            other => matches!(other, Self::Unreachable(_)),
+        }
+    }
+
     pub(super) fn is_about_version(&self) -> bool {
         matches!(self, Self::Refused { status: StatusCode::BAD_REQUEST, explanation }
             if explanation.validations.iter().flatten().any(|wrong| wrong.field == "version"))

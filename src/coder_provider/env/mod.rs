@@ -5,6 +5,7 @@ mod bootstrap;
 mod tests;
 mod variables;
 
+pub use bootstrap::{Offered, Platform, Script, Scripts};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 pub use variables::EnvError;
@@ -12,8 +13,12 @@ use variables::Variables;
 
 use crate::proto::{Metadata, PlanRequest, PrebuiltWorkspaceBuildStage as Stage};
 
-pub fn for_plan(request: &PlanRequest) -> Result<Vec<(String, String)>, EnvError> {
-    let mut variables = of_metadata(request.metadata.as_ref().unwrap_or(&Metadata::default()));
+pub fn for_plan(
+    request: &PlanRequest,
+    scripts: &Scripts,
+) -> Result<Vec<(String, String)>, EnvError> {
+    let none = Metadata::default();
+    let mut variables = of_metadata(request.metadata.as_ref().unwrap_or(&none), scripts);
     for parameter in &request.rich_parameter_values {
         let name = format!("CODER_PARAMETER_{}", digest(&parameter.name));
         let origin = format!("the value of parameter {:?}", parameter.name);
@@ -36,8 +41,11 @@ pub fn for_plan(request: &PlanRequest) -> Result<Vec<(String, String)>, EnvError
 }
 
 /// As in Coder, an apply sees neither parameters nor external auth: the plan has read them.
-pub fn for_apply(metadata: &Metadata) -> Result<Vec<(String, String)>, EnvError> {
-    of_metadata(metadata).checked(variables::room())
+pub fn for_apply(
+    metadata: &Metadata,
+    scripts: &Scripts,
+) -> Result<Vec<(String, String)>, EnvError> {
+    of_metadata(metadata, scripts).checked(variables::room())
 }
 
 /// What must be masked wherever a build's output goes.
@@ -62,12 +70,12 @@ pub fn secrets_of_metadata(metadata: &Metadata) -> Vec<String> {
     secrets.filter(|it| !it.is_empty()).cloned().collect()
 }
 
-fn of_metadata(metadata: &Metadata) -> Variables {
+fn of_metadata(metadata: &Metadata, scripts: &Scripts) -> Variables {
     let mut variables = Variables::default();
     set_texts(&mut variables, metadata);
     set_lists(&mut variables, metadata);
     set_stage(&mut variables, metadata);
-    for (name, script) in bootstrap::scripts() {
+    for (name, script) in scripts.variables() {
         variables.set(&name, script, "an agent's bootstrap script");
     }
     variables

@@ -18,7 +18,9 @@ fn with_parameters(values: &[(&str, &str)]) -> Result<BTreeMap<String, String>, 
         rich_parameter_values: values.iter().map(parameter).collect(),
         ..PlanRequest::default()
     };
-    Ok(for_plan(&request)?.into_iter().collect())
+    Ok(for_plan(&request, &Scripts::default())?
+        .into_iter()
+        .collect())
 }
 
 #[test]
@@ -50,7 +52,7 @@ fn roles_leave_out_empty_members_and_a_lone_token_has_no_id() {
         running_agent_auth_tokens: vec![token("a")],
         ..Metadata::default()
     };
-    let variables = BTreeMap::from_iter(for_apply(&metadata).unwrap());
+    let variables = BTreeMap::from_iter(for_apply(&metadata, &Scripts::default()).unwrap());
     assert_eq!(
         variables["CODER_WORKSPACE_OWNER_RBAC_ROLES"],
         r#"[{"name":"owner"}]"#
@@ -58,7 +60,7 @@ fn roles_leave_out_empty_members_and_a_lone_token_has_no_id() {
     assert_eq!(variables[LONE_TOKEN], "token-a");
 
     metadata.running_agent_auth_tokens.push(token("region"));
-    let variables = BTreeMap::from_iter(for_apply(&metadata).unwrap());
+    let variables = BTreeMap::from_iter(for_apply(&metadata, &Scripts::default()).unwrap());
     let named = REGION.replace("PARAMETER", "RUNNING_WORKSPACE_AGENT_TOKEN");
     assert_eq!(variables[&named], "token-region");
     assert!(!variables.contains_key(LONE_TOKEN));
@@ -103,12 +105,15 @@ fn refusals_name_the_origin_and_never_the_value() {
         }],
         ..PlanRequest::default()
     };
-    assert!(matches!(for_plan(&request), Err(EnvError::Name { .. })));
+    assert!(matches!(
+        for_plan(&request, &Scripts::default()),
+        Err(EnvError::Name { .. })
+    ));
 }
 
 #[test]
 fn scripts_survive_what_templates_do_to_them() {
-    for (name, script) in bootstrap::scripts() {
+    for (name, script) in Scripts::default().variables() {
         let platform = name.replace("CODER_AGENT_SCRIPT_", "").replace('_', "-");
         assert!(script.contains(&format!("${{ACCESS_URL}}bin/coder-{platform}")));
         assert!(script.contains("${AUTH_TYPE}"));

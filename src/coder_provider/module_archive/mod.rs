@@ -97,7 +97,7 @@ fn is_download(dir: &Path) -> bool {
         .is_ok_and(|rest| rest.file_name().is_some() && rest.components().all(plain))
 }
 
-/// Lists a tree depth first and by name.
+/// Lists a tree depth first and by name, or enough of it to show that it cannot fit.
 fn walk(session_dir: &Path, root: &Path) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     // Init installs a module from an absolute path as a link, which is followed only at the root.
@@ -120,6 +120,9 @@ fn walk(session_dir: &Path, root: &Path) -> io::Result<Vec<Entry>> {
             mode: metadata.permissions().mode() & 0o777,
             length: metadata.is_file().then_some(metadata.len()),
         });
+        if entries.len() as u64 > CAPACITY / BLOCK {
+            break;
+        }
     }
     Ok(entries)
 }

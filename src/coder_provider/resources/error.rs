@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use crate::limits;
+
 /// What agent names, in any case, and app slugs must match. Both become part of a host name.
 const PATTERN: &str = "^[a-z0-9](-?[a-z0-9])*$";
 
@@ -35,6 +37,11 @@ pub enum ConvertError {
         first: String,
         second: String,
     },
+    #[error(
+        "with {address}, the metadata of all resource instances has more than {most} bytes",
+        most = limits::RESOURCE_METADATA
+    )]
+    TooMuchMetadata { address: String },
     #[error("{address} has the unsupported form_type {value:?}")]
     FormType { address: String, value: String },
     #[error("{type_name} names must be unique; repeated: {names}")]

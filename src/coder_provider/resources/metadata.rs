@@ -2,6 +2,8 @@
 
 use std::{cell::LazyCell, collections::HashSet};
 
+use prost::Message;
+
 use super::{
     attributes::Attributes,
     error::ConvertError,
@@ -10,6 +12,7 @@ use super::{
     named_hosts::NamedHosts,
 };
 use crate::{
+    limits,
     proto::{Resource, resource::Metadata},
     terraform::{
         graph::{Graph, Toward},
@@ -45,11 +48,14 @@ pub fn attach<'a>(
 
     let named = LazyCell::new(|| NamedHosts::new(objects, &hosts, references));
     let mut holders: Vec<Option<&Claim>> = vec![None; resources.len()];
+    let mut room = limits::RESOURCE_METADATA;
     for claim in &claims {
         let members = match &claim.in_coder {
             Some(host) if !coder_fails => host.members,
             _ => named.of(claim.object, &claim.resource_id),
         };
+        let copies = claim.description.encoded_len() * members.len();
+        room = room.checked_sub(copies).ok_or_else(|| claim.too_large())?;
         for &member in members {
             match holders[member] {
                 None => {
@@ -84,6 +90,11 @@ fn claims<'a>(
 }
 
 impl Claim<'_> {
+    fn too_large(&self) -> ConvertError {
+        let address = self.object.instance.address.clone();
+        ConvertError::TooMuchMetadata { address }
+    }
+
     /// Two that name one resource are an error, unless Coder's provisioner lets the template pass.
     fn yield_to(&self, first: &Self, host: &Object) -> Result<(), ConvertError> {
         if self.in_coder.is_none() || self.resource_id != first.resource_id {

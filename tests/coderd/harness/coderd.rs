@@ -130,6 +130,13 @@ impl Coderd {
         updates.into_iter().flat_map(|it| it.logs).collect()
     }
 
+    /// The job's stages, with one entry for each time that the log turns to another.
+    pub fn stages(&self, job: &Job) -> Vec<String> {
+        let mut stages: Vec<_> = self.logs(job).into_iter().map(|log| log.stage).collect();
+        stages.dedup();
+        stages
+    }
+
     pub fn log_text(&self, job: &Job) -> String {
         let line = |log: Log| format!("{}: {}\n", log.stage, log.output);
         self.logs(job).into_iter().map(line).collect()

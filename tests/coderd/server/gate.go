@@ -29,6 +29,7 @@ var credentials = map[string]string{
 
 type gate struct {
 	service *service
+	scripts *scripts
 
 	mu    sync.Mutex
 	peers map[*peer]bool
@@ -102,6 +103,7 @@ func (g *gate) routes() http.Handler {
 			reply(w, http.StatusOK, list)
 		}
 	})
+	mux.Handle("GET /api/v2/init-script/{os}/{arch}", g.scripts)
 	mux.HandleFunc("GET /api/v2/organizations/{org}/provisionerdaemons/serve", g.upgrade)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		emit("request", event{"path": r.URL.Path, "query": r.URL.Query(), "headers": r.Header})

@@ -67,7 +67,8 @@ func main() {
 	loadMessages(*descriptors)
 	jobs := newJobs()
 	service := &service{jobs: jobs}
-	gate := &gate{service: service, peers: map[*peer]bool{}}
+	scripts := &scripts{texts: map[string]string{}}
+	gate := &gate{service: service, scripts: scripts, peers: map[*peer]bool{}}
 
 	listener := listen()
 	server := &http.Server{Handler: gate.routes(), ErrorLog: log.New(io.Discard, "", 0)}
@@ -77,7 +78,7 @@ func main() {
 	for input := json.NewDecoder(os.Stdin); input.More(); {
 		var next command
 		check(input.Decode(&next))
-		if !gate.obey(next) && !service.obey(next) && !jobs.obey(next) {
+		if !gate.obey(next) && !service.obey(next) && !jobs.obey(next) && !scripts.obey(next) {
 			log.Fatalf("unknown command %q", next.Do)
 		}
 		emit("done", event{})

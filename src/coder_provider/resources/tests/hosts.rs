@@ -133,6 +133,18 @@ fn two_instances_of_metadata_for_one_resource_are_a_duplicate() {
 }
 
 #[test]
+fn metadata_is_not_copied_beyond_its_limit() {
+    let instances: String = (0..100).map(|n| format!("vm.x[{n}] ")).collect();
+    let item = json!({"key": "k", "value": "x".repeat(1 << 20)});
+    let sketch = Sketch::new(&instances).with("coder_metadata.m", json!({"item": [item]}));
+    let error = sketch.chain("coder_metadata.m vm.x").error();
+    assert!(
+        error.starts_with("with coder_metadata.m, the metadata"),
+        "{error}"
+    );
+}
+
+#[test]
 fn an_external_agent_counts_once_it_is_declared() {
     let declares = |labels| {
         Sketch::new("")

@@ -91,7 +91,7 @@ impl Sketch {
 
 #[test]
 fn one_state_gives_the_same_bytes_a_hundred_times() {
-    let map: Value = ('a'..='z').map(|c| (c.to_string(), "v")).collect();
+    let map: Value = ('a'..='z').map(|c| (c.to_string(), "a value")).collect();
     let mut sketch = Sketch::new("vm.z vm.y[0] vm.y[1]");
     for n in 0..5 {
         let id = format!("id-{n}");
