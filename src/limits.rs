@@ -50,6 +50,12 @@ limits! {
     /// Of an entry, and of a link's target.
     bytes ARCHIVE_NAME: usize = 1024, "A name in an archive";
     bytes ARCHIVE_NAME_PART: usize = 255, "One part of such a name";
+    /// They are all held in memory. Those that are passed in following a link count again.
+    bytes ARCHIVE_NAMES: u64 = 64 << 20, "All names and link targets of an archive, for each 100,000 entries allowed";
+    /// The reader holds them at over ten times their size.
+    bytes ARCHIVE_EXTRA_FIELDS: u64 = 8 << 20, "The extra fields of a zip, for each 100,000 entries allowed";
+    /// The reader's time grows with the square of this.
+    bytes ARCHIVE_HOLE_MAPS: u64 = 256 << 10, "The maps of holes in a tar's sparse files";
     /// Reading and evaluating this many levels fits a thread's 2 MiB, even without optimisation.
     count HCL_DEPTH: usize = 128, "Levels of nesting in HCL and JSON that Parse reads";
     /// Bounds the memory that one file's tree takes.

@@ -16,6 +16,12 @@ pub enum UnpackError {
     TooManyEntries { limit: u64 },
     #[error("the archive's entry {name:?} lies deeper than the limit of {limit} levels")]
     TooDeep { name: String, limit: usize },
+    #[error("the archive's {what} take more than the limit of {}", ByteSize(*limit))]
+    TooMuch { what: &'static str, limit: u64 },
+    #[error(
+        "the template has no configuration at its top, but {folder:?} has; send that folder alone"
+    )]
+    Misplaced { folder: String },
     #[error("could not unpack the archive: {0}")]
     Io(#[from] io::Error),
     #[error("unpacking was canceled")]
@@ -27,7 +33,10 @@ impl UnpackError {
     pub fn is_limit(&self) -> bool {
         matches!(
             self,
-            Self::TooLarge { .. } | Self::TooManyEntries { .. } | Self::TooDeep { .. }
+            Self::TooLarge { .. }
+                | Self::TooManyEntries { .. }
+                | Self::TooDeep { .. }
+                | Self::TooMuch { .. }
         )
     }
 

@@ -5,6 +5,8 @@
 
 mod entries;
 mod error;
+mod formats;
+mod names;
 mod pack;
 mod tree;
 mod write;
@@ -13,8 +15,9 @@ use std::path::Path;
 
 pub use entries::Limits;
 pub use error::UnpackError;
+use names::{is_module_file, is_state, is_within};
 pub use pack::pack;
-use tree::{Node, Tree, is_module_file, is_state, is_within};
+use tree::{Node, Tree};
 use write::Unpacked;
 
 /// Unpacks a template into an empty directory.
@@ -26,12 +29,12 @@ pub fn unpack(
 ) -> Result<Unpacked, UnpackError> {
     let archive = entries::Archive::new(archive, limits, cancelled);
     let mut tree = Tree::read(&archive)?;
-    tree.strip_top_folder();
+    tree.move_template_up()?;
     tree.leave_out("state comes from the request", |name, _| is_state(name));
     tree.leave_out("init makes it anew", |name, _| {
         is_within(name, b".terraform") && !is_module_file(name)
     });
-    tree.drop_escaping_links(cancelled)?;
+    tree.drop_escaping_links(&archive)?;
     write::write(&archive, tree, into)
 }
 

@@ -8,9 +8,10 @@ use std::{
 
 use tar::{Builder, EntryType, Header};
 
-use crate::fs;
+use super::names::is_state;
+use crate::{fs, template::source::is_configuration};
 
-/// Packs everything but `.git`, `.terraform`, state files and what is `private`.
+/// Packs everything but `.git`, `.terraform`, the template's own states and what is `private`.
 ///
 /// A link that stays inside the directory remains a link. Any other is packed as what it leads to.
 pub fn pack(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
@@ -19,6 +20,7 @@ pub fn pack(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
         tar: Builder::new(Vec::new()),
         open: Vec::new(),
         root: root.clone(),
+        reads_states: reads_states(&root)?,
         private: private
             .iter()
             .flat_map(|path| path.canonicalize())
@@ -32,6 +34,7 @@ struct Packer {
     tar: Builder<Vec<u8>>,
     root: PathBuf,
     private: Vec<PathBuf>,
+    reads_states: bool,
     /// The real paths of the directories that are being packed, outermost first.
     open: Vec<PathBuf>,
 }
@@ -45,8 +48,9 @@ impl Packer {
         }
         self.open.push(real);
         for path in fs::children(dir)? {
-            if let Some(child) = path.file_name().filter(|name| !left_out(name.as_bytes())) {
-                self.add(&path, &name.join(child))?;
+            let name = name.join(path.file_name().unwrap_or_default());
+            if !self.leaves_out(&name) {
+                self.add(&path, &name)?;
             }
         }
         self.open.pop();
@@ -85,23 +89,43 @@ impl Packer {
             match part {
                 Component::CurDir => {}
                 Component::ParentDir if written.pop() => {}
-                Component::Normal(part) if !left_out(part.as_bytes()) => written.push(part),
+                Component::Normal(part) if !self.leaves_out(&written.join(part)) => {
+                    written.push(part)
+                }
                 _ => return false,
             }
         }
         (path.canonicalize()).is_ok_and(|real| real == self.root.join(written))
     }
+
+    /// A state in a folder is some other module's, which this one may read. One at the top is more
+    /// likely that of another of its own workspaces, whose secrets this build has no use for.
+    fn leaves_out(&self, name: &Path) -> bool {
+        let (last, name) = (fs::file_name(name), name.as_os_str().as_bytes());
+        // Terraform's own backups have a time between the two extensions.
+        let backup = last.contains(".tfstate.") && last.ends_with(".backup");
+        let state_at_top = name.ends_with(b".tfstate") && !name.contains(&b'/');
+        [".git", ".terraform"].contains(&&*last)
+            || last.ends_with(".provisionerd-lock")
+            || last.ends_with(".provisionerd-origin")
+            || backup
+            || is_state(name)
+            || (state_at_top && !self.reads_states)
+    }
 }
 
-fn left_out(name: &[u8]) -> bool {
-    let name = String::from_utf8_lossy(name);
-    // Terraform's own backups have a time between the two extensions.
-    let backup = name.contains(".tfstate.") && name.ends_with(".backup");
-    [".git", ".terraform"].contains(&&*name)
-        || name.ends_with(".tfstate")
-        || name.ends_with(".provisionerd-lock")
-        || backup
-        || super::tree::is_state(name.as_bytes())
+/// Whether the root module's configuration speaks of state files at all.
+fn reads_states(root: &Path) -> io::Result<bool> {
+    for path in fs::children(root)? {
+        if is_configuration(&fs::file_name(&path)) && path.is_file() {
+            let content = fs_err::read(path)?;
+            let has = |word: &str| memchr::memmem::find(&content, word.as_bytes()).is_some();
+            if has("terraform_remote_state") || has(".tfstate") {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 fn header(kind: EntryType, mode: u32, size: usize) -> Header {

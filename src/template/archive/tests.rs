@@ -160,11 +160,15 @@ fn an_empty_archive_is_an_empty_template() {
 fn a_folder_is_kept_unless_it_is_the_whole_template() {
     for entries in [
         &["m/a.tf=1", "main.tf=2"][..],
-        &["m/a.tf=1", "m2/b.tf=2"],
+        &[".terraform/modules/m/a.tf=1"],
         &["m/a.txt=1"],
     ] {
         assert_eq!(unpacked(&tar(entries)).0, entries);
     }
+    let wrapped = ["a/.DS_Store=x", "a/b/a/m.tf=1", "a/b/main.tf=2"];
+    assert_eq!(unpacked(&tar(&wrapped)).0, ["a/m.tf=1", "main.tf=2"]);
+    let two = refusal(&tar(&["m/a.tf=1", "m2/b.tf=2"]));
+    assert!(two.contains("but \"m\" has"), "{two}");
 }
 
 #[test]
@@ -311,6 +315,90 @@ fn a_huge_header_is_refused_before_it_is_held() {
     header.set_cksum();
     let archive = [header.as_bytes(), &vec![b'x'; 2 << 20][..]].concat();
     assert!(refusal(&archive).contains("far too large"));
+}
+
+/// Overwrites a field of each central record of a zip.
+fn patch_records(zip: &mut [u8], offset: usize, bytes: &[u8]) {
+    for record in Vec::from_iter(memchr::memmem::find_iter(zip, b"PK\x01\x02")) {
+        zip[record + offset..][..bytes.len()].copy_from_slice(bytes);
+    }
+}
+
+#[test]
+fn a_deflate64_zip_is_unpacked() {
+    // Without long repeats, the two methods write the same stream.
+    let mut archive = zip(&[("main.tf", "variable v {}")]);
+    archive[8] = 9;
+    patch_records(&mut archive, 10, &[9]);
+    assert_eq!(unpacked(&archive).0, ["main.tf=variable v {}"]);
+}
+
+#[test]
+fn a_zip_that_would_cost_far_more_than_its_size_is_refused() {
+    let names = Vec::from_iter((100..300).map(|n| n.to_string()));
+    let files = zip(&Vec::from_iter(names.iter().map(|name| (&**name, ""))));
+
+    let mut overlapping = files.clone();
+    patch_records(&mut overlapping, 20, &1000u32.to_le_bytes());
+    let mut extra_fields = files.clone();
+    patch_records(&mut extra_fields, 30, &u16::MAX.to_le_bytes());
+    // The record that ends a large zip, as far as its count of entries.
+    let end = [&b"PK\x06\x06"[..], &[0; 28], &300_000u64.to_le_bytes()].concat();
+    let boastful = [files, vec![0; 300_000], end].concat();
+    for (archive, expected) in [
+        (overlapping, "entries overlap"),
+        (extra_fields, "extra fields"),
+        (boastful, "limit of 100000 entries"),
+    ] {
+        let error = refusal(&archive);
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn a_tar_that_would_cost_far_more_than_its_size_is_refused() {
+    let mut builder = tar::Builder::new(Vec::new());
+    let mut link = Header::new_gnu();
+    link.set_entry_type(EntryType::Symlink);
+    link.set_size(0);
+    let endless = format!("0{}", "/a".repeat(500));
+    builder.append_link(&mut link, "0", endless).unwrap();
+    for name in 1..400 {
+        builder
+            .append_link(&mut link, format!("{name}"), "0")
+            .unwrap();
+    }
+    assert!(refusal(&builder.into_inner().unwrap()).contains("names"));
+
+    let mut sparse = Header::new_gnu();
+    sparse.set_path("holes").unwrap();
+    sparse.set_entry_type(EntryType::GNUSparse);
+    sparse.set_size(0);
+    sparse.as_gnu_mut().unwrap().set_is_extended(true);
+    sparse.as_gnu_mut().unwrap().set_real_size(0);
+    sparse.set_cksum();
+    let mut more = tar::GnuExtSparseHeader::new();
+    more.set_is_extended(true);
+    let map = more.as_bytes().repeat(600);
+    assert!(refusal(&[sparse.as_bytes(), &map[..], &[0; 1536]].concat()).contains("holes"));
+
+    let members = gzip(b"").repeat(1100);
+    let few = Limits {
+        entries: 1,
+        expanded_bytes: 1,
+        depth: 1,
+    };
+    assert!(try_unpack(&members, few).is_err_and(|error| error.to_string().contains("members")));
+}
+
+#[test]
+fn cancelling_stops_a_stream_that_yields_nothing() {
+    let empty_blocks = [0, 0, 0, 0xff, 0xff].repeat(100_000);
+    let archive = [&gzip(b"")[..10], &empty_blocks].concat();
+    let (dir, asked) = (TempDir::new().unwrap(), std::cell::Cell::new(0));
+    let cancelled = || asked.replace(asked.get() + 1) >= 5;
+    let result = unpack(&archive, dir.path(), &Limits::default(), &cancelled);
+    assert!(matches!(result, Err(UnpackError::Cancelled)));
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{
     entries::{Archive, Entry, Kind, Limits},
     error::{UnpackError, shown},
+    names::{is_finder_data, is_within, normalize, parts, split},
 };
 use crate::{limits, template::source::is_configuration};
 
@@ -36,6 +37,7 @@ pub struct Tree {
     pub warnings: Vec<String>,
     entries: u64,
     bytes: u64,
+    name_bytes: u64,
 }
 
 impl Tree {
@@ -74,7 +76,7 @@ impl Tree {
             let limit = limits.entries;
             return Err(UnpackError::TooManyEntries { limit });
         }
-        Ok(())
+        check_names(self.name_bytes, limits)
     }
 
     fn node(&self, entry: &Entry<'_>) -> Option<Node> {
@@ -110,10 +112,15 @@ impl Tree {
                 Some(Node::File { .. }) => return Err("a file stands where its directory belongs"),
                 None => {
                     self.entries += 1;
+                    self.name_bytes += slash as u64;
                     let implied = Node::Directory { mode: 0o755 };
                     self.nodes.insert(name[..slash].to_vec(), implied);
                 }
             }
+        }
+        self.name_bytes += name.len() as u64;
+        if let Node::Link { target } = &node {
+            self.name_bytes += target.len() as u64;
         }
         let is_directory = matches!(node, Node::Directory { .. });
         match self.nodes.insert(name, node) {
@@ -122,22 +129,23 @@ impl Tree {
         }
     }
 
-    /// Moves a template up that lies alone in one folder.
-    pub fn strip_top_folder(&mut self) {
-        let mut names = self.nodes.keys().filter(|name| *name != b".DS_Store");
-        let Some(top) = names.next().cloned() else {
-            return;
+    /// Moves a template up that lies alone in a folder, however deep.
+    pub fn move_template_up(&mut self) -> Result<(), UnpackError> {
+        let configuration = (self.nodes.iter()).filter(|(name, node)| configures(name, node));
+        let folders = configuration.map(|(name, _)| split(name).0);
+        let top = match folders.min_by_key(|folder| parts(folder).count()) {
+            None | Some([]) => return Ok(()),
+            Some(folder) => folder.to_vec(),
         };
-        let below = |name: &[u8]| Some(name.strip_prefix(&*top)?.strip_prefix(b"/")?.to_vec());
-        let configures = |name: Vec<u8>| {
-            !name.contains(&b'/') && is_configuration(&String::from_utf8_lossy(&name))
-        };
-        if names.clone().all(|name| is_within(name, &top))
-            && names.filter_map(|name| below(name)).any(configures)
-        {
-            let nodes = std::mem::take(&mut self.nodes).into_iter();
-            self.nodes = (nodes.filter_map(|(name, node)| Some((below(&name)?, node)))).collect();
+        let belongs = |name: &[u8]| is_within(name, &top) || is_within(&top, name);
+        if !(self.nodes.keys()).all(|name| belongs(name) || split(name).1 == b".DS_Store") {
+            let folder = shown(&top);
+            return Err(UnpackError::Misplaced { folder });
         }
+        let below = |name: &[u8]| Some(name.strip_prefix(&*top)?.strip_prefix(b"/")?.to_vec());
+        let nodes = std::mem::take(&mut self.nodes).into_iter();
+        self.nodes = (nodes.filter_map(|(name, node)| Some((below(&name)?, node)))).collect();
+        Ok(())
     }
 
     /// Removes what `unwanted` names, with one warning for each file or tree.
@@ -151,33 +159,31 @@ impl Tree {
             .extract_if(.., |name, node| goes(name, node))
             .collect();
         for name in gone.keys() {
-            let parent = &name[..memchr::memrchr(b'/', name).unwrap_or(0)];
-            if !gone.contains_key(parent) {
+            if !gone.contains_key(split(name).0) {
                 self.warn(name, reason);
             }
         }
     }
 
-    pub fn drop_escaping_links(&mut self, cancelled: &dyn Fn() -> bool) -> Result<(), UnpackError> {
-        let mut escaping = HashSet::new();
+    pub fn drop_escaping_links(&mut self, archive: &Archive<'_>) -> Result<(), UnpackError> {
+        let (mut escaping, mut name_bytes) = (HashSet::new(), self.name_bytes);
         for (name, node) in &self.nodes {
-            if cancelled() {
-                return Err(UnpackError::Cancelled);
-            }
-            if matches!(node, Node::Link { .. }) && !self.stays_inside(name) {
+            archive.go_on()?;
+            if matches!(node, Node::Link { .. }) && !self.stays_inside(name, &mut name_bytes) {
                 escaping.insert(name.clone());
             }
+            check_names(name_bytes, archive.limits)?;
         }
         let reason = "it is a link that leads out of the template";
         self.leave_out(reason, |name, _| escaping.contains(name));
         Ok(())
     }
 
-    /// Resolves a name as the kernel will, through every link on the way.
-    fn stays_inside(&self, name: &[u8]) -> bool {
-        let mut ahead: Vec<&[u8]> = parts(name).rev().collect();
-        let mut here: Vec<&[u8]> = Vec::new();
-        for _ in 0..ahead.len() + MOST_LINK_STEPS {
+    /// Resolves a name as the kernel will, through every link on the way, and counts what it reads.
+    fn stays_inside(&self, name: &[u8], name_bytes: &mut u64) -> bool {
+        let (folder, link) = split(name);
+        let (mut here, mut ahead) = (Vec::from_iter(parts(folder)), vec![link]);
+        for _ in 0..=MOST_LINK_STEPS {
             let Some(part) = ahead.pop() else {
                 return true;
             };
@@ -188,11 +194,14 @@ impl Tree {
                 continue;
             }
             here.push(part);
-            match self.nodes.get(&here.join(&b'/')) {
+            let reached = here.join(&b'/');
+            *name_bytes += reached.len() as u64;
+            match self.nodes.get(&reached) {
                 Some(Node::Directory { .. }) => {}
                 Some(Node::Link { target }) if target.starts_with(b"/") => return false,
                 Some(Node::Link { target }) => {
                     here.pop();
+                    *name_bytes += target.len() as u64;
                     ahead.extend(parts(target).rev());
                 }
                 // Nobody knows where `..` leads from something that is yet to be made.
@@ -213,54 +222,17 @@ impl Tree {
     }
 }
 
-fn parts(name: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    (name.split(|byte| *byte == b'/')).filter(|part| !matches!(part, [] | [b'.']))
-}
-
-/// The name without `.`, `..` and repeated slashes. The root's is empty.
-fn normalize(name: &[u8]) -> Result<Vec<u8>, &'static str> {
-    match name {
-        [] => return Err("it has no name"),
-        [b'/', ..] => return Err("its name is absolute"),
-        _ if name.contains(&0) => return Err("its name holds a NUL"),
-        _ if name.len() > limits::ARCHIVE_NAME => return Err("its name is longer than 1024 bytes"),
-        _ => {}
+fn check_names(name_bytes: u64, limits: &Limits) -> Result<(), UnpackError> {
+    let (what, limit) = ("names and links", limits.scaled(limits::ARCHIVE_NAMES));
+    if name_bytes > limit {
+        return Err(UnpackError::TooMuch { what, limit });
     }
-    let mut kept = Vec::new();
-    for part in parts(name) {
-        match part {
-            b".." => _ = kept.pop().ok_or("its name leads out of the template")?,
-            _ if part.len() > limits::ARCHIVE_NAME_PART => {
-                return Err("a part of its name is longer than 255 bytes");
-            }
-            _ => kept.push(part),
-        }
-    }
-    Ok(kept.join(&b'/'))
+    Ok(())
 }
 
-/// What macOS adds to an archive to carry extended attributes.
-fn is_finder_data(name: &[u8]) -> bool {
-    is_within(name, b"__MACOSX") || parts(name).any(|part| part.starts_with(b"._"))
-}
-
-/// Whether a name relative to a template's root is one of the engine's state files.
-pub fn is_state(name: &[u8]) -> bool {
-    let state: [&[u8]; 5] = [
-        b"terraform.tfstate",
-        b"terraform.tfstate.backup",
-        b"terraform.tfstate.d",
-        b".terraform.tfstate.lock.info",
-        b"errored.tfstate",
-    ];
-    state.iter().any(|state| is_within(name, state))
-}
-
-pub fn is_module_file(name: &[u8]) -> bool {
-    is_within(name, b".terraform/modules")
-}
-
-/// Whether `name` is `top` or lies below it.
-pub fn is_within(name: &[u8], top: &[u8]) -> bool {
-    matches!(name.strip_prefix(top), Some([] | [b'/', ..]))
+/// Whether this is configuration of the template's own, as opposed to a downloaded module's.
+fn configures(name: &[u8], node: &Node) -> bool {
+    !matches!(node, Node::Directory { .. })
+        && is_configuration(&String::from_utf8_lossy(split(name).1))
+        && !parts(name).any(|part| part == b".terraform")
 }

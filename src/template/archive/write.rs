@@ -4,9 +4,9 @@ use std::{
     collections::HashMap,
     ffi::OsStr,
     fs::Permissions,
-    io::{self, Write},
+    io::{self, Read, Write},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use encoding_rs::{Encoding, UTF_8};
@@ -17,7 +17,7 @@ use super::{
     error::{UnpackError, shown},
     tree::{Node, Tree},
 };
-use crate::{fs, text};
+use crate::fs;
 
 type Hash = [u8; 32];
 
@@ -30,15 +30,15 @@ pub struct Unpacked {
 
 pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked, UnpackError> {
     // Hard links become copies, so one entry may have several places.
-    let mut places: HashMap<usize, Vec<(PathBuf, u32)>> = HashMap::new();
+    let mut places: HashMap<usize, Vec<(&[u8], u32)>> = HashMap::new();
+    let path = |name| into.join(OsStr::from_bytes(name));
     for (name, node) in &tree.nodes {
         archive.go_on()?;
-        let path = into.join(OsStr::from_bytes(name));
         match node {
-            Node::Directory { mode } => make_directory(name, &path, *mode)?,
-            Node::File { entry, mode, .. } => places.entry(*entry).or_default().push((path, *mode)),
+            Node::Directory { mode } => make_directory(name, &path(name), *mode)?,
+            Node::File { entry, mode, .. } => places.entry(*entry).or_default().push((name, *mode)),
             Node::Link { target } => {
-                fs_err::os::unix::fs::symlink(OsStr::from_bytes(target), path)?
+                fs_err::os::unix::fs::symlink(OsStr::from_bytes(target), path(name))?
             }
         }
     }
@@ -46,19 +46,23 @@ pub fn write(archive: &Archive<'_>, tree: Tree, into: &Path) -> Result<Unpacked,
     let mut buffer = vec![0; 64 << 10];
     archive.for_each(&mut |mut entry| {
         if let Some([(first, mode), copies @ ..]) = places.get(&entry.index).map(Vec::as_slice) {
-            let hash = copy(archive, &mut entry, create(first, *mode)?, &mut buffer)?;
+            let first = path(first);
+            let hash = copy(archive, &mut entry, create(&first, *mode)?, &mut buffer)?;
             hashes.insert(entry.index, hash);
-            for (path, mode) in copies {
+            for (name, mode) in copies {
                 archive.go_on()?;
-                io::copy(&mut fs_err::File::open(first)?, &mut create(path, *mode)?)?;
+                io::copy(
+                    &mut fs_err::File::open(&first)?,
+                    &mut create(&path(name), *mode)?,
+                )?;
             }
         }
         Ok(())
     })?;
-    for (path, mode) in places.values().flatten() {
-        if is_json_input(path) {
+    for (name, mode) in places.values().flatten() {
+        if is_json_input(name) {
             archive.go_on()?;
-            rewrite_without_mark(path, *mode)?;
+            rewrite_without_mark(&path(name), *mode)?;
         }
     }
     Ok(Unpacked {
@@ -122,16 +126,17 @@ fn copy(
     }
 }
 
-fn is_json_input(path: &Path) -> bool {
-    let name = path.as_os_str().as_bytes();
-    name.ends_with(b".tf.json") || name.ends_with(b".tfvars.json")
+fn is_json_input(name: &[u8]) -> bool {
+    let endings: [&[u8]; 3] = [b".tf.json", b".tofu.json", b".tfvars.json"];
+    endings.iter().any(|ending| name.ends_with(ending))
 }
 
 /// The engine accepts a byte-order mark in its own syntax, but not in JSON.
 fn rewrite_without_mark(path: &Path, mode: u32) -> io::Result<()> {
-    let content = fs_err::read(path)?;
-    if Encoding::for_bom(&content).is_some_and(|(encoding, _)| encoding == UTF_8) {
-        create(path, mode)?.write_all(text::decode(&content).as_bytes())?;
+    let (mut file, mut start) = (fs_err::File::open(path)?, Vec::new());
+    (&mut file).take(3).read_to_end(&mut start)?;
+    if Encoding::for_bom(&start).is_some_and(|(encoding, _)| encoding == UTF_8) {
+        io::copy(&mut file, &mut create(path, mode)?)?;
     }
     Ok(())
 }
