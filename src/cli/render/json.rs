@@ -2,11 +2,21 @@
 //!
 //! Members are listed by hand: they are a contract, and tokens and other secrets stay out.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 use serde_json::Value;
 
-use super::{format::rfc3339, summary::Summary, timeline};
-use crate::proto::{
-    Agent, App, Devcontainer, Preset, Resource, RichParameter, Script, StateLock, resource,
+use super::{
+    format::rfc3339,
+    summary::{OutputValue, Summary},
+    timeline,
+};
+use crate::{
+    proto::{
+        Agent, App, Devcontainer, Preset, Resource, RichParameter, Script, StateLock, resource,
+    },
+    terraform::plan::changes::{Change, Changes},
 };
 
 /// An object of a value's named fields. Further members follow a `;`, as `json!` takes them.
@@ -17,13 +27,25 @@ macro_rules! members {
 }
 pub(crate) use members;
 
+/// Outputs stand apart, as a `Value` would round their numbers.
+#[derive(Serialize)]
+struct Build<'a> {
+    #[serde(flatten)]
+    members: Value,
+    outputs: BTreeMap<String, OutputValue<'a>>,
+}
+
 impl Summary {
-    pub fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> impl Serialize {
+        let (members, outputs) = (self.members(), self.outputs());
+        Build { members, outputs }
+    }
+
+    fn members(&self) -> Value {
         let spans = timeline::spans(&self.timings());
         let stages = spans.iter().filter(|span| span.is_stage());
         let stages = stages.map(|span| (&span.timing.stage, span.duration.as_secs_f64()));
-        let outputs = self.outputs().into_iter();
-        let outputs = outputs.map(|(name, output)| (name, members!(output: sensitive, value)));
+        let Changes { resources, outputs } = self.changes();
         let (plan, apply) = (self.plan.as_ref(), self.apply.as_ref());
         let kept = apply.filter(|apply| !self.state_saved && !apply.recovery_id.is_empty());
         members!(self: command, error, workspace_id, state_saved;
@@ -31,9 +53,8 @@ impl Summary {
             "recovery_id": kept.map(|apply| &apply.recovery_id),
             "possibly_existing": apply.map_or(&[][..], |apply| &apply.possibly_existing),
             "state_lock": self.state_lock().map(state_lock),
-            "changes": each(&self.changes(), |change| members!(change: address; "action": change.action())),
+            "changes": Value::from_iter(resources.iter().chain(&outputs).map(change)),
             "resources": each(self.resources(), resource),
-            "outputs": Value::from_iter(outputs),
             "parameters": each(self.parameters(), parameter),
             "presets": each(plan.map_or(&[], |plan| &plan.presets), preset),
             "external_auth": each(plan.map_or(&[], |plan| &plan.external_auth_providers), |auth| {
@@ -47,6 +68,16 @@ impl Summary {
 
 pub fn each<T>(items: &[T], convert: impl Fn(&T) -> Value) -> Value {
     items.iter().map(convert).collect()
+}
+
+fn change(change: &Change) -> Value {
+    let mut object = members!(change: address, previous_address, import_id, reason;
+        "action": change.action.name(),
+    );
+    if let Value::Object(members) = &mut object {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
 }
 
 fn resource(resource: &Resource) -> Value {

@@ -1,5 +1,6 @@
 //! What the client subcommands show: results on stdout, everything else on stderr.
 
+mod changes;
 mod format;
 mod json;
 mod output;
@@ -12,7 +13,7 @@ mod tree;
 pub(super) use self::{
     format::{age, cell, coarse, rfc3339, workspace},
     json::{each, members},
-    output::{Output, log, note, print, warn, warn_of_unrecorded},
+    output::{Output, confirm, log, note, print, warn, warn_of_unrecorded},
     progress::Progress,
     summary::Summary,
     table::Table,

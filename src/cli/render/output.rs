@@ -1,10 +1,10 @@
 //! Writes to stdout and stderr.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::Style;
 use clap::builder::BoolishValueParser;
-use serde_json::Value;
+use serde::Serialize;
 
 use super::format::{DIM, RED, YELLOW};
 use crate::{
@@ -16,6 +16,13 @@ use crate::{
 /// Raised only if a member of the JSON output is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
 
+#[derive(Serialize)]
+struct Versioned<T> {
+    #[serde(flatten)]
+    members: T,
+    version: u32,
+}
+
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
     /// Print the result as one JSON object
@@ -25,17 +32,17 @@ pub struct Output {
 
 impl Output {
     /// Prints a result in the form that was asked for.
-    pub fn print(
+    pub fn print<T: Serialize>(
         self,
-        json: impl FnOnce() -> Value,
+        json: impl FnOnce() -> T,
         text: impl FnOnce() -> String,
     ) -> Result<(), Failure> {
         if !self.json {
             return written(anstream::stdout().write_all(text().as_bytes()));
         }
-        let mut object = json();
-        object["version"] = JSON_VERSION.into();
-        print(format!("{object:#}\n").as_bytes())
+        let (members, version) = (json(), JSON_VERSION);
+        let object = serde_json::to_string_pretty(&Versioned { members, version });
+        print((object.map_err(Failure::failed)? + "\n").as_bytes())
     }
 }
 
@@ -66,6 +73,16 @@ pub fn note(text: &str) {
 
 pub fn warn(text: &str) {
     say(&format!("{YELLOW}warning:{YELLOW:#} {}", printable(text)));
+}
+
+/// The answer of the person at the terminal. `None` if nobody is there to ask.
+pub fn confirm(question: &str) -> Option<bool> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return None;
+    }
+    let _ = write!(io::stderr(), "{question} [y/N] ");
+    let answer = io::stdin().lines().next().and_then(Result::ok);
+    Some(answer.is_some_and(|it| ["y", "yes"].contains(&&*it.trim().to_lowercase())))
 }
 
 pub fn log(log: &Log) {

@@ -2,16 +2,18 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde::Deserialize;
-use serde_json::Value;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
 
 use super::{
-    format::{BOLD, DIM, GREEN, RED, YELLOW, cell},
+    changes,
+    format::{BOLD, DIM, cell},
     timeline, tree,
 };
 use crate::{
     cli::failure::{Exit, Failure},
     proto::{ApplyComplete, PlanComplete, Resource, RichParameter, StateLock, Timing},
+    terraform::plan::changes::{Action, Changes},
 };
 
 #[derive(Debug, Default)]
@@ -26,33 +28,13 @@ pub struct Summary {
     pub error: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct Change {
-    pub address: String,
-    change: Actions,
-}
-
-#[derive(Debug, Deserialize)]
-struct Actions {
-    actions: Vec<String>,
-}
-
-impl Change {
-    pub fn action(&self) -> &str {
-        match self.change.actions.as_slice() {
-            [] => "no-op",
-            [only] => only,
-            _ => "replace",
-        }
-    }
-}
-
-#[derive(Debug, Deserialize)]
-pub struct OutputValue {
+#[derive(Debug, Deserialize, Serialize)]
+pub struct OutputValue<'a> {
     #[serde(default)]
-    pub sensitive: bool,
-    #[serde(default)]
-    pub value: Value,
+    sensitive: bool,
+    /// As the state has it, since a number may have any size and a value any depth.
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
 }
 
 impl Summary {
@@ -87,28 +69,25 @@ impl Summary {
         }
     }
 
-    /// What the plan does, without what it leaves alone.
-    pub(super) fn changes(&self) -> Vec<Change> {
-        #[derive(Deserialize)]
-        struct Plan {
-            resource_changes: Vec<Change>,
-        }
-        let plan = (self.plan.as_ref()).and_then(|plan| serde_json::from_slice(&plan.plan).ok());
-        let mut changes = plan.map_or_else(Vec::new, |plan: Plan| plan.resource_changes);
-        changes.retain(|change| !matches!(change.action(), "no-op" | "read"));
+    /// Reading a data source changes nothing. A build that made no plan has no changes.
+    pub(super) fn changes(&self) -> Changes {
+        let plan = self.plan.as_ref().map_or(&[][..], |plan| &plan.plan);
+        let mut changes = Changes::parse(plan).unwrap_or_default();
+        changes.resources.retain(|it| it.action != Action::Read);
         changes
     }
 
     /// The root module's outputs after an apply, without the values of sensitive ones.
-    pub(super) fn outputs(&self) -> BTreeMap<String, OutputValue> {
+    pub(super) fn outputs(&self) -> BTreeMap<String, OutputValue<'_>> {
         #[derive(Deserialize)]
-        struct State {
-            outputs: BTreeMap<String, OutputValue>,
+        struct State<'a> {
+            #[serde(borrow)]
+            outputs: BTreeMap<String, OutputValue<'a>>,
         }
         let state = (self.apply.as_ref()).and_then(|done| serde_json::from_slice(&done.state).ok());
         let mut outputs = state.map_or_else(BTreeMap::new, |state: State| state.outputs);
         for output in outputs.values_mut().filter(|output| output.sensitive) {
-            output.value = Value::Null;
+            output.value = None;
         }
         outputs
     }
@@ -119,9 +98,10 @@ impl Summary {
             return String::new();
         }
         let changes = self.changes();
-        let pending = changes.iter().filter(|_| self.apply.is_none());
+        let all = changes.resources.iter().chain(&changes.outputs);
+        let pending = all.filter(|_| self.apply.is_none());
         let sections = [
-            ("Changes", pending.map(change_line).collect()),
+            ("Changes", pending.map(changes::line).collect()),
             (
                 "Parameters",
                 self.parameters().iter().map(parameter_line).collect(),
@@ -138,39 +118,17 @@ impl Summary {
         text + &format!("\n{BOLD}{}{BOLD:#}\n", self.conclusion(&changes))
     }
 
-    fn conclusion(&self, changes: &[Change]) -> String {
-        let counts = ["create", "update", "replace", "delete", "forget"].map(|action| {
-            let count = changes.iter().filter(|it| it.action() == action).count();
-            match (count, &self.apply, action) {
-                (0, ..) => None,
-                (_, None, _) => Some(format!("{count} to {action}")),
-                (_, Some(_), "forget") => Some(format!("{count} forgotten")),
-                (_, Some(_), _) => Some(format!("{count} {action}d")),
-            }
-        });
-        let mut counts = Vec::from_iter(counts.into_iter().flatten()).join(", ");
-        if counts.is_empty() {
-            counts += "no changes";
-        }
-        match self.apply {
+    fn conclusion(&self, changes: &Changes) -> String {
+        let counts = changes::counts(changes, self.apply.is_some());
+        match &self.apply {
             None => format!("Plan: {counts}."),
+            Some(apply) if apply.state.is_empty() => format!("Done: {counts}."),
             Some(_) => {
                 let file = cell(&self.state_file.to_string_lossy());
                 format!("Done: {counts}. The state is in {file}")
             }
         }
     }
-}
-
-fn change_line(change: &Change) -> String {
-    let (style, sign) = match change.action() {
-        "create" => (GREEN, "+"),
-        "delete" => (RED, "-"),
-        "replace" => (RED, "±"),
-        _ => (YELLOW, "~"),
-    };
-    let (address, action) = (cell(&change.address), cell(change.action()));
-    format!("{style}{sign}{style:#} {address} {DIM}{action}{DIM:#}")
 }
 
 fn parameter_line(parameter: &RichParameter) -> String {
@@ -186,7 +144,22 @@ fn parameter_line(parameter: &RichParameter) -> String {
 fn output_line((name, output): (&String, &OutputValue)) -> String {
     let value = match output.sensitive {
         true => "(sensitive)".to_owned(),
-        false => output.value.to_string(),
+        false => compact(output.value.unwrap_or(RawValue::NULL)),
     };
     cell(&format!("{name} = {value}"))
+}
+
+/// The value without spaces or needless escapes. Numbers stay as they are written.
+fn compact(value: &RawValue) -> String {
+    let (mut compact, mut rest) = (String::new(), value.get());
+    loop {
+        let (bare, quoted) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
+        compact.extend(bare.split_ascii_whitespace());
+        let mut reader = serde_json::Deserializer::from_str(quoted).into_iter::<Value>();
+        let Some(Ok(string)) = reader.next() else {
+            return compact + quoted;
+        };
+        compact += &string.to_string();
+        rest = &quoted[reader.byte_offset()..];
+    }
 }

@@ -1,5 +1,6 @@
 //! What a plan's `show -json` says will exist, and what it replaces.
 
+pub mod changes;
 mod references;
 mod replacement;
 
