@@ -11,6 +11,7 @@ mod busy;
 mod cache;
 mod cli;
 mod engines;
+mod folders;
 mod formats;
 mod init;
 mod limits;

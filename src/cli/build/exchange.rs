@@ -59,6 +59,10 @@ impl Exchange {
         }
     }
 
+    pub fn warn(&mut self, text: &str) {
+        self.progress.log(&Log::new(LogLevel::Warn, text));
+    }
+
     pub async fn acknowledge(&self) {
         let request = request::Type::Acknowledge(AcknowledgeRequest {});
         self.session.send(request).await;
@@ -93,8 +97,7 @@ impl Exchange {
 
     /// A second signal only repeats the notice: leaving now would leave the state file behind.
     async fn interrupt(&mut self) {
-        let notice = "Interrupted. Waiting for the engine to stop and save its state.";
-        self.progress.log(&Log::new(LogLevel::Warn, notice));
+        self.warn("Interrupted. Waiting for the engine to stop and save its state.");
         if !self.interrupted {
             self.interrupted = true;
             let request = request::Type::Cancel(CancelRequest {});

@@ -13,13 +13,14 @@ use crate::{
 #[derive(Debug, clap::Args)]
 pub struct TemplateArg {
     /// A directory, or a tar, gzipped tar or zip of one
-    template: PathBuf,
+    #[arg(id = "template", value_name = "TEMPLATE")]
+    pub path: PathBuf,
 }
 
 impl TemplateArg {
     /// The archive to send. A directory is packed without the paths in `private`.
     pub fn archive(&self, private: &[PathBuf]) -> Result<Vec<u8>, Failure> {
-        let path = &self.template;
+        let path = &self.path;
         if path.is_dir() {
             return template::pack(path, private).map_err(Failure::usage);
         }
@@ -40,6 +41,11 @@ pub fn unpacked(archive: &[u8]) -> Result<(TempDir, Vec<String>), Failure> {
         Err(error) if error.is_io() => Err(Failure::failed(error)),
         Err(error) => Err(Failure::usage(error)),
     }
+}
+
+pub fn has_remote_backend(archive: &[u8]) -> Result<bool, Failure> {
+    let outline = template::outline(unpacked(archive)?.0.path());
+    Ok(outline.complete && outline.backend.is_some_and(|it| it.kind != "local"))
 }
 
 #[derive(Debug, clap::Args)]

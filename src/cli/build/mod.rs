@@ -1,5 +1,6 @@
 //! `plan`, `apply` and `destroy`: one build of a template against a state file.
 
+mod default_state;
 mod exchange;
 mod inputs;
 mod state_file;
@@ -37,10 +38,9 @@ pub struct Args {
     #[command(flatten)]
     template: TemplateArg,
 
-    /// The state file to start from and, except for `plan`, to write
+    /// The state file to start from and, except for `plan`, to write [default: terraform.tfstate]
     #[arg(long, env = "PROVISIONERD_STATE", value_name = "FILE")]
-    #[arg(default_value = "terraform.tfstate")]
-    state: PathBuf,
+    state: Option<PathBuf>,
 
     #[command(flatten)]
     variables: VariableFlags,
@@ -83,6 +83,9 @@ pub fn run(args: &Args, action: Action) -> Result<(), Failure> {
     if summary.plan.is_none() {
         return outcome;
     }
+    if summary.state_saved {
+        default_state::note_origin(&summary.state_file, &args.template.path);
+    }
     if let Some(apply) = &summary.apply {
         render::warn_of_unrecorded(&apply.possibly_existing);
     }
@@ -102,7 +105,11 @@ struct Build {
 
 impl Build {
     fn prepare(args: &Args, action: Action) -> Result<(Self, Summary), Failure> {
-        let file = StateFile::locate(&args.state)?;
+        let file = StateFile::locate(
+            args.state
+                .as_deref()
+                .unwrap_or(default_state::NAME.as_ref()),
+        )?;
         let mut plan = args.workspace.request(action, &file)?;
         let mut private = vec![file.path().to_owned()];
         private.extend(args.session.data.path());
@@ -110,16 +117,10 @@ impl Build {
         plan.variable_values = args.variables.values(&archive)?;
 
         let claim = (action != Action::Plan).then(|| file.claim()).transpose()?;
-        let state = file.read()?;
-        if state.is_none() && action == Action::Destroy {
-            let missing = format!("there is no state file at `{}`", file.path().display());
-            return Err(Failure::usage(missing).hint(
-                "name it with --state; after a crash, `provisionerd recover list` may have it",
-            ));
-        }
+        let state = starting_state(args, action, &file, &archive)?;
         let config = Config {
             template_source_archive: archive.into(),
-            state: state.unwrap_or_default().into(),
+            state: state.into(),
             provisioner_log_level: if args.verbose { "debug" } else { "" }.to_owned(),
             explicit_acknowledge: true,
             ..Config::default()
@@ -141,21 +142,47 @@ impl Build {
     }
 }
 
+fn starting_state(
+    args: &Args,
+    action: Action,
+    file: &StateFile,
+    archive: &[u8],
+) -> Result<Vec<u8>, Failure> {
+    let state = file.read()?;
+    if args.state.is_none() {
+        let template = &args.template.path;
+        default_state::refuse_beside_plain(file, template)?;
+        default_state::confirm_origin(state.as_deref().unwrap_or_default(), template, action)?;
+    }
+    if state.is_none() && action == Action::Destroy && !inputs::has_remote_backend(archive)? {
+        let missing = format!("there is no state file at `{}`", file.path().display());
+        return Err(Failure::usage(missing)
+            .hint("name it with --state; after a crash, `provisionerd recover list` may have it"));
+    }
+    Ok(state.unwrap_or_default())
+}
+
 async fn steps(
     exchange: &mut Exchange,
     request: PlanRequest,
     claim: Option<&Claim>,
     summary: &mut Summary,
 ) -> Result<(), Failure> {
-    let metadata = request.metadata.clone();
-    let plan = exchange.plan(request).await;
+    let plan = exchange.plan(request.clone()).await;
     if exchange.interrupted {
         summary.plan = plan.ok();
         return Err(summary.fail(Exit::Interrupted, "interrupted; nothing was changed".into()));
     }
-    let error = summary.plan.insert(plan?).error.clone();
+    let plan = summary.plan.insert(plan?);
+    if !plan.error.is_empty() {
+        let error = plan.error.clone();
+        return Err(summary.fail(Exit::Failed, error));
+    }
+    for warning in workspace::unasked(&request, plan) {
+        exchange.warn(&warning);
+    }
+    let metadata = request.metadata;
     match claim {
-        _ if !error.is_empty() => Err(summary.fail(Exit::Failed, error)),
         Some(claim) => apply_plan(exchange, ApplyRequest { metadata }, claim, summary).await,
         None => Ok(()),
     }

@@ -131,7 +131,7 @@ impl Claim {
 
     /// Stores a result durably, and says whether it did. No state never replaces some.
     pub fn save(&self, state: &[u8], succeeded: bool) -> io::Result<bool> {
-        // A template with a backend returns no state, and `destroy` will ask for a file.
+        // A template with a backend returns no state, and leaves an empty file.
         let has_state = self.state.metadata().is_ok_and(|file| file.len() > 0);
         if state.is_empty() && (has_state || !succeeded) {
             return Ok(false);

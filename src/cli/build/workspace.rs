@@ -10,7 +10,7 @@ use super::{inputs::pairs, state_file::StateFile};
 use crate::{
     cli::failure::Failure,
     proto::{
-        ExternalAuthProvider, Metadata, PlanRequest, PrebuiltWorkspaceBuildStage,
+        ExternalAuthProvider, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage,
         RichParameterValue, Role, RunningAgentAuthToken, WorkspaceTransition,
     },
 };
@@ -244,6 +244,32 @@ impl OwnerFlags {
             ..Metadata::default()
         }
     }
+}
+
+/// A warning for each answer that the template did not ask for, as after a slip of the pen.
+pub fn unasked(request: &PlanRequest, plan: &PlanComplete) -> Vec<String> {
+    // With nothing to destroy, the template was not read.
+    if plan.plan.is_empty() {
+        return Vec::new();
+    }
+    let mut warnings = Vec::new();
+    let mut check = |flag, name: &str, asked: &[&str]| {
+        if !asked.contains(&name) {
+            let asked = if asked.is_empty() { &["none"] } else { asked }.join(", ");
+            warnings.push(format!(
+                "warning: {flag} `{name}` has no effect; the template has {asked}"
+            ));
+        }
+    };
+    let parameters = Vec::from_iter(plan.parameters.iter().map(|it| &*it.name));
+    for value in &request.rich_parameter_values {
+        check("--param", &value.name, &parameters);
+    }
+    let providers = Vec::from_iter(plan.external_auth_providers.iter().map(|it| &*it.id));
+    for provider in &request.external_auth_providers {
+        check("--external-auth", &provider.id, &providers);
+    }
+    warnings
 }
 
 /// A UUID that depends on its arguments alone. Templates name resources by it, so it must not change.
