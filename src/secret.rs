@@ -81,6 +81,9 @@ fn forms(secret: &str) -> BTreeSet<String> {
         .chain(parts.filter(|part| part.len() >= SHORTEST_PART))
         .map(str::to_owned)
         .collect();
+    // A key in a resource's address is an HCL string, in which these would begin a template.
+    let as_key = |form: &String| form.replace("${", "$${").replace("%{", "%%{");
+    forms.extend(Vec::from_iter(forms.iter().map(as_key)));
     // Twice, because a JSON diagnostic quotes a command that is itself quoted.
     for _ in 0..2 {
         let escaped: Vec<String> = forms.iter().flat_map(|form| escapes(form)).collect();
