@@ -7,6 +7,7 @@ mod support;
 mod delivery;
 mod dialling;
 mod jobs;
+mod ledger;
 mod results;
 mod settings;
 mod signals;

@@ -14,11 +14,14 @@ use sha2::{Digest, Sha256};
 use crate::support::*;
 
 /// The part of the sample's template that both of its applies finished.
-const KEPT: &str = r#"resource "terraform_data" "kept" {}"#;
+pub const KEPT: &str = r#"resource "terraform_data" "kept" {}"#;
 const TEMPLATE_ID: &str = "a58565b2-f1aa-8e70-90fb-38c794a38ef6";
+/// The ids of the sample's records.
+pub const SETTLED: &str = "91a8f2034429-e536ad7ecd2b";
+pub const INTERRUPTED: &str = "2e4f8f01d66b-545bbdd2d37b";
 
 /// A daemon's set-up whose data directory is a copy of the sample.
-fn sample() -> Setup {
+pub fn sample() -> Setup {
     let setup = Setup::new();
     assert!(
         Command::new("cp")
@@ -30,6 +33,13 @@ fn sample() -> Setup {
             .success()
     );
     setup
+}
+
+/// A plan for one of the sample's workspaces.
+pub fn start_of_sample(workspace: &str) -> PlanRequest {
+    let mut request = start(workspace);
+    request.metadata.as_mut().unwrap().template_id = TEMPLATE_ID.into();
+    request
 }
 
 #[test]
@@ -57,8 +67,7 @@ fn a_settled_record_and_an_interrupted_session_both_heal() {
         ("settled", "0 added, 0 changed, 1 destroyed"),
         ("interrupted", "0 added, 0 changed, 0 destroyed"),
     ] {
-        let mut request = start(workspace);
-        request.metadata.as_mut().unwrap().template_id = TEMPLATE_ID.into();
+        let request = start_of_sample(workspace);
         assert_contains(&daemon.build(&template(KEPT), b"", request).text(), summary);
     }
     assert!(daemon.undelivered().is_empty());

@@ -14,6 +14,7 @@ mod engines;
 mod folders;
 mod formats;
 mod init;
+mod ledger;
 mod limits;
 mod operate;
 mod output;

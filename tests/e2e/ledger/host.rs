@@ -1,0 +1,140 @@
+//! The machine misbehaves: descriptors run out, the clock steps back, a monitor is stopped.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::SystemTime,
+};
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+use super::site::*;
+use crate::support::*;
+
+/// Runs `work` while the daemon can open only `spare` more descriptors.
+fn short_of_descriptors<T>(daemon: &Daemon, spare: usize, work: impl FnOnce() -> T) -> T {
+    let pid = daemon.pid();
+    let is_free = |fd: &u64| fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_err();
+    let short = Rlimit {
+        current: match spare {
+            // Below all that it has, so that closing one frees none.
+            0 => Some(3),
+            _ => (0..).filter(is_free).nth(spare),
+        },
+        ..getrlimit(Resource::Nofile)
+    };
+    let usual = prlimit(Pid::from_raw(pid), Resource::Nofile, short).unwrap();
+    let result = work();
+    prlimit(Pid::from_raw(pid), Resource::Nofile, usual).unwrap();
+    result
+}
+
+#[test]
+fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
+    for retries_in_same_session in [true, false] {
+        let daemon = Daemon::start();
+        let mut session = held_apply(&daemon, &["a"], b"");
+        let applied = short_of_descriptors(&daemon, 0, || {
+            open_gate(daemon.dir(), "a");
+            session.applied()
+        });
+        assert_contains(&applied.error, "Too many open files");
+        if retries_in_same_session {
+            session.send(Request::Acknowledge(AcknowledgeRequest {}));
+        } else {
+            session.confirm();
+            session = daemon.configured(&machines(daemon.dir(), &["a"]), &applied.state);
+        }
+        session.build(start("w"));
+        assert_eq!(history(daemon.dir()), "+a");
+        assert!(daemon.undelivered().is_empty());
+        wait_until("the directories to go", || daemon.work_dirs().is_empty());
+    }
+}
+
+#[test]
+fn no_descriptor_as_a_session_queues_makes_no_duplicate() {
+    let daemon = Daemon::start();
+    let main = machines(daemon.dir(), &["a"]);
+    let mut holder = held_apply(&daemon, &["a"], b"");
+    // Its connection takes the last one.
+    let mut waiter = short_of_descriptors(&daemon, 1, || daemon.session());
+    waiter.send(Request::Config(config(&main, b"")));
+    queue(&mut waiter, start("w"));
+    open_gate(daemon.dir(), "a");
+    let result = holder.applied().state;
+    holder.confirm();
+
+    // The daemon's upkeep may have freed a descriptor just in time.
+    let error = waiter.planned().error;
+    if error.is_empty() {
+        assert_contains(&waiter.text(), "0 to add");
+    } else {
+        assert_contains(&error, "Too many open files");
+    }
+    drop(waiter);
+    daemon.build(&main, &result, start("w"));
+    assert_eq!(history(daemon.dir()), "+a");
+}
+
+/// Builds `clock.c`, with the compiler that Rust links with.
+fn fast_clock(ahead: &Path) -> PathBuf {
+    let (source, library) = (ahead.with_extension("c"), ahead.with_extension("so"));
+    fs::write(&source, include_str!("clock.c")).unwrap();
+    let built = Command::new("cc")
+        .args(["-shared", "-fPIC", &format!("-DAHEAD={ahead:?}"), "-o"])
+        .args([&library, &source])
+        .status();
+    assert!(built.expect("this test needs `cc`").success());
+    library
+}
+
+#[test]
+fn a_clock_that_steps_back_during_a_wait_changes_nothing() {
+    let setup = Setup::new();
+    let ahead = setup.dir().join("ahead");
+    fs::write(&ahead, "").unwrap();
+    let daemon = setup.env("LD_PRELOAD", fast_clock(&ahead)).start();
+    let mut holder = held_apply(&daemon, &["a"], b"");
+    let mut waiter = daemon.configured(&machines(daemon.dir(), &["a"]), b"");
+    queue(&mut waiter, start("w"));
+    let opened = humantime::parse_rfc3339(sessions(&daemon)[1]["opened"].as_str().unwrap());
+    assert!(opened.unwrap() > SystemTime::now(), "the clock is not fast");
+
+    fs::remove_file(ahead).unwrap();
+    open_gate(daemon.dir(), "a");
+    let result = holder.applied().state;
+    holder.confirm();
+    let followed = finish(&mut waiter);
+    assert_eq!(history(daemon.dir()), "+a");
+    assert_eq!(followed, result);
+    assert_contains(&waiter.text(), "finished while this session waited");
+}
+
+#[test]
+fn a_stopped_monitor_whose_daemon_died_is_resumed_shown_and_canceled() {
+    let setup = Setup::new();
+    let mut first = setup.start();
+    let _lost = held_apply(&first, &["a"], b"");
+    assert!(kill(first.process("__monitor").pid, Signal::STOP));
+    wait_until("the stop", || first.process("__monitor").state == 'T');
+    first.crash();
+
+    let daemon = setup.start();
+    let [orphan] = <[_; 1]>::try_from(sessions(&daemon)).unwrap();
+    assert_eq!(
+        [&orphan["phase"], &orphan["workspace_id"]],
+        ["orphaned", "w"]
+    );
+    wait_until("the monitor to run", || {
+        first.process("__monitor").state != 'T'
+    });
+    daemon.cli_json(&["sessions", "cancel", orphan["id"].as_str().unwrap()]);
+
+    // The interrupted machine is in the state, tainted, so it is replaced.
+    let built = daemon.build(&machines(setup.dir(), &["a"]), b"", start("w"));
+    assert_contains(&built.text(), "1 added, 0 changed, 1 destroyed");
+    assert!(daemon.undelivered().is_empty());
+    first.assert_no_descendants();
+}
