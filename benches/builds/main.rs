@@ -1,6 +1,7 @@
 //! Whole builds through gRPC, in turns with two baselines. `docs/performance.md` has the figures.
 //!
-//! `cargo bench --bench builds -- [small] [coder] [many] [large] [daemon]`; all but `large` by default.
+//! `cargo bench --bench builds -- [small] [coder] [many] [large] [daemon] [records]`; all but `large`
+//! and `records` by default.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -8,6 +9,7 @@ mod support;
 mod baseline;
 mod daemon;
 mod measure;
+mod records;
 
 use std::{env, path::Path};
 
@@ -56,8 +58,9 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
+    let is_default = |name: &str| !matches!(name, "large" | "records");
     let wanted =
-        |name: &str| named.iter().any(|it| it == name) || (named.is_empty() && name != "large");
+        |name: &str| named.iter().any(|it| it == name) || (named.is_empty() && is_default(name));
     println!(
         "| Workload | Build | Ours | Coder's commands | Bare plan + apply | CPU: ours, Coder's | Daemon's peak |"
     );
@@ -68,6 +71,9 @@ fn main() {
         .for_each(Workload::compare);
     if wanted("daemon") {
         daemon::measure();
+    }
+    if wanted("records") {
+        records::measure();
     }
 }
 
