@@ -56,6 +56,10 @@ limits! {
     bytes ARCHIVE_EXTRA_FIELDS: u64 = 8 << 20, "The extra fields of a zip, for each 100,000 entries allowed";
     /// The reader's time grows with the square of this.
     bytes ARCHIVE_HOLE_MAPS: u64 = 256 << 10, "The maps of holes in a tar's sparse files";
+    /// Reading takes several times this much memory.
+    bytes CONFIGURATION: u64 = 32 << 20, "The configuration, variable and lock files of a template and its own modules, in all";
+    bytes VARIABLE_FILES: u64 = 32 << 20, "The variable files of one request, in all";
+    bytes README: u64 = 32 << 20, "A template's `README.md`, for Parse";
     /// Reading and evaluating this many levels fits a thread's 2 MiB, even without optimisation.
     count HCL_DEPTH: usize = 128, "Levels of nesting in HCL and JSON that Parse reads";
     /// Bounds the memory that one file's tree takes.

@@ -53,6 +53,7 @@ impl Build {
         claim: &mut Claim,
         cancel: &CancellationToken,
     ) -> Result<ApplyComplete, BuildError> {
+        self.progress.check_workspace(&metadata.workspace_id)?;
         let Progress::Planned(mut planned) = std::mem::take(&mut self.progress) else {
             self.commands.reporter.info(NOTHING_TO_DO);
             return Ok(ApplyComplete::default());
@@ -92,21 +93,14 @@ impl Apply<'_> {
         let (step, ready) = (self.step, &self.planned.ready);
         let mut env = env::for_apply(metadata, self.scripts)?;
         env.extend(log_setting);
-        if step.spec.engine.cli.applies_with_variables() {
-            env.extend(
-                self.planned
-                    .variables
-                    .extra_args("apply", &step.spec.environment),
-            );
-        }
         let (entry, running) =
             blocking(|| claim.begin(metadata, self.intent(), &self.planned.dot))?;
 
-        let args =
-            step.spec
-                .engine
-                .cli
-                .apply(&step.plan_file(), step.settings().locking, step.variables);
+        let args = step
+            .spec
+            .engine
+            .cli
+            .apply(&step.plan_file(), step.settings().locking);
         let mut apply = Invocation {
             env,
             stage: Some(Stage::Apply),
@@ -167,7 +161,7 @@ impl Apply<'_> {
         let is_copied = entry.in_backend
             && !step.outline.encrypts_state
             && step.spec.environment.get("TF_ENCRYPTION").is_none();
-        let pull = is_copied.then(|| step.spec.engine.cli.state_pull(step.early_variables()));
+        let pull = is_copied.then(|| step.spec.engine.cli.state_pull(&step.variables.flags));
         ApplyTask {
             entry: entry.clone(),
             pull,
@@ -188,7 +182,7 @@ impl Apply<'_> {
             std::future::pending().await
         };
         tokio::select! {
-            shown = step.show(&self.planned.ready, &["-json"]) => shown,
+            shown = step.show("apply", &self.planned.ready, &["-json"]) => shown,
             never = countdown => never,
         }
     }

@@ -1,6 +1,6 @@
 //! One session's directory and what has been done in it.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Instant};
 
 use tokio_util::sync::CancellationToken;
 
@@ -16,17 +16,17 @@ use super::{
 use crate::{
     coder_provider::{env, terms::Terms},
     command::{CommandRunner, Reporter},
-    proto::{Config, ParseComplete, PlanRequest, VariableValue},
+    proto::{Config, ParseComplete, PlanRequest, VariableFile, VariableValue},
     task::blocking,
-    template::{self, Outline, UnpackError},
-    terraform::environment,
+    template::{self, Outline, UnpackError, VarFile},
+    terraform::{environment, lock_file},
     workdir::NamedLock,
 };
 
 pub struct Build {
     pub(super) context: Arc<BuildContext>,
     pub(super) commands: CommandRunner,
-    source: Source,
+    pub(super) source: Source,
     pub(super) terms: Terms,
     /// Whether the client asked for the engine's own log.
     pub(super) debug: bool,
@@ -81,13 +81,18 @@ impl Build {
         for warning in parts.iter().flat_map(|part| &part.warnings) {
             commands.reporter.warn(warning);
         }
+        let outline = template::outline(dir);
         Ok(Self {
             source: Source {
                 dir: dir.clone(),
                 digest: parts.iter().map(|part| hex::encode(part.digest)).collect(),
+                pins: match outline.refused {
+                    None => lock_file::read(dir),
+                    Some(_) => Vec::new(),
+                },
             },
             debug: !config.provisioner_log_level.is_empty(),
-            outline: template::outline(dir),
+            outline,
             progress: Progress::Unpacked,
             commands,
             context,
@@ -101,7 +106,12 @@ impl Build {
     }
 
     pub fn parse(&self) -> ParseComplete {
-        blocking(|| template::parse(&self.source.dir))
+        blocking(|| {
+            template::parse(
+                &self.source.dir,
+                select_engine::preferred_dialect(&self.context),
+            )
+        })
     }
 
     /// Masks the request's secrets from now on, and forgets the previous plan.
@@ -110,22 +120,28 @@ impl Build {
             .progress
             .take_initialized()
             .map_or(Progress::Unpacked, Progress::Initialized);
-        let declared = |value: &&VariableValue| {
-            self.outline
-                .variables
-                .get(&value.name)
-                .is_some_and(|it| it.sensitive)
-        };
-        let sensitive = request
-            .variable_values
-            .iter()
-            .filter(declared)
-            .map(|value| value.value.clone());
         blocking(|| {
             self.commands
                 .reporter
-                .add_secrets(env::secrets_of_plan(request).into_iter().chain(sensitive))
+                .add_secrets(env::secrets_of_plan(request));
+            // A file that cannot be read fails the request before any command gets a variable.
+            let files = self.read_variable_files(&request.variable_files);
+            self.mask_variables(&files.unwrap_or_default(), &request.variable_values);
         });
+    }
+
+    pub(super) fn mask_variables(&self, files: &[VarFile], values: &[VariableValue]) {
+        let (root, environment) = (&self.source.dir, self.context.environment.engine_settings());
+        let texts = template::sensitive_texts(root, &self.outline, files, values, &environment);
+        self.commands.reporter.add_secrets(texts);
+    }
+
+    fn read_variable_files(&self, files: &[VariableFile]) -> Result<Vec<VarFile>, BuildError> {
+        Ok(VarFile::of_request(
+            files,
+            &self.source.dir,
+            &self.source.dir,
+        )?)
     }
 
     /// Whether the latest plan succeeded and has not been applied.
@@ -156,9 +172,9 @@ impl Build {
         &mut self,
         cancel: &CancellationToken,
     ) -> Result<BuildSpec, BuildError> {
-        let required = &self.outline.required_version;
-        let engine = select_engine::choose(&self.context, &self.commands, required, cancel).await?;
-        let (root, dialect) = (self.source.dir.clone(), engine.dialect());
+        let root = self.source.dir.clone();
+        let engine = select_engine::choose(&self.context, &self.commands, &root, cancel).await?;
+        let dialect = engine.dialect();
         if !self.outline.complete {
             // The engines may disagree about which files count.
             self.outline = blocking(|| template::outline_for(&root, dialect));
@@ -167,8 +183,8 @@ impl Build {
         self.outline.needs_variables_early |=
             children.values().any(|child| child.needs_variables_early);
         let mut modules = std::iter::once(&self.outline).chain(children.values());
-        if let Some(misread) = modules.find_map(|module| module.misread.clone()) {
-            return Err(misread.into());
+        if let Some(refused) = modules.find_map(|module| module.refused.clone()) {
+            return Err(refused.into());
         }
         Ok(BuildSpec {
             source: self.source.clone(),
@@ -180,9 +196,13 @@ impl Build {
 
     pub(super) fn write_variables(
         &self,
+        files: &[VariableFile],
         values: &[VariableValue],
     ) -> Result<Variables, BuildError> {
-        blocking(|| Variables::write(values, &self.outline, &self.commands.dir.private))
+        blocking(|| {
+            let files = self.read_variable_files(files)?;
+            Variables::write(&files, values, &self.outline, &self.commands.dir.private)
+        })
     }
 
     pub(super) fn step<'a>(
@@ -196,7 +216,8 @@ impl Build {
             context: &self.context,
             commands: &self.commands,
             outline: &self.outline,
-            variables: variables.file.as_deref(),
+            began: Instant::now(),
+            variables,
             spec,
             workspace_lock,
             cancel,

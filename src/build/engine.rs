@@ -17,7 +17,7 @@ use crate::{
     install::{Product, Release},
     limits,
     template::Dialect,
-    terraform::{cli::Cli, environment::Environment},
+    terraform::{cli::Cli, environment::Environment, features::Feature},
 };
 
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn dialect(&self) -> Dialect {
-        if self.cli.is_tofu {
+        if self.cli.has(Feature::TofuFiles) {
             Dialect::OpenTofu
         } else {
             Dialect::Terraform
@@ -50,13 +50,15 @@ impl Versions {
         asker: Asker<'_>,
     ) -> Result<Engine, BuildError> {
         let fingerprint = cache::stamp(&program)?;
-        let mut known = match asker {
-            Asker::Session(.., cancel) => cancel
-                .run_until_cancelled(self.0.lock())
-                .await
-                .ok_or(BuildError::CANCELLED)?,
-            Asker::Operator => self.0.lock().await,
+        // Those who wait behind a silent program share its time, rather than each add their own.
+        let turn = timeout(limits::VERSION_PROBE, self.0.lock());
+        let turn = match asker {
+            Asker::Session(.., cancel) => cancel.run_until_cancelled(turn).await,
+            Asker::Operator => Some(turn.await),
         };
+        let mut known = turn
+            .ok_or(BuildError::CANCELLED)?
+            .map_err(|_| unknown(silence()))?;
         if let Some(engine) = known
             .get(&program)
             .filter(|engine| engine.fingerprint == fingerprint)
@@ -146,9 +148,13 @@ async fn ask_directly(program: &Path, args: &[&str]) -> Result<Vec<u8>, BuildErr
         Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
         Ok(Ok(output)) => output.status.to_string(),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("no answer in {:?}", limits::VERSION_PROBE),
+        Err(_) => silence(),
     };
     Err(unknown(problem))
+}
+
+fn silence() -> String {
+    format!("no answer in {:?}", limits::VERSION_PROBE)
 }
 
 fn unknown(cause: impl ToString) -> BuildError {

@@ -1,13 +1,13 @@
 //! Why a request failed.
 
-use std::io;
+use std::{io, time::Duration};
 
 use crate::{
     coder_provider::{env::EnvError, resources::ConvertError, terms::StateTooLarge},
     command::CommandError,
     install::InstallError,
     proto::StateLock,
-    template::{EncodingError, VariableError},
+    template::{RefusedFile, VarFileError, VariableError},
     terraform::{
         cli::Cli, graph::GraphError, layout::BackendError, values::FormatError, version::Version,
     },
@@ -21,10 +21,19 @@ pub enum BuildError {
     TooOld(Version),
     #[error("cannot read the engine's version: {0}")]
     UnknownVersion(String),
+    #[error(
+        "init timed out, reaching its deadline of {}, while it waited for {awaited}",
+        humantime::format_duration(*deadline)
+    )]
+    Overdue { deadline: Duration, awaited: String },
+    #[error("Apply names the workspace {asked:?}, but the plan was made for {planned:?}")]
+    OtherWorkspace { asked: String, planned: String },
     #[error(transparent)]
     Install(#[from] InstallError),
     #[error(transparent)]
-    Encoding(#[from] EncodingError),
+    File(#[from] RefusedFile),
+    #[error(transparent)]
+    VariableFile(#[from] VarFileError),
     #[error(transparent)]
     Backend(#[from] BackendError),
     #[error(transparent)]
@@ -43,6 +52,11 @@ pub enum BuildError {
 
 impl BuildError {
     pub const CANCELLED: Self = Self::Command(CommandError::Cancelled);
+
+    /// Whether the engine said that a module does not allow its version.
+    pub(super) fn refuses_engine(&self) -> bool {
+        matches!(self, Self::Command(CommandError::Failed(text)) if text.contains(" Core version"))
+    }
 
     pub fn state_lock(&self) -> Option<StateLock> {
         match self {

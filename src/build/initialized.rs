@@ -18,6 +18,8 @@ pub struct Initialized {
     pub graph_key: Option<String>,
     /// Whether `providers` are all that the engine will run.
     pub all_stored: bool,
+    /// Whether it holds only for the values that the variables had.
+    pub follows_variables: bool,
 }
 
 impl Initialized {
@@ -29,6 +31,7 @@ impl Initialized {
             supervised: BTreeSet::new(),
             launches: Vec::new(),
             graph_key: None,
+            follows_variables: false,
         }
     }
 

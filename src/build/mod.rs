@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod init;
 mod initialized;
+mod installed;
 mod plan;
 mod planned;
 mod result;

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     directory::Build,
     error::BuildError,
-    init,
+    init::{self, Modules},
     initialized::Initialized,
     planned::{NOTHING_TO_DO, Planned, Progress},
     step::Step,
@@ -25,8 +25,8 @@ use crate::{
     task::blocking,
     terraform::{
         graph::Graph,
-        layout,
-        plan::{NewObject, Plan},
+        layout, modules,
+        plan::{self, NewObject, Plan},
         state,
     },
 };
@@ -43,6 +43,27 @@ impl Build {
     ) -> Result<PlanComplete, BuildError> {
         self.commands.reporter.enter(Phase::Init);
         self.begin_request();
+        let root = self.source.dir.clone();
+        let installed = || blocking(|| modules::directories(&root).len());
+        let before = installed();
+        match self.init_and_plan(request, claim, cancel).await {
+            // What a module asks of the engine is known only once init has downloaded it.
+            Err(error) if error.refuses_engine() && installed() > before => {
+                self.commands
+                    .reporter
+                    .info("Looking for an engine that the downloaded modules allow");
+                self.init_and_plan(request, claim, cancel).await
+            }
+            result => result,
+        }
+    }
+
+    async fn init_and_plan(
+        &mut self,
+        request: &PlanRequest,
+        claim: &Claim,
+        cancel: &CancellationToken,
+    ) -> Result<PlanComplete, BuildError> {
         let (state, lock) = (claim.state(), claim.workspace_lock());
         let spec = self.specify(cancel).await?;
         if is_destroy(request) && state::content(state).is_empty() && self.outline.backend.is_none()
@@ -52,19 +73,20 @@ impl Build {
             return Ok(PlanComplete::default());
         }
 
-        let variables = self.write_variables(&request.variable_values)?;
+        let variables = self.write_variables(&request.variable_files, &request.variable_values)?;
         blocking(|| self.terms.scripts.read_state(state));
         let mut env = env::for_plan(request, &self.terms.scripts)?;
         env.extend(self.log_setting());
-        env.extend(variables.extra_args("plan", &spec.environment));
         let earlier = self.progress.take_initialized();
         let step = self.step(&spec, &variables, lock.as_deref(), cancel);
-        let ready = init::initialize(step, earlier, state, self.debug).await?;
+        let ready =
+            init::initialize(step, earlier, state, Modules::for_plan(request), self.debug).await?;
 
         step.reporter().enter(Phase::Plan);
         match make(step, &ready, request, &self.terms, env).await {
             Ok((complete, new_objects, dot, graph)) => {
                 self.progress = Progress::Planned(Box::new(Planned {
+                    workspace_id: request.metadata.clone().unwrap_or_default().workspace_id,
                     spec,
                     variables,
                     ready,
@@ -111,6 +133,11 @@ async fn make(
         .as_ref()
         .map(Metadata::prebuilt_workspace_build_stage);
     let claims = stage == Some(PrebuiltWorkspaceBuildStage::Claim);
+    if resources::replaces_anything(&plan) {
+        let reporter = step.reporter();
+        let holds_secret = |text: &str| reporter.mask(text) != text;
+        blocking(|| reporter.add_secrets(plan::former_secrets(&json, holds_secret)));
+    }
     log_replacements(step, ready, &plan, claims && !destroy).await;
     blocking(|| {
         complete.modules = module_archive::list(&step.spec.root);
@@ -140,7 +167,7 @@ async fn plan_and_draw(
         .spec
         .engine
         .cli
-        .plan(&file, destroy, step.settings().locking, step.variables);
+        .plan(&file, destroy, step.settings().locking);
     let plan = Invocation {
         env,
         stage: Some(Stage::Plan),
@@ -149,7 +176,7 @@ async fn plan_and_draw(
     let planning = async {
         let planned = async {
             step.stage("plan", step.succeed(plan, ready)).await?;
-            step.show(ready, &["-json", &file]).await
+            step.show("plan", ready, &["-json", &file]).await
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
@@ -169,7 +196,7 @@ async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildError>
     let mut graph = step.with_providers(
         ready,
         "graph",
-        step.spec.engine.cli.graph(step.early_variables()),
+        step.spec.engine.cli.graph(),
         step.settings().plan_timeout,
     );
     if let Some(key) = &ready.graph_key {
@@ -207,7 +234,7 @@ async fn log_replacements(step: Step<'_>, ready: &Initialized, plan: &Plan, clai
     if !claims {
         logs = resources::replacement_logs(plan);
     } else if resources::replaces_anything(plan) {
-        let shown = step.show(ready, &[&step.plan_file()]).await;
+        let shown = step.show("plan", ready, &[&step.plan_file()]).await;
         let shown =
             shown.unwrap_or_else(|failure| format!("Cannot show the plan: {failure}").into_bytes());
         logs.extend(

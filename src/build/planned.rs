@@ -1,6 +1,6 @@
 //! How far a build has got.
 
-use super::{initialized::Initialized, spec::BuildSpec, variables::Variables};
+use super::{error::BuildError, initialized::Initialized, spec::BuildSpec, variables::Variables};
 use crate::terraform::{graph::Graph, plan::NewObject};
 
 pub const NOTHING_TO_DO: &str = "There is no state, so there is nothing to do";
@@ -17,6 +17,7 @@ pub enum Progress {
 
 /// What Apply needs of a successful Plan.
 pub struct Planned {
+    pub workspace_id: String,
     pub spec: BuildSpec,
     pub variables: Variables,
     pub ready: Initialized,
@@ -26,6 +27,18 @@ pub struct Planned {
 }
 
 impl Progress {
+    /// Refuses to apply one workspace's plan in the name of another. An empty id names none.
+    pub fn check_workspace(&self, asked: &str) -> Result<(), BuildError> {
+        let Self::Planned(plan) = self else {
+            return Ok(());
+        };
+        let (asked, planned) = (asked.to_owned(), plan.workspace_id.clone());
+        if asked.is_empty() || planned.is_empty() || asked == planned {
+            return Ok(());
+        }
+        Err(BuildError::OtherWorkspace { asked, planned })
+    }
+
     /// What an earlier init has left, for the next request to go on from.
     pub fn take_initialized(&mut self) -> Option<Initialized> {
         match std::mem::take(self) {

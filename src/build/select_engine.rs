@@ -1,37 +1,40 @@
 //! Chooses the engine for a template.
 
+use std::path::Path;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{
     context::BuildContext,
     engine::{Asker, Engine},
     error::BuildError,
+    installed,
 };
 use crate::{
     command::CommandRunner,
-    terraform::{cli::Cli, version::Constraints},
+    install::Product,
+    task::blocking,
+    template::{self, Dialect, Outline},
+    terraform::{cli::Cli, features::Feature, version::Constraints},
 };
 
-/// The first engine at hand that the template allows, or else one that is fetched for it.
+/// The first engine at hand that every module allows, or else one that is fetched for them.
 pub async fn choose(
     context: &BuildContext,
     commands: &CommandRunner,
-    required: &[String],
+    root: &Path,
     cancel: &CancellationToken,
 ) -> Result<Engine, BuildError> {
-    let required: Vec<Constraints> = required
-        .iter()
-        .filter_map(|text| text.parse().ok())
-        .collect();
     let asker = Asker::Session(commands, &context.environment, cancel);
     let engine_at = async |program| supported(context.versions.engine_at(program, asker).await?);
-    let (mut first, mut broken) = (None, None);
+    let (mut first, mut allowed, mut broken) = (None, None, None);
     for program in context.engines.candidates() {
         match engine_at(program).await {
-            Ok(engine) if required.iter().all(|it| it.allows(&engine.cli.version)) => {
-                return Ok(engine);
-            }
-            Ok(engine) => _ = first.get_or_insert(engine),
+            Ok(engine) => match blocking(|| fit(&engine, root)) {
+                Fit::Good => return Ok(engine),
+                Fit::WrongLanguage => _ = allowed.get_or_insert(engine),
+                Fit::WrongVersion => _ = first.get_or_insert(engine),
+            },
             Err(failure) => _ = broken.get_or_insert(failure),
         }
     }
@@ -39,6 +42,12 @@ pub async fn choose(
     if let Some(failure) = broken {
         return Err(failure);
     }
+    // No download changes the product, and the engine can say what it does not understand.
+    if let Some(allowed) = allowed {
+        return Ok(allowed);
+    }
+    let modules = blocking(|| modules(root, preferred_dialect(context)));
+    let required = required(&modules, modules.iter().any(|it| it.has_language_block));
     let progress = |text: String| commands.reporter.info(text);
     let fetch = context.engines.fetch_for(&required, &progress);
     let fetched = cancel.run_until_cancelled(fetch).await;
@@ -53,6 +62,57 @@ pub async fn choose(
         }
         (Err(error), None) => Err(error.into()),
     }
+}
+
+/// That of the engine which most builds get, as far as that is known without running one.
+pub fn preferred_dialect(context: &BuildContext) -> Dialect {
+    match context.engines.preferred_product() {
+        Product::Terraform => Dialect::Terraform,
+        Product::Tofu => Dialect::OpenTofu,
+    }
+}
+
+enum Fit {
+    Good,
+    WrongVersion,
+    /// The template is written for OpenTofu.
+    WrongLanguage,
+}
+
+fn fit(engine: &Engine, root: &Path) -> Fit {
+    let (cli, modules) = (&engine.cli, modules(root, engine.dialect()));
+    let has_language_block = modules.iter().any(|it| it.has_language_block);
+    let required = required(
+        &modules,
+        has_language_block || cli.has(Feature::LanguageBlock),
+    );
+    if engine.dialect() == Dialect::Terraform
+        && (has_language_block || template::is_for_tofu_alone(root))
+    {
+        Fit::WrongLanguage
+    } else if required.iter().all(|it| it.allows(&cli.version)) {
+        Fit::Good
+    } else {
+        Fit::WrongVersion
+    }
+}
+
+/// The root module, the template's other modules, and those that have been downloaded so far.
+fn modules(root: &Path, dialect: Dialect) -> Vec<Outline> {
+    let outline = template::outline_for(root, dialect);
+    let local = template::local_modules(root, &outline, dialect).into_values();
+    let installed = installed::outlines(root, dialect);
+    local.chain(installed).chain([outline]).collect()
+}
+
+fn required(modules: &[Outline], reads_language_block: bool) -> Vec<Constraints> {
+    let texts = modules
+        .iter()
+        .flat_map(|module| match reads_language_block {
+            true => &module.tofu_version,
+            false => &module.required_version,
+        });
+    texts.filter_map(|text| text.parse().ok()).collect()
 }
 
 fn supported(engine: Engine) -> Result<Engine, BuildError> {

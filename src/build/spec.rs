@@ -1,11 +1,14 @@
 //! What a build is made from, and the keys under which its by-products are cached.
 
-use std::path::{Path, PathBuf};
+use std::{env, path::PathBuf};
 
 use sha2::{Digest, Sha256};
 
 use super::engine::Engine;
-use crate::terraform::environment::Environment;
+use crate::{
+    fs,
+    terraform::{environment::Environment, lock_file::LockedProvider},
+};
 
 /// These differ between shells and say nothing to a provider.
 const INCIDENTAL: [&str; 4] = ["OLDPWD", "PWD", "SHLVL", "_"];
@@ -26,6 +29,8 @@ pub struct Source {
     pub dir: PathBuf,
     /// Of its files.
     pub digest: String,
+    /// What its lock file said before any init.
+    pub pins: Vec<LockedProvider>,
 }
 
 impl BuildSpec {
@@ -36,19 +41,38 @@ impl BuildSpec {
             "{} {} {settings:?}",
             self.source.digest, self.engine.fingerprint
         ));
-        let home = Path::new(self.environment.get("HOME").unwrap_or_default());
-        let named = self
-            .environment
-            .get("TF_CLI_CONFIG_FILE")
-            .map(PathBuf::from);
-        let usual =
-            [".terraformrc", ".tofurc", ".config/opentofu/tofurc"].map(|name| home.join(name));
-        for configuration in named.into_iter().chain(usual) {
+        for configuration in self.cli_configuration() {
             key.update(Sha256::digest(
                 fs_err::read(configuration).unwrap_or_default(),
             ));
         }
         hex::encode(&key.finalize()[..16])
+    }
+
+    /// Every file that either engine may read its own settings from.
+    fn cli_configuration(&self) -> Vec<PathBuf> {
+        let named = |name| self.environment.get(name).map(PathBuf::from);
+        let home = named("HOME").or_else(env::home_dir).unwrap_or_default();
+        let xdg = named("XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
+        let mut files = vec![
+            home.join(".terraformrc"),
+            home.join(".tofurc"),
+            xdg.join("opentofu/tofurc"),
+        ];
+        files.extend(
+            ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"]
+                .into_iter()
+                .filter_map(named),
+        );
+        for dir in [home.join(".terraform.d"), xdg.join("opentofu")] {
+            let found = fs::children(&dir).unwrap_or_default().into_iter();
+            files.extend(found.filter(|path| {
+                fs::file_name(path)
+                    .trim_end_matches(".json")
+                    .ends_with(".tfrc")
+            }));
+        }
+        files
     }
 
     /// A digest of a provider's package and the environment, where a variable can turn features on.

@@ -3,7 +3,7 @@
 use std::{
     os::fd::AsFd,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use super::{
     error::BuildError,
     initialized::Initialized,
     spec::BuildSpec,
+    variables::Variables,
 };
 use crate::{
     command::{CommandRunner, Finished, Invocation, Output, Reporter},
@@ -29,8 +30,9 @@ pub struct Step<'a> {
     pub spec: &'a BuildSpec,
     /// Of the root module.
     pub outline: &'a Outline,
-    /// The file with the request's variables, if it has any.
-    pub variables: Option<&'a Path>,
+    pub variables: &'a Variables,
+    /// When init began, whose commands and waits share one deadline.
+    pub began: Instant,
     /// Every command shares it, so that it holds until the engine has exited.
     pub workspace_lock: Option<&'a NamedLock>,
     pub cancel: &'a CancellationToken,
@@ -56,10 +58,10 @@ impl<'a> Step<'a> {
         self.commands.dir.private.join("plan").display().to_string()
     }
 
-    /// The variables, for the commands that need them only where init does.
-    pub fn early_variables(&self) -> Option<&'a Path> {
-        self.variables
-            .filter(|_| self.outline.needs_variables_early)
+    /// What is left of init's time. Only whole seconds count, as messages quote the figure.
+    pub fn init_time_left(&self) -> Duration {
+        let spent = Duration::from_secs(self.began.elapsed().as_secs());
+        self.settings().init_timeout.saturating_sub(spent)
     }
 
     pub fn invocation(
@@ -93,6 +95,8 @@ impl<'a> Step<'a> {
 
     pub async fn run(&self, invocation: Invocation<'_>) -> Result<Finished, BuildError> {
         let mut invocation: Invocation = invocation;
+        self.variables
+            .pass(&mut invocation, &self.spec.engine.cli, self.outline);
         invocation
             .locks
             .extend(self.workspace_lock.map(AsFd::as_fd));
@@ -113,11 +117,19 @@ impl<'a> Step<'a> {
         self.check(&finished, &ready.home).map(|()| finished.output)
     }
 
-    /// What `show` prints with these arguments.
-    pub async fn show(&self, ready: &Initialized, what: &[&str]) -> Result<Vec<u8>, BuildError> {
-        let args = self.spec.engine.cli.show(what, self.early_variables());
+    /// What `show` prints with these arguments. Its time belongs to `stage`.
+    pub async fn show(
+        &self,
+        stage: &str,
+        ready: &Initialized,
+        what: &[&str],
+    ) -> Result<Vec<u8>, BuildError> {
+        let args = self.spec.engine.cli.show(what);
         let show = self.with_providers(ready, "show", args, self.settings().plan_timeout);
-        Ok(self.succeed(show, ready).await?.captured)
+        Ok(self
+            .timed(stage, "show", self.succeed(show, ready))
+            .await?
+            .captured)
     }
 
     /// Waits for something, unless the request is cancelled first.
@@ -137,6 +149,15 @@ impl<'a> Step<'a> {
         name: &'static str,
         work: impl Future<Output = Result<T, BuildError>>,
     ) -> Result<T, BuildError> {
+        self.timed(name, name, work).await
+    }
+
+    async fn timed<T>(
+        &self,
+        stage: &str,
+        name: &'static str,
+        work: impl Future<Output = Result<T, BuildError>>,
+    ) -> Result<T, BuildError> {
         let start = SystemTime::now();
         let result = work
             .instrument(tracing::info_span!("stage", otel.name = name, stage = name))
@@ -147,7 +168,7 @@ impl<'a> Step<'a> {
             start.elapsed().unwrap_or_default(),
         );
         self.commands
-            .add_timings([timings::of_stage(name, start, result.is_ok())]);
+            .add_timings([timings::of_step(stage, name, start, result.is_ok())]);
         result
     }
 }

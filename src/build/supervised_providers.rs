@@ -9,10 +9,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{initialized::Initialized, step::Step};
+use super::{initialized::Initialized, installed, step::Step};
 use crate::{
-    template::{self, Outline},
-    terraform::{layout::provider_type, modules},
+    template::Outline,
+    terraform::{features::Feature, layout::provider_type},
 };
 
 /// Providers that start no programs, and so are harmless even when they inherit the attachment.
@@ -46,7 +46,7 @@ fn is_allowed(step: Step, debug: bool) -> bool {
     let interferes = |name: &str| name.starts_with("TF_LOG") || name == "TF_REATTACH_PROVIDERS";
     let settings = step.spec.environment.engine_settings();
     step.settings().supervised_providers
-        && step.spec.engine.cli.attaches_providers()
+        && step.spec.engine.cli.has(Feature::AttachesProviders)
         && !debug
         && !settings
             .iter()
@@ -92,13 +92,9 @@ fn configurations(address: &str, module: &Outline) -> usize {
 
 /// The outline of each directory that holds a called module.
 fn child_outlines(step: Step) -> Vec<Outline> {
-    let manifest = modules::manifest(&step.spec.root);
-    let dirs: BTreeSet<_> = manifest.iter().map(|module| &module.dir).collect();
-    let mut outlines: Vec<_> = dirs
-        .iter()
-        .map(|dir| template::outline_for(&step.path(dir), step.spec.engine.dialect()))
-        .collect();
-    if manifest.is_empty() && !step.outline.module_sources.is_empty() {
+    let dialect = step.spec.engine.dialect();
+    let mut outlines: Vec<_> = installed::outlines(&step.spec.root, dialect).collect();
+    if outlines.is_empty() && !step.outline.module_sources.is_empty() {
         // Modules are called, but the manifest does not say where they are: an incomplete outline.
         outlines.push(Outline::default());
     }

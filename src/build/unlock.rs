@@ -2,10 +2,15 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{directory::Build, error::BuildError, init};
+use super::{
+    directory::Build,
+    error::BuildError,
+    init::{self, Modules},
+};
 use crate::{
     command::{CommandError, Invocation, Phase, explain_conflict},
     proto::{Stage, VariableValue},
+    task::blocking,
 };
 
 impl Build {
@@ -18,10 +23,11 @@ impl Build {
         cancel: &CancellationToken,
     ) -> Result<(), BuildError> {
         self.commands.reporter.enter(Phase::Init);
+        blocking(|| self.mask_variables(&[], values));
         let spec = self.specify(cancel).await?;
-        let variables = self.write_variables(values)?;
+        let variables = self.write_variables(&[], values)?;
         let step = self.step(&spec, &variables, None, cancel);
-        let ready = init::initialize(step, None, &[], self.debug).await?;
+        let ready = init::initialize(step, None, &[], Modules::Cached, self.debug).await?;
         let (cli, deadline) = (&step.spec.engine.cli, step.settings().plan_timeout);
 
         let probe = step

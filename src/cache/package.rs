@@ -10,7 +10,7 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, digest::Output};
 use walkdir::WalkDir;
 
 use crate::fs;
@@ -28,16 +28,19 @@ fn files(root: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+fn sha256(file: &Path) -> io::Result<Output<Sha256>> {
+    let mut digest = Sha256::new();
+    let mut content = io::BufReader::with_capacity(1 << 18, fs_err::File::open(file)?);
+    io::copy(&mut content, &mut digest)?;
+    Ok(digest.finalize())
+}
+
 /// The `h1:` hash by which a lock file knows an unpacked provider.
 pub fn h1(root: &Path) -> io::Result<String> {
     let mut listing = Sha256::new();
     for file in files(root)? {
-        let mut content = Sha256::new();
-        io::copy(
-            &mut io::BufReader::with_capacity(1 << 18, fs_err::File::open(root.join(&file))?),
-            &mut content,
-        )?;
-        listing.update(format!("{:x}  {}\n", content.finalize(), file.display()));
+        let content = sha256(&root.join(&file))?;
+        listing.update(format!("{content:x}  {}\n", file.display()));
     }
     Ok(format!("h1:{}", BASE64_STANDARD.encode(listing.finalize())))
 }
@@ -67,11 +70,11 @@ pub fn digest(root: &Path) -> io::Result<String> {
     for file in files(root)? {
         let path = root.join(&file);
         let content = match fs_err::read_link(&path) {
-            Ok(target) => target.into_os_string().into_encoded_bytes(),
-            Err(_) => fs_err::read(&path)?,
+            Ok(target) => Sha256::digest(target.as_os_str().as_bytes()),
+            Err(_) => sha256(&path)?,
         };
         digest.update(file.as_os_str().as_bytes());
-        digest.update(Sha256::digest(content));
+        digest.update(content);
     }
     Ok(hex::encode(digest.finalize()))
 }

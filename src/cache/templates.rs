@@ -106,6 +106,12 @@ impl Cache {
 }
 
 impl Prepared {
+    /// Local modules leave nothing here but the list of them.
+    pub fn has_downloaded_modules(&self) -> bool {
+        let stored = fs::children(&self.entry.join(MODULES)).unwrap_or_default();
+        stored.len() > 1
+    }
+
     /// Whether versions that nothing pins are due to be resolved again.
     pub fn is_stale(&self, interval: Duration) -> bool {
         !self.manifest.pinned

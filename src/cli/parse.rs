@@ -32,7 +32,7 @@ pub fn run(Args { template, call }: Args) -> Result<(), Failure> {
     } else {
         let (dir, warnings) = super::build::unpacked(&archive)?;
         warnings.iter().for_each(|warning| render::warn(warning));
-        template::parse(dir.path())
+        template::parse(dir.path(), template::Dialect::Terraform)
     };
     call.output
         .print(|| to_json(&parsed), || to_text(&parsed))?;

@@ -13,6 +13,9 @@ use crate::limits;
 /// The summary of the problem that a reference or a call is.
 pub const NOT_CONSTANT: &str = "References and function calls are not allowed here";
 
+/// That of an operand of the wrong type.
+pub const UNSUITABLE: &str = "Unsuitable value";
+
 /// What loops have used. The constants of one input share it, or their number would multiply too.
 #[derive(Default)]
 pub struct Budget {
@@ -83,7 +86,10 @@ impl<'a> Scope<'a> {
     }
 
     fn negated(&mut self, expr: &'a Expr) -> Result<Value> {
-        let number = self.value(expr)?.to_number();
+        let number = match self.value(expr)? {
+            Value::Number(number) => Some(number),
+            other => other.to_number().map(Into::into),
+        };
         (number.map(|number| Value::Number(-number))).ok_or_else(|| unsuitable(expr, "a number"))
     }
 
@@ -253,7 +259,12 @@ impl<'a> Scope<'a> {
 
 fn entries(collection: Value) -> Option<Vec<(Value, Value)>> {
     match collection {
-        Value::List(items) => Some((0..).map(|n| Value::Number(n.into())).zip(items).collect()),
+        Value::List(items) => Some(
+            (0..)
+                .map(|n| Value::Number(f64::from(n).into()))
+                .zip(items)
+                .collect(),
+        ),
         Value::Map(items) => {
             let entry = |(key, value)| (Value::String(key), value);
             Some(items.into_iter().map(entry).collect())
@@ -290,5 +301,5 @@ fn not_constant(expr: &Expr, name: &str) -> Problem {
 
 fn unsuitable(expr: &Expr, wanted: &str) -> Problem {
     let detail = format!("Expected {wanted}.");
-    Problem::new(expr.span.start, "Unsuitable value", detail)
+    Problem::new(expr.span.start, UNSUITABLE, detail)
 }

@@ -36,7 +36,9 @@ fn labels_of(parent: &str, name: &str) -> Option<usize> {
         ("", "variable" | "provider" | "module" | "output" | "check")
         | ("terraform", "backend" | "state_store")
         | ("resource" | "removed", "provisioner") => Some(1),
-        ("", _) | ("terraform", "required_providers" | "cloud" | "encryption") => Some(0),
+        ("", _)
+        | ("terraform", "required_providers" | "cloud" | "encryption")
+        | ("language", "compatible_with") => Some(0),
         _ => None,
     }
 }

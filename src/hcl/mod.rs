@@ -10,6 +10,7 @@ mod cursor;
 mod evaluate;
 mod expression;
 mod json;
+mod number;
 mod operators;
 mod strings;
 mod structure;
@@ -17,12 +18,12 @@ mod tree;
 mod value;
 
 pub use cursor::is_identifier;
-pub use evaluate::{Budget, NOT_CONSTANT};
+pub use evaluate::{Budget, NOT_CONSTANT, UNSUITABLE};
 pub use expression::read_expression;
 pub use json::{read_json, read_json_values};
 pub use structure::read_native;
 pub use tree::{Attribute, Block, Body, Expr, Kind, Problem};
-pub use value::Value;
+pub use value::{Value, quoted};
 
 #[cfg(test)]
 pub mod tests;

@@ -34,7 +34,7 @@ fn apply(left: &Value, operator: &str, right: &Value) -> Option<Value> {
     let compare = |test: fn(&f64, &f64) -> bool| numbers().map(|(a, b)| Value::Bool(test(&a, &b)));
     let compute = |work: fn(f64, f64) -> f64| {
         let result = numbers().map(|(a, b)| work(a, b))?;
-        (!result.is_nan()).then(|| Value::Number(without_binary_noise(result)))
+        (!result.is_nan()).then(|| Value::Number(without_binary_noise(result).into()))
     };
     match operator {
         "||" => Some(Value::Bool(left.to_bool()? || right.to_bool()?)),

@@ -40,7 +40,10 @@ fn evaluates_constants() {
             r#""<&>\u2028\U0001F600\t""#,
             "\"\\u003c\\u0026\\u003e\\u2028😀\\t\"",
         ),
-        (r#""$${a} %%{b} $ % ${1}${"x"}""#, r#""${a} %{b} $ % 1x""#),
+        (
+            r#""$${a} %%{b} $ % ${1}${"x"}""#,
+            r#""\u0024{a} \u0025{b} $ % 1x""#,
+        ),
         (r#""${[1]}""#, "[1]"),
         (r#""a ${~ 1 ~} b""#, r#""a1b""#),
         (
@@ -214,11 +217,11 @@ fn loops_cannot_multiply_without_end() {
 }
 
 fn values() -> impl Strategy<Value = Value> {
-    let text = || "[a-c\"\\\\é😀\n <#]{0,6}";
+    let text = || "[a-c\"\\\\é😀\n <#$%{\x08]{0,6}";
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::Bool),
-        prop::num::f64::NORMAL.prop_map(Value::Number),
+        prop::num::f64::NORMAL.prop_map(|float| Value::Number(float.into())),
         text().prop_map(Value::String),
     ];
     leaf.prop_recursive(4, 24, 4, move |inner| {

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use super::number::Number;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Null,
     Bool(bool),
-    Number(f64),
+    Number(Number),
     String(String),
     List(Vec<Value>),
     Map(BTreeMap<String, Value>),
@@ -33,7 +35,7 @@ impl Value {
 
     pub fn to_number(&self) -> Option<f64> {
         match self {
-            Self::Number(value) => Some(*value),
+            Self::Number(value) => Some(value.float),
             Self::String(text) => text.parse().ok(),
             _ => None,
         }
@@ -48,18 +50,20 @@ impl Value {
         let own = (size_of::<Self>(), 0);
         match self {
             Self::String(text) => (own.0 + text.len(), 0),
+            Self::Number(number) => (own.0 + number.held(), 0),
             Self::List(items) => items.iter().map(|item| (0, item)).fold(own, add),
             Self::Map(items) => (items.iter().map(|(key, item)| (key.len(), item))).fold(own, add),
             _ => own,
         }
     }
 
-    /// Compact JSON, byte for byte as Go writes it, which is what control planes have stored.
+    /// Compact JSON that means the same when it is read as HCL. Where both allow it, that is byte
+    /// for byte what Go writes, and control planes have stored.
     pub fn to_json(&self) -> String {
         match self {
             Self::Null => "null".to_owned(),
             Self::Bool(value) => value.to_string(),
-            Self::Number(value) => json_number(*value),
+            Self::Number(value) => value.to_json(),
             Self::String(text) => json_string(text),
             Self::List(items) => {
                 let items: Vec<_> = items.iter().map(Self::to_json).collect();
@@ -75,21 +79,25 @@ impl Value {
     }
 }
 
-fn json_number(number: f64) -> String {
-    let number = number.clamp(f64::MIN, f64::MAX);
-    match number.abs() {
-        1e21.. => format!("{number:e}").replace('e', "e+"),
-        0.0 | 1e-6.. => number.to_string(),
-        _ => format!("{number:e}"),
-    }
+fn json_string(text: &str) -> String {
+    quoted(text, &['<', '>', '&', '\u{2028}', '\u{2029}'])
 }
 
-fn json_string(text: &str) -> String {
-    let mut json = serde_json::Value::from(text).to_string();
-    for special in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
-        if json.contains(special) {
-            json = json.replace(special, &format!("\\u{:04x}", u32::from(special)));
+/// A string literal for both HCL and JSON. The characters of `escaped` are given by their numbers.
+pub fn quoted(text: &str, escaped: &[char]) -> String {
+    let mut quoted = String::with_capacity(text.len() + 2);
+    quoted.push('"');
+    let mut characters = text.chars().peekable();
+    while let Some(c) = characters.next() {
+        // Unlike doubling the sign, a numeric escape does not depend on what comes before it.
+        let opens_sequence = matches!((c, characters.peek()), ('$' | '%', Some('{')));
+        match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
+            _ if c < ' ' || opens_sequence || escaped.contains(&c) => {
+                quoted += &format!("\\u{:04x}", u32::from(c));
+            }
+            _ => quoted.push(c),
         }
     }
-    json
+    quoted + "\""
 }

@@ -15,7 +15,7 @@ use std::{
 
 use bytesize::ByteSize;
 use rustix::fs::Access;
-use tokio::{sync::Mutex, task::spawn_blocking};
+use tokio::{sync::Mutex, task::spawn_blocking, time::timeout};
 use url::Url;
 
 pub use self::{
@@ -138,7 +138,11 @@ impl Engines {
         progress: Progress<'_>,
     ) -> Result<PathBuf, InstallError> {
         let release = self.resolve(self.preferred_product(), required).await?;
-        self.install(&release, None, progress).await
+        // The wait for another session's download counts too.
+        let install = self.install(&release, None, progress);
+        timeout(limits::ENGINE_DOWNLOAD_TIME, install)
+            .await
+            .map_err(io::Error::from)?
     }
 
     /// The default version if that will do, or else the newest that will.

@@ -2,22 +2,52 @@
 
 use std::collections::HashMap;
 
-use super::source::Source;
+use super::{outline::Notation, source::Source};
 use crate::{
-    hcl::{Block, Budget, Expr, Kind, Problem, Value},
+    hcl::{Block, Budget, Expr, Kind, Problem, UNSUITABLE, Value},
     proto::TemplateVariable,
 };
 
 #[derive(Default)]
 pub struct Declarations {
     /// In the order of their blocks.
-    pub variables: Vec<TemplateVariable>,
+    variables: Vec<Declared>,
     /// Each name's place in `variables`, and the file that declares it.
     known: HashMap<String, (usize, String)>,
     budget: Budget,
 }
 
+/// An override can change the type or the default alone, and the default's text depends on both.
+struct Declared {
+    variable: TemplateVariable,
+    notation: Notation,
+    default: Option<Value>,
+}
+
+impl Declared {
+    /// Gives the default as the text that, sent as the variable's value, is read as that default.
+    fn report(self) -> TemplateVariable {
+        let required = self.default.is_none();
+        let default_value = match self.default {
+            // The protocol has no null. To get it, a client sends no value.
+            None | Some(Value::Null) => String::new(),
+            Some(Value::String(text)) if self.notation != Notation::Expression => text,
+            Some(Value::Number(number)) if self.variable.r#type == "string" => number.to_string(),
+            Some(other) => other.to_json(),
+        };
+        TemplateVariable {
+            default_value,
+            required,
+            ..self.variable
+        }
+    }
+}
+
 impl Declarations {
+    pub fn finish(self) -> Vec<TemplateVariable> {
+        self.variables.into_iter().map(Declared::report).collect()
+    }
+
     pub fn add(&mut self, source: &Source, block: &Block) -> Result<(), Problem> {
         let [name] = block.labels.as_slice() else {
             let detail = "A `variable` block has one label, its name.";
@@ -42,17 +72,20 @@ impl Declarations {
         let index = self.variables.len();
         self.known
             .insert(name.to_owned(), (index, source.name.clone()));
-        self.variables.push(TemplateVariable {
-            name: name.to_owned(),
-            required: true,
-            ..TemplateVariable::default()
+        self.variables.push(Declared {
+            variable: TemplateVariable {
+                name: name.to_owned(),
+                ..TemplateVariable::default()
+            },
+            notation: Notation::Text,
+            default: None,
         });
         index
     }
 }
 
 fn merge(
-    variable: &mut TemplateVariable,
+    declared: &mut Declared,
     source: &Source,
     block: &Block,
     budget: &mut Budget,
@@ -61,7 +94,9 @@ fn merge(
         let detail = "`default` is an argument; write `default = { ... }`.";
         return Err(Problem::new(old_style.at, "Unsupported block", detail));
     }
+    let variable = &mut declared.variable;
     if let Some(expr) = block.body.get("type") {
+        declared.notation = Notation::of(expr);
         variable.r#type = match &expr.kind {
             Kind::Literal(Value::String(text)) | Kind::JsonString(text) => text.clone(),
             _ => source.text_of(expr).to_owned(),
@@ -80,12 +115,7 @@ fn merge(
         )?;
     }
     if let Some(expr) = block.body.get("default") {
-        // The protocol has no null, and an empty default would read as an empty string.
-        (variable.default_value, variable.required) = match expr.evaluate(budget)? {
-            Value::Null => (String::new(), true),
-            Value::String(text) => (text, false),
-            other => (other.to_json(), false),
-        };
+        declared.default = Some(expr.evaluate(budget)?);
     }
     Ok(())
 }
@@ -98,8 +128,6 @@ fn constant<T: Default>(
 ) -> Result<T, Problem> {
     match expr.evaluate(budget)? {
         Value::Null => Ok(T::default()),
-        value => {
-            convert(&value).ok_or_else(|| Problem::new(expr.span.start, "Unsuitable value", rule))
-        }
+        value => convert(&value).ok_or_else(|| Problem::new(expr.span.start, UNSUITABLE, rule)),
     }
 }

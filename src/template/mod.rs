@@ -4,20 +4,27 @@
 
 mod archive;
 mod declarations;
-mod encoding;
+mod modules;
 mod outline;
+mod outline_reader;
 mod parse;
+mod refusal;
 mod source;
 mod tags;
 mod tfvars;
 
 pub use archive::{Limits, UnpackError, pack, unpack, unpack_modules};
-pub use encoding::EncodingError;
-pub use outline::{Outline, local_modules, outline, outline_for};
+pub use modules::{local_modules, outline, outline_for};
+pub use outline::Outline;
 pub use parse::parse;
-pub use source::{Dialect, is_configuration};
-pub use tfvars::read::read_var_file;
-pub use tfvars::write::{VariableError, encode_variables};
+pub use refusal::RefusedFile;
+pub use source::{Dialect, is_configuration, is_for_tofu_alone};
+pub use tfvars::{
+    read::{VarFile, VarFileError},
+    secrets::sensitive_texts,
+    texts::read_var_file,
+    write::{VariableError, as_environment, encode_variables},
+};
 
 #[cfg(test)]
 mod tests;

@@ -142,6 +142,16 @@ fn paths(dir: &Path, dialect: Dialect) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Whether a module has configuration for OpenTofu, and none for Terraform.
+pub fn is_for_tofu_alone(dir: &Path) -> bool {
+    let has_files = |dialect| paths(dir, dialect).is_ok_and(|paths| !paths.is_empty());
+    !has_files(Dialect::Terraform) && has_files(Dialect::OpenTofu)
+}
+
+pub fn is_tofu_file(name: &str) -> bool {
+    split(name).is_some_and(|(_, extension)| extension.starts_with(".tofu"))
+}
+
 /// Whether either engine would read a file of this name.
 pub fn is_configuration(name: &str) -> bool {
     split(name).is_some()

@@ -18,6 +18,10 @@ fn module<T: AsRef<[u8]>>(files: &[(&str, T)]) -> TempDir {
     dir
 }
 
+fn parse(dir: &std::path::Path) -> crate::proto::ParseComplete {
+    super::parse(dir, Dialect::Terraform)
+}
+
 fn outline_of(text: &str) -> Outline {
     outline(module(&[("main.tf", text)]).path())
 }
@@ -66,7 +70,7 @@ fn parse_reports_variables_tags_and_readme() {
     let z = r#"z {"a":1,"b":"\u003c"} false"#;
     assert_eq!(
         variables,
-        [r#"j ["${a}"] false"#, z, "null  true", "empty  false"]
+        [r#"j ["\u0024{a}"] false"#, z, "null  false", "empty  false"]
     );
     let z = &parsed.template_variables[1];
     assert_eq!(z.r#type, "object({\n    a = number # why\n  })");
@@ -291,8 +295,11 @@ fn the_constants_of_one_input_share_the_limit_on_loops() {
             .starts_with("b.tf:1: error: Value too large")
     );
 
-    let dir = module(&[("values", format!("text = {large}\nlist = {large}\n"))]);
-    let refused = read_var_file(&dir.path().join("values"), &outline_of(TYPED)).err();
+    let refused = VarFile::new(
+        "values",
+        format!("text = {large}\nlist = {large}\n").as_bytes(),
+    )
+    .err();
     assert!(
         refused
             .unwrap()
@@ -334,6 +341,25 @@ fn a_template_of_ten_times_the_usual_size_is_read_whole() {
     );
     let outline = outline(dir.path());
     assert!(outline.complete && outline.providers.len() == 2000);
+}
+
+#[test]
+fn a_language_block_and_tofu_files_say_what_opentofu_must_be() {
+    let dir = module(&[
+        ("a.tf", "terraform { required_version = \"< 1.6\" }"),
+        ("b.tofu", "terraform { required_version = \"< 2\" }"),
+        (
+            "c.tf",
+            "language {\n compatible_with { opentofu = \">= 1.12\" }\n}",
+        ),
+        (
+            "d.tf.json",
+            r#"{"language": {"compatible_with": {"opentofu": "!= 1.13"}}}"#,
+        ),
+    ]);
+    let outline = outline_for(dir.path(), Dialect::OpenTofu);
+    assert!(outline.complete && outline.has_language_block);
+    assert_eq!(outline.tofu_version, ["< 2", ">= 1.12", "!= 1.13"]);
 }
 
 proptest! {

@@ -42,10 +42,12 @@ struct Value {
 }
 
 impl Diagnostic {
-    /// Drops the quoted source if it is from a file of this name.
-    pub fn hide_source_of(&mut self, name: &str) {
-        if matches!(&self.range, Some(range) if range.filename.ends_with(name)) {
-            self.snippet = None;
+    /// If it is about a file in a folder of this name, drops the quoted source and the way there.
+    pub fn hide_source_of(&mut self, folder: &str) {
+        if let Some(range) = &mut self.range
+            && let Some((_, name)) = range.filename.rsplit_once(&format!("/{folder}/"))
+        {
+            (range.filename, self.snippet) = (name.to_owned(), None);
         }
     }
 

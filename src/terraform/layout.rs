@@ -18,8 +18,8 @@ pub const STATE: &str = "terraform.tfstate";
 /// Where state goes that its backend refused.
 pub const ERRORED_STATE: &str = "errored.tfstate";
 
-/// Our name for the file through which a request's variables reach the engine.
-pub const REQUEST_VALUES: &str = "request-values.tfvars";
+/// Our name for the folder of files through which a request's variables reach the engine.
+pub const REQUEST_VALUES: &str = "request-values";
 
 /// Who keeps the state.
 #[derive(Clone, Debug, PartialEq, Eq)]

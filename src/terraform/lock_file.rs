@@ -1,8 +1,8 @@
 //! Reads `.terraform.lock.hcl`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt, path::Path};
 
-use super::version::Version;
+use super::{layout, version::Version};
 use crate::{
     hcl::{self, Block, Expr, Kind, Value},
     text,
@@ -16,6 +16,25 @@ pub struct LockedProvider {
     pub version: String,
     /// Each with its scheme: `h1:` or `zh:`.
     pub hashes: Vec<String>,
+}
+
+/// Its block in a lock file.
+impl fmt::Display for LockedProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "provider \"{}\" {{", self.address)?;
+        writeln!(f, "  version = \"{}\"", self.version)?;
+        // The engines refuse an empty list.
+        if !self.hashes.is_empty() {
+            writeln!(f, "  hashes = [\"{}\"]", self.hashes.join("\", \""))?;
+        }
+        writeln!(f, "}}")
+    }
+}
+
+/// What the lock file of this root module selects, if it has one that is well formed.
+pub fn read(root: &Path) -> Vec<LockedProvider> {
+    let content = fs_err::read(root.join(layout::LOCK_FILE));
+    content.ok().and_then(parse).unwrap_or_default()
 }
 
 /// The providers that a lock file selects, in its order. `None` if it is malformed, which is for

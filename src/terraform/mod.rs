@@ -5,6 +5,7 @@ pub mod busy;
 pub mod cli;
 pub mod diagnostic;
 pub mod environment;
+pub mod features;
 pub mod graph;
 pub mod layout;
 pub mod lock_file;

@@ -1,12 +1,16 @@
 //! The list of modules that init installed.
 
-use std::{io, path::Path};
+use std::{
+    collections::BTreeSet,
+    io::{self, BufReader, Read},
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
 use tracing::warn;
 
-use super::layout::MODULE_MANIFEST;
-use crate::fs;
+use super::layout::{MODULE_MANIFEST, MODULES};
+use crate::{fs, limits};
 
 /// One module call, as init recorded it.
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq)]
@@ -20,6 +24,13 @@ pub struct ManifestEntry {
     pub dir: String,
 }
 
+impl ManifestEntry {
+    /// Whether it lies in the module that calls it, or near that.
+    pub fn is_local(&self) -> bool {
+        self.source.starts_with('.')
+    }
+}
+
 /// Every module but the root, in init's order. An unreadable manifest lists none.
 pub fn manifest(root: &Path) -> Vec<ManifestEntry> {
     #[derive(Deserialize)]
@@ -28,13 +39,31 @@ pub fn manifest(root: &Path) -> Vec<ManifestEntry> {
         modules: Option<Vec<ManifestEntry>>,
     }
     let read = || -> io::Result<_> {
-        let Some(json) = fs::read_optional(&root.join(MODULE_MANIFEST))? else {
-            return Ok(None);
+        let file = match fs_err::File::open(root.join(MODULE_MANIFEST)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            other => other?,
         };
-        Ok(serde_json::from_slice::<Manifest>(&json)?.modules)
+        // It may have come with the template.
+        let json = BufReader::new(file.take(limits::CONFIGURATION));
+        Ok(serde_json::from_reader::<_, Manifest>(json)?.modules)
     };
     let modules = read().inspect_err(|error| warn!(%error, "cannot read the module manifest"));
     let mut modules = modules.unwrap_or_default().unwrap_or_default();
     modules.retain(|module| !module.source.is_empty());
     modules
+}
+
+/// The directory of each module that init has installed. One that failed leaves no manifest, and
+/// then these are the packages that it had downloaded.
+pub fn directories(root: &Path) -> BTreeSet<PathBuf> {
+    if root.join(MODULE_MANIFEST).exists() {
+        return manifest(root)
+            .iter()
+            .map(|module| root.join(&module.dir))
+            .collect();
+    }
+    fs::children(&root.join(MODULES))
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -93,8 +93,8 @@ impl Timings {
     }
 }
 
-/// The span of a whole stage that ends now.
-pub fn of_stage(stage: &str, start: SystemTime, succeeded: bool) -> Timing {
+/// The span of a whole step that ends now.
+pub fn of_step(stage: &str, step: &str, start: SystemTime, succeeded: bool) -> Timing {
     let state = if succeeded {
         TimingState::Completed
     } else {
@@ -103,7 +103,7 @@ pub fn of_stage(stage: &str, start: SystemTime, succeeded: bool) -> Timing {
     Timing {
         action: "terraform".into(),
         source: "coder".into(),
-        resource: format!("coder_stage_{stage}"),
+        resource: format!("coder_stage_{step}"),
         ..timing(stage, start, SystemTime::now(), state)
     }
 }

@@ -150,6 +150,31 @@ fn a_held_lock_is_explained_and_released_only_by_its_id() {
 }
 
 #[test]
+fn unlock_gets_the_variables_that_the_configuration_needs() {
+    let in_settings = |main: &str| {
+        main.replacen("address", "username = var.v\n address", 1) + "\nvariable \"v\" {}"
+    };
+    let in_source = |main: &str| {
+        format!(
+            "{main}\nvariable \"v\" {{\n type = string\n const = true\n}}\nmodule \"m\" {{ source = \"./${{var.v}}\" }}"
+        )
+    };
+    for engine in Engine::BOTH {
+        let (backend, daemon) = (Backend::start(), Setup::new().engine(engine).start());
+        let main = match engine {
+            Engine::Tofu => in_settings(&backend.main),
+            _ => in_source(&backend.main),
+        };
+        let path = daemon.dir().join("template.tar");
+        std::fs::write(&path, archive(&[("main.tf", &main), ("m/main.tf", "")])).unwrap();
+        backend.hold_lock();
+        let output = daemon.cli(&["unlock", "--id=held-1", "--var=v=m", path.to_str().unwrap()]);
+        assert!(output.status.success(), "{engine:?}: {output:?}");
+        assert!(backend.store().lock.is_none());
+    }
+}
+
+#[test]
 fn locking_can_be_turned_off() {
     let (backend, daemon) = (
         Backend::start(),

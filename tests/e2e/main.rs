@@ -19,6 +19,7 @@ mod limits;
 mod operate;
 mod output;
 mod parse;
+mod plain_result;
 mod processes;
 mod project;
 mod protocol;

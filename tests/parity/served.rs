@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use provisionerd::internals::template::{outline, read_var_file};
-
 use crate::{
     case::{Case, LOCK_FILE, Step},
     outcome::{Outcome, Stage, selections},
@@ -16,7 +14,7 @@ pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[
     let mut session = daemon.configured(&tar.into_inner().unwrap(), state);
     let mut outcome = Outcome::from_state(state);
 
-    let request = request(case, step, checkout);
+    let request = request(case, step);
     let metadata = request.metadata.clone();
     let plan = session.plan(request);
     let mut error = plan.error;
@@ -53,20 +51,17 @@ pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[
     outcome
 }
 
-fn request(case: &Case, step: &Step, checkout: &Path) -> PlanRequest {
+fn request(case: &Case, step: &Step) -> PlanRequest {
     let mut request = if step.destroy {
         destroy(&case.name)
     } else {
         start(&case.name)
     };
-    // The protocol carries values only, so a file is read as our client reads it.
-    for file in &step.variable_files {
-        let read = read_var_file(&case.path(file), &outline(checkout)).unwrap();
-        let values = read
-            .values
-            .iter()
-            .map(|(name, value)| variable(name, value));
-        request.variable_values.extend(values);
+    for name in &step.variable_files {
+        request.variable_files.push(VariableFile {
+            name: name.clone(),
+            content: Some(fs_err::read(case.path(name)).unwrap().into()),
+        });
     }
     let values = step
         .variables

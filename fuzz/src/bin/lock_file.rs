@@ -17,10 +17,7 @@ fuzz_target!(|text: &str| {
         let path = Path::new(address).join(version);
         let is_name = |part| matches!(part, Component::Normal(_));
         assert!(path.components().map(is_name).eq([true; 4]), "{path:?}");
-        let hashes = provider.hashes.iter().map(|hash| format!("\"{hash}\","));
-        let hashes: String = hashes.collect();
-        written += &format!("provider \"{address}\" {{\nversion = \"{version}\"\n");
-        written += &format!("hashes = [{hashes}]\n}}\n");
+        written += &provider.to_string();
     }
     assert_eq!(lock_file::parse(&written).unwrap(), providers);
 });

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use libfuzzer_sys::fuzz_target;
 use provisionerd::internals::{
     proto::VariableValue,
-    template::{self, Outline},
+    template::{self, Outline, VarFile},
 };
 use provisionerd_fuzz::{directory, outline};
 
@@ -26,9 +26,12 @@ fn write(name: &str, value: &str) -> Option<String> {
 }
 
 fn read(file: &str) -> Option<Vec<(String, String)>> {
-    let dir = directory(&[("values", file.as_bytes())]);
-    let file = template::read_var_file(&dir.path().join("values"), &OUTLINE).ok()?;
-    file.undeclared.is_empty().then_some(file.values)
+    let file = VarFile::new("values", file.as_bytes()).ok()?;
+    let all = file.assignments().map(|it| {
+        let text = it.value.and_then(|value| value.to_text());
+        (it.name.to_owned(), text.unwrap_or_default())
+    });
+    Some(all.collect())
 }
 
 fuzz_target!(|text: &str| {
@@ -38,13 +41,14 @@ fuzz_target!(|text: &str| {
     // An expression that is accepted may still have no value, such as `!1`.
     if let Some(file) = write("any", text) {
         let dir = directory(&[("main.tf", file.as_bytes())]);
-        let parsed = template::parse(dir.path());
+        let parsed = template::parse(dir.path(), template::Dialect::Terraform);
         assert!(parsed.error.is_empty() || parsed.error.contains("Nested too deeply"));
         assert!(parsed.template_variables.is_empty());
         assert!(read(&file).is_none_or(|values| values.len() == 1));
     }
 
-    for (name, value) in read(text).unwrap_or_default() {
-        assert!(write(&name, &value).is_some(), "{name} = {value:?}");
+    // Any text as a file.
+    for (_, value) in read(text).unwrap_or_default() {
+        assert!(write("text", &value).is_some(), "{value:?}");
     }
 });

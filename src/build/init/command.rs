@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use tokio::time::timeout;
+
 use crate::{
     build::{error::BuildError, step::Step},
     command::Invocation,
@@ -26,19 +28,28 @@ pub fn invocation<'a>(step: Step<'a>, cache: &Path) -> Invocation<'a> {
         env: vec![("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string())],
         ..step.invocation(
             "init",
-            step.spec.engine.cli.init(step.early_variables(), None),
-            step.settings().init_timeout,
+            step.spec.engine.cli.init(None),
+            step.init_time_left(),
         )
     }
 }
 
-/// Takes a lock that all daemons of the data directory share. Its holder's init has a deadline.
+/// Takes a lock that all daemons of the data directory share.
 pub async fn take_turn(step: Step<'_>, name: &str, purpose: &str) -> Result<NamedLock, BuildError> {
     let path = step.context.data.locks().join(name);
     let wait = step
         .reporter()
         .waiting_for(|| purpose.into(), NamedLock::acquire(&path));
-    Ok(step.unless_cancelled(wait).await??)
+    match step
+        .unless_cancelled(timeout(step.init_time_left(), wait))
+        .await?
+    {
+        Ok(turn) => Ok(turn?),
+        Err(_) => Err(BuildError::Overdue {
+            deadline: step.settings().init_timeout,
+            awaited: purpose.into(),
+        }),
+    }
 }
 
 pub fn state_home(step: Step) -> Result<StateHome, BuildError> {
@@ -52,6 +63,5 @@ pub fn state_home(step: Step) -> Result<StateHome, BuildError> {
 
 /// What the lock file now says. If it is malformed, init is the one to complain.
 pub fn locked(step: Step) -> Vec<LockedProvider> {
-    let content = fs_err::read(step.path(layout::LOCK_FILE)).unwrap_or_default();
-    lock_file::parse(content).unwrap_or_default()
+    lock_file::read(&step.spec.root)
 }

@@ -1,16 +1,21 @@
 //! Runs the engine's init, with the provider store where that is safe.
 
-use std::path::PathBuf;
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+};
 
 use super::{
     command::{invocation, locked, private_cache, state_home, take_turn},
     store, text_file_busy,
 };
 use crate::{
-    build::{error::BuildError, initialized::Initialized, step::Step},
+    build::{error::BuildError, initialized::Initialized, installed, step::Step},
     command::Output,
     fs,
-    terraform::layout,
+    task::blocking,
+    template::Outline,
+    terraform::{features::Feature, layout},
 };
 
 pub fn uses_store(step: Step) -> bool {
@@ -22,6 +27,7 @@ pub fn uses_store(step: Step) -> bool {
 
 /// Runs the engine's init.
 pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
+    blocking(|| restore_pins(step))?;
     let lock_file = fs::read_optional(&step.path(layout::LOCK_FILE))?;
     let (output, providers) = if uses_store(step) {
         store::init(step).await?
@@ -35,7 +41,31 @@ pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
     }
     let all_stored =
         uses_store(step) && !output.has_overrides && providers.len() == locked(step).len();
-    Ok(Initialized::new(state_home(step)?, providers, all_stored))
+    Ok(Initialized {
+        follows_variables: blocking(|| follows_variables(step)),
+        ..Initialized::new(state_home(step)?, providers, all_stored)
+    })
+}
+
+/// Whether other values of the variables might have made init install something else.
+fn follows_variables(step: Step) -> bool {
+    let may_use_them = |module: Outline| module.needs_variables_early || !module.complete;
+    step.outline.needs_variables_early
+        || step.spec.engine.cli.has(Feature::EarlyVariables)
+            && installed::outlines(&step.spec.root, step.spec.engine.dialect()).any(may_use_them)
+}
+
+/// An earlier init has dropped the pins that it had no use for, and the state may need them now.
+fn restore_pins(step: Step) -> io::Result<()> {
+    let kept = locked(step);
+    let pins = step.spec.source.pins.iter();
+    for dropped in pins.filter(|pin| kept.iter().all(|it| it.address != pin.address)) {
+        let mut file = fs::private_file()
+            .append(true)
+            .open(step.path(layout::LOCK_FILE))?;
+        write!(file, "\n{dropped}")?;
+    }
+    Ok(())
 }
 
 async fn without_store(step: Step<'_>) -> Result<Output, BuildError> {

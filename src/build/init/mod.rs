@@ -7,6 +7,7 @@ mod state_file;
 mod store;
 mod text_file_busy;
 
+pub use self::prepared::Modules;
 use super::{error::BuildError, initialized::Initialized, step::Step, supervised_providers};
 use crate::task::blocking;
 
@@ -18,16 +19,19 @@ pub async fn initialize(
     step: Step<'_>,
     earlier: Option<Initialized>,
     state: &[u8],
+    modules: Modules,
     debug: bool,
 ) -> Result<Initialized, BuildError> {
     let outline = step.outline;
-    let is_cacheable = fresh::uses_store(step) && outline.complete && outline.backend.is_none();
+    let is_cacheable = fresh::uses_store(step)
+        && outline.complete
+        && outline.backend.is_none()
+        && !outline.needs_variables_early;
     step.stage("init", async {
         let mut ready = match earlier {
-            _ if outline.needs_variables_early => fresh::run(step).await?,
-            Some(ready) => ready,
-            None if is_cacheable => prepared::restore_or_run(step).await?,
-            None => fresh::run(step).await?,
+            Some(ready) if !ready.follows_variables => ready,
+            None if is_cacheable => prepared::restore_or_run(step, modules).await?,
+            _ => fresh::run(step).await?,
         };
         state_file::load(step, &mut ready, state).await?;
         blocking(|| {

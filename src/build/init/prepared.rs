@@ -7,28 +7,61 @@ use super::{
 use crate::{
     build::{error::BuildError, initialized::Initialized, step::Step},
     cache::Prepared,
-    proto::{Log, LogLevel, Stage},
+    proto::{Log, LogLevel, PlanRequest, Stage},
     task::blocking,
-    terraform::{layout, lock_file::LockedProvider, modules},
+    terraform::{
+        layout,
+        lock_file::LockedProvider,
+        modules::{self, ManifestEntry},
+    },
     workdir::NamedLock,
 };
 
-pub async fn restore_or_run(step: Step<'_>) -> Result<Initialized, BuildError> {
+/// Where downloaded modules may come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Modules {
+    Cached,
+    /// From their sources, unless those cannot be reached.
+    Afresh,
+}
+
+impl Modules {
+    /// A Plan for no workspace that asks for the modules' files is the import of a template, and
+    /// its client may keep those files for good.
+    pub fn for_plan(request: &PlanRequest) -> Self {
+        let has_workspace = request
+            .metadata
+            .iter()
+            .any(|it| !it.workspace_id.is_empty());
+        if has_workspace || request.omit_module_files {
+            Self::Cached
+        } else {
+            Self::Afresh
+        }
+    }
+}
+
+pub async fn restore_or_run(step: Step<'_>, modules: Modules) -> Result<Initialized, BuildError> {
     let key = blocking(|| step.spec.init_key());
     let (context, turn) = (&step.context, format!("template-{key}"));
     let look = || blocking(|| context.cache.prepared(&key));
     let is_fresh = |prepared: &Prepared| !prepared.is_stale(step.settings().resolve_interval);
 
     // One session prepares a template. The others wait for it, unless they have a stale result.
-    let _turn = match look() {
+    let turn = match look() {
+        Some(prepared) if modules == Modules::Afresh && prepared.has_downloaded_modules() => None,
         Some(prepared) if is_fresh(&prepared) => return restore(step, &key, prepared),
         Some(stale) => match NamedLock::try_acquire(&context.data.locks().join(&turn))? {
-            Some(turn) => turn,
+            Some(turn) => Some(turn),
             None => return restore(step, &key, stale),
         },
-        None => take_turn(step, &turn, "another build to initialise the same template").await?,
+        None => {
+            Some(take_turn(step, &turn, "another build to initialise the same template").await?)
+        }
     };
-    if let Some(prepared) = look().filter(is_fresh) {
+    if turn.is_some()
+        && let Some(prepared) = look().filter(is_fresh)
+    {
         return restore(step, &key, prepared);
     }
 
@@ -76,14 +109,18 @@ fn keep(step: Step, key: &str, ready: &Initialized, pinned: &[LockedProvider]) -
                 .canonicalize()
                 .is_ok_and(|it| it.starts_with(&step.spec.source.dir))
     });
-    if !ready.all_stored || !self_contained || dir.join(layout::BACKEND).exists() {
+    if !ready.all_stored
+        || ready.follows_variables
+        || !self_contained
+        || dir.join(layout::BACKEND).exists()
+    {
         return None;
     }
     let is_pinned = ready.providers.iter().all(|used| {
         pinned
             .iter()
             .any(|pin| pin.address == used.address && pin.version == used.version)
-    }) && manifest.iter().all(|module| module.source.starts_with('.'));
+    }) && manifest.iter().all(ManifestEntry::is_local);
     let kept = step.context.cache.add_prepared(key, dir, is_pinned);
     kept.inspect_err(|error| tracing::warn!(%error, "cannot cache a prepared template"))
         .ok()

@@ -8,6 +8,7 @@ use crate::{
     fs,
     task::blocking,
     terraform::{
+        features::Feature,
         layout::{self, StateHome},
         state,
     },
@@ -51,7 +52,7 @@ fn place_state(step: Step, file: &Path, content: &[u8]) -> Result<bool, BuildErr
         // Without a file to start from, OpenTofu's snapshots lack all but the latest resource.
         let encrypts =
             step.outline.encrypts_state || step.spec.environment.get("TF_ENCRYPTION").is_some();
-        if step.spec.engine.cli.is_tofu && !encrypts {
+        if !step.spec.engine.cli.has(Feature::SnapshotsFromNothing) && !encrypts {
             let blank = state::blank(
                 &step.spec.engine.cli.version.to_string(),
                 &uuid::Uuid::new_v4().to_string(),

@@ -157,11 +157,7 @@ async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Finished>,
     );
     let empty = step.commands.dir.private.join("no-plugins");
     fs::create_private_dir(&empty)?;
-    let args = step
-        .spec
-        .engine
-        .cli
-        .init(step.early_variables(), Some(cache));
+    let args = step.spec.engine.cli.init(Some(cache));
     let finished = step
         .run(Invocation {
             args,

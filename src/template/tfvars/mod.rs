@@ -1,4 +1,6 @@
-//! Variable files: reading a person's, and writing the engine's.
+//! Values of variables: a person's files of them, the engine's, and which are secret.
 
 pub(super) mod read;
+pub(super) mod secrets;
+pub(super) mod texts;
 pub(super) mod write;

@@ -1,112 +1,143 @@
-//! Reads a variable file into the `-var` texts that mean the same.
+//! Prepares a variable file for the engine, which alone decides what the file means.
+//!
+//! It is read here to mask its secrets, and to name a mistake without quoting one.
 
 use std::{io, path::Path};
 
-use super::write::quoted;
 use crate::{
-    hcl::{self, Budget, Expr, Kind, Problem, Value},
-    template::{
-        outline::{Notation, Outline},
-        source::{Source, Syntax},
-    },
+    hcl::{self, Budget, Problem, Value},
+    limits,
+    proto::VariableFile,
+    template::source::{Source, Syntax},
     text::Decoded,
 };
 
-#[derive(Default)]
 pub struct VarFile {
-    pub values: Vec<(String, String)>,
-    /// Names that are left out of `values`. In a file, Terraform only warns of them.
-    pub undeclared: Vec<String>,
+    source: Source,
+    /// That of each of the source's attributes, where we can work it out.
+    values: Vec<Option<Value>>,
+}
+
+pub struct Assignment<'a> {
+    pub name: &'a str,
+    /// The value's source text.
+    pub written: &'a str,
+    pub value: Option<&'a Value>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum VarFileError {
-    #[error(transparent)]
-    Read(#[from] io::Error),
+    #[error("cannot read the variable file {0:?} of the template: {1}")]
+    Unreadable(String, io::ErrorKind),
+    #[error("the variable file {0:?} lies outside the template; send its content instead")]
+    Outside(String),
+    #[error(
+        "with {0:?} the variable files exceed their limit of {limit} MiB in all",
+        limit = limits::VARIABLE_FILES >> 20
+    )]
+    TooLarge(String),
     #[error("the variable file is not valid:\n{0}")]
     Invalid(String),
 }
 
-/// The file is JSON if it begins with a brace, whatever its name: it may be a pipe.
-pub fn read_var_file(path: &Path, outline: &Outline) -> Result<VarFile, VarFileError> {
-    let content = fs_err::read(path)?;
-    // The engine never sees this file, so it may be UTF-16.
-    let file = Decoded {
-        was_utf16: false,
-        ..Decoded::new(&content)
-    };
-    let syntax = match file.text.trim_ascii_start().as_bytes() {
-        [b'{', ..] => Syntax::JsonValues,
-        _ => Syntax::Native,
-    };
-    let source = Source::new(path.display().to_string(), &file, syntax);
-    assignments(&source, outline).map_err(|mut problem| {
-        // That detail quotes a word, and a password without its quotes is one.
-        if problem.summary == hcl::NOT_CONSTANT {
-            problem.detail = "Text needs quotes around it.".to_owned();
+impl VarFile {
+    /// The file is JSON if it begins with a brace, whatever its name: it may have been a pipe.
+    pub fn new(name: &str, content: &[u8]) -> Result<Self, VarFileError> {
+        if content.len() as u64 > limits::VARIABLE_FILES {
+            return Err(VarFileError::TooLarge(name.into()));
         }
-        VarFileError::Invalid(source.describe(&problem))
-    })
+        // The engine gets the decoded text, so the file may be UTF-16.
+        let file = Decoded {
+            was_utf16: false,
+            ..Decoded::new(content)
+        };
+        let syntax = match file.text.trim_ascii_start().as_bytes() {
+            [b'{', ..] => Syntax::JsonValues,
+            _ => Syntax::Native,
+        };
+        let source = Source::new(name.into(), &file, syntax);
+        let values = values(&source).map_err(|it| VarFileError::Invalid(source.describe(&it)))?;
+        Ok(Self { source, values })
+    }
+
+    /// A request's files, in order. Those without content are found from `root`, within `template`.
+    pub fn of_request(
+        files: &[VariableFile],
+        root: &Path,
+        template: &Path,
+    ) -> Result<Vec<Self>, VarFileError> {
+        let mut total = 0;
+        let mut count = |name: &str, bytes| {
+            total += bytes;
+            if total > limits::VARIABLE_FILES {
+                return Err(VarFileError::TooLarge(name.into()));
+            }
+            Ok(())
+        };
+        let read = |VariableFile { name, content }: &VariableFile| {
+            if let Some(content) = content {
+                count(name, content.len() as u64)?;
+                return Self::new(name, content);
+            }
+            let unreadable =
+                |error: io::Error| VarFileError::Unreadable(name.clone(), error.kind());
+            let path = root.join(name).canonicalize().map_err(unreadable)?;
+            if !path.starts_with(template.canonicalize().map_err(unreadable)?) {
+                return Err(VarFileError::Outside(name.clone()));
+            }
+            count(name, path.metadata().map_err(unreadable)?.len())?;
+            Self::new(name, &std::fs::read(path).map_err(unreadable)?)
+        };
+        files.iter().map(read).collect()
+    }
+
+    /// UTF-8, with line feeds for line ends.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    /// A harmless name that resembles the user's, and by which the engine knows the syntax.
+    pub fn file_name(&self) -> String {
+        let name = self.source.name.rsplit('/').next().unwrap_or_default();
+        let stem = name.trim_end_matches(".json").trim_end_matches(".tfvars");
+        let harmless = |c: &char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+        let stem: String = stem.chars().filter(harmless).take(50).collect();
+        let json = if self.source.is_json() { ".json" } else { "" };
+        format!("{stem}.tfvars{json}")
+    }
+
+    pub fn assignments(&self) -> impl Iterator<Item = Assignment<'_>> {
+        let attributes = self.source.body.attributes.iter();
+        attributes
+            .zip(&self.values)
+            .map(|(attribute, value)| Assignment {
+                name: &attribute.name,
+                written: self.source.text_of(&attribute.value),
+                value: value.as_ref(),
+            })
+    }
 }
 
-fn assignments(source: &Source, outline: &Outline) -> Result<VarFile, Problem> {
+fn values(source: &Source) -> Result<Vec<Option<Value>>, Problem> {
     if let Some(block) = source.body.blocks.first() {
         let detail = "A variable file has only lines such as `name = \"value\"`.";
         return Err(Problem::new(block.at, "Unexpected block", detail));
     }
     source.problem.clone().map_or(Ok(()), Err)?;
-    let (mut file, mut budget) = (VarFile::default(), Budget::default());
-    for hcl::Attribute { name, value } in &source.body.attributes {
-        let constant = value.evaluate(&mut budget)?;
-        let text = match outline.variables.get(name).map(|it| it.notation) {
-            None if outline.complete => {
-                file.undeclared.push(name.clone());
-                continue;
-            }
-            Some(Notation::Expression) => as_expression(source, value),
-            Some(Notation::Text) => as_text(source, name, value, &constant)?,
-            _ => as_text(source, name, value, &constant)
-                .unwrap_or_else(|_| as_expression(source, value)),
-        };
-        file.values.push((name.clone(), text));
-    }
-    Ok(file)
-}
-
-fn as_text(source: &Source, name: &str, expr: &Expr, value: &Value) -> Result<String, Problem> {
-    // A long integer would lose digits as a float.
-    let written = source.text_of(expr);
-    if matches!(value, Value::Number(number) if number.abs() > 9e15)
-        && written
-            .bytes()
-            .all(|byte| byte.is_ascii_digit() || byte == b'-')
-    {
-        return Ok(written.to_owned());
-    }
-    value.to_text().ok_or_else(|| {
-        let detail = format!(
-            "`{name}` is sent as text, which cannot be null, a list or a map. Leave it out, or \
-             declare it with a type that fits."
-        );
-        Problem::new(expr.span.start, "Unsuitable value", detail)
-    })
-}
-
-fn as_expression(source: &Source, expr: &Expr) -> String {
-    let convert = |expr| as_expression(source, expr);
-    match &expr.kind {
-        Kind::JsonString(text) => quoted(text),
-        Kind::Tuple(items) if source.is_json() => {
-            format!("[{}]", Vec::from_iter(items.iter().map(convert)).join(", "))
-        }
-        Kind::Object(items) if source.is_json() => {
-            let items = items
-                .iter()
-                .map(|(key, item)| convert(key) + " = " + &convert(item));
-            format!("{{{}}}", Vec::from_iter(items).join(", "))
-        }
-        _ if source.is_json() => source.text_of(expr).to_owned(),
-        // A heredoc needs the end of its last line.
-        _ => format!("{}\n", source.text_of(expr)),
-    }
+    let mut budget = Budget::default();
+    let value = |attribute: &hcl::Attribute| match attribute.value.evaluate(&mut budget) {
+        Ok(value) => Ok(Some(value)),
+        Err(problem) => match problem.summary {
+            // Whether a constant makes sense is left to the engine.
+            hcl::UNSUITABLE => Ok(None),
+            // That detail quotes a word, and a password without its quotes is one.
+            hcl::NOT_CONSTANT => Err(Problem::new(
+                problem.at,
+                problem.summary,
+                "Text needs quotes around it.",
+            )),
+            _ => Err(problem),
+        },
+    };
+    source.body.attributes.iter().map(value).collect()
 }

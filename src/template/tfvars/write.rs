@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use super::read::{Assignment, VarFile};
 use crate::{
-    hcl::{self, Budget},
+    hcl::{self, Budget, Value},
+    limits,
     proto::VariableValue,
     template::outline::{Notation, Outline},
 };
@@ -55,8 +57,10 @@ pub fn encode_variables(
         if !hcl::is_identifier(name) {
             return Err(VariableError::InvalidName(name.clone()));
         }
-        match outline.variables.get(name).map(|it| it.notation) {
-            Some(Notation::Text) => encoded.file += &format!("{name} = {}\n", quoted(value)),
+        match outline.notation(name) {
+            Some(Notation::Text) => {
+                encoded.file += &format!("{name} = {}\n", hcl::quoted(value, &[]))
+            }
             // The line ends keep a trailing comment or heredoc from taking the bracket.
             Some(Notation::Expression) => {
                 let value = expression(name, value, &mut budget)?;
@@ -71,21 +75,39 @@ pub fn encode_variables(
     Ok(encoded)
 }
 
-pub(super) fn quoted(text: &str) -> String {
-    let mut quoted = String::with_capacity(text.len() + 2);
-    quoted.push('"');
-    let mut characters = text.chars().peekable();
-    while let Some(c) = characters.next() {
-        match c {
-            '"' | '\\' | '\n' | '\r' | '\t' => quoted.extend(c.escape_default()),
-            // Unlike doubling the sign, a numeric escape does not depend on what comes before it.
-            _ if c.is_control() || matches!((c, characters.peek()), ('$' | '%', Some('{'))) => {
-                quoted += &format!("\\u{:04x}", u32::from(c));
-            }
-            _ => quoted.push(c),
-        }
+/// The values as `TF_VAR_` variables, for a command that needs some and takes no flags for them.
+/// Those that it needs are short, so the longest are left out until the rest surely fit.
+pub fn as_environment(
+    files: &[VarFile],
+    values: &[VariableValue],
+    outline: &Outline,
+) -> Vec<(String, String)> {
+    let mut texts = BTreeMap::new();
+    for Assignment { name, value, .. } in files.iter().flat_map(VarFile::assignments) {
+        let text = match outline.notation(name) {
+            Some(Notation::Expression) => value.map(Value::to_json),
+            Some(_) => value.and_then(Value::to_text),
+            None => None,
+        };
+        texts.insert(name, text);
     }
-    quoted + "\""
+    texts.extend(
+        values
+            .iter()
+            .map(|it| (it.name.as_str(), Some(it.value.clone()))),
+    );
+    let mut entries: Vec<_> = texts
+        .into_iter()
+        .filter_map(|(name, text)| Some((format!("TF_VAR_{name}"), text?)))
+        .filter(|(_, text)| !text.contains('\0'))
+        .collect();
+    entries.sort_by_key(|(_, text)| text.len());
+    let mut total = 0;
+    entries.retain(|(name, text)| {
+        total += name.len() + "=".len() + text.len();
+        total <= limits::ENVIRONMENT_ENTRY
+    });
+    entries
 }
 
 /// Checks that text cannot reach beyond its own assignment, nor make the engine quote it in an error.

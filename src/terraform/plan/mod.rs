@@ -3,11 +3,13 @@
 pub mod changes;
 mod references;
 mod replacement;
+mod rotation;
 
 use std::collections::HashSet;
 
 pub use references::{Reference, References};
 pub use replacement::{NewObject, Replacement, Shown};
+pub use rotation::former_secrets;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -39,7 +41,11 @@ impl Plan {
     pub fn parse(show_json: &[u8]) -> Result<Self, FormatError> {
         let document: Document = values::from_json("plan", show_json)?;
 
-        let planned = values::flatten(document.planned_values);
+        let mut planned = values::flatten(document.planned_values);
+        // The engine lists what it is about to forget, too.
+        let changes = document.resource_changes.iter().flatten();
+        let forgotten: HashSet<&str> = changes.filter_map(|it| it.forgotten()).collect();
+        planned.retain(|instance| !forgotten.contains(instance.address.as_str()));
         // A data source whose reading waits for the apply can be in both.
         let unread = planned.iter().filter(|new| new.mode == Mode::Data);
         let unread: HashSet<&str> = unread.map(|new| new.address.as_str()).collect();

@@ -41,6 +41,7 @@ pub(super) struct ResourceChange<'a> {
     address: String,
     #[serde(rename = "type")]
     type_name: String,
+    deposed: Option<String>,
     #[serde(borrow)]
     change: Option<Change<'a>>,
 }
@@ -86,6 +87,14 @@ impl NewObject {
                 destroyed_first: change.actions[..place] == ["delete"],
             }),
         })
+    }
+}
+
+impl ResourceChange<'_> {
+    /// The address, if the current object leaves the state and nothing takes its place.
+    pub(super) fn forgotten(&self) -> Option<&str> {
+        let forgets = self.change.as_ref()?.actions == ["forget"];
+        (forgets && self.deposed.is_none()).then_some(&self.address)
     }
 }
 
@@ -184,7 +193,7 @@ fn compact(json: &str) -> String {
 
 /// Cuts JSON into pairs of the text before a string and that string. Unlike a parser, this needs
 /// no stack for nested values.
-fn pieces(mut json: &str) -> impl Iterator<Item = (&str, &str)> {
+pub(super) fn pieces(mut json: &str) -> impl Iterator<Item = (&str, &str)> {
     std::iter::from_fn(move || {
         let (bare, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
         json = rest.get(1..).and_then(split_quoted).unwrap_or_default().1;
