@@ -105,6 +105,17 @@ fn an_import_declares_variables_and_plans_both_transitions() {
 }
 
 #[test]
+fn an_import_leaves_a_null_default_null() {
+    let (coderd, _home, _daemon) = start();
+    let job = Job::import(
+        "variable \"n\" {\n type = number\n default = null\n}",
+        vec![],
+    );
+    let plan: Value = serde_json::from_slice(&imported(&coderd, &job).plan).unwrap();
+    assert_eq!(plan["variables"]["n"], serde_json::json!({"value": null}));
+}
+
+#[test]
 fn an_import_fails_if_its_variables_cannot_be_stored() {
     let (coderd, _home, _daemon) = start();
     let incomplete = Job::import(template(), vec![]);

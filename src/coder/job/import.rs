@@ -61,6 +61,13 @@ async fn declare(
 ) -> Result<Vec<VariableValue>, JobFailure> {
     updates.mark("Parsing template parameters");
     let parsed = session.parse().await?;
+    // The server answers with an empty text for a null default, which only no value gives.
+    let optional = parsed.template_variables.iter().filter(|it| !it.required);
+    let blank: Vec<_> = optional
+        .filter(|it| it.default_value.is_empty())
+        .map(|it| it.name.clone())
+        .collect();
+    let is_needed = |it: &VariableValue| !it.value.is_empty() || !blank.contains(&it.name);
     let update = updates.update(UpdateJobRequest {
         template_variables: parsed.template_variables,
         user_variable_values,
@@ -70,7 +77,11 @@ async fn declare(
     });
     // The server stores these only once, so a repeat after a lost reply fails the import.
     match updates.cancel.run_until_cancelled(update).await {
-        Some(Ok(reply)) => Ok(reply.variable_values),
+        Some(Ok(reply)) => Ok(reply
+            .variable_values
+            .into_iter()
+            .filter(is_needed)
+            .collect()),
         Some(Err(error)) => Err(JobFailure::new(format!(
             "cannot store the template's variables: {error}"
         ))),
