@@ -71,10 +71,12 @@ impl LogFlags {
         let Some((source, url)) = flag.or_else(standard_endpoint) else {
             return Ok(None);
         };
-        let mut url = Url::parse(&url)
+        let mut url = Url::parse(&with_scheme(url))
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| format!("{source}: write a URL that starts with http:// or https://"))?;
+            .ok_or_else(|| {
+                format!("{source}: write a URL that starts with http:// or https://, or HOST:PORT")
+            })?;
         let protocol = self.protocol(&url)?;
         // The variable for traces alone names the whole path; the others name the collector.
         let base = url.path().trim_end_matches('/');
@@ -95,6 +97,15 @@ impl LogFlags {
             (None, None) => Ok(Protocol::Http),
         }
     }
+}
+
+/// As OpenTelemetry specifies, an endpoint without a scheme has TLS unless a variable says not.
+fn with_scheme(endpoint: String) -> String {
+    if endpoint.contains("://") {
+        return endpoint;
+    }
+    let plain = standard("INSECURE").is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"));
+    format!("{}://{endpoint}", if plain { "http" } else { "https" })
 }
 
 fn standard_endpoint() -> Option<(String, String)> {

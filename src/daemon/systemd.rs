@@ -1,7 +1,16 @@
 //! What systemd hands a service, and what it wants to hear. Without systemd all of it does nothing.
 
 use std::{
-    env, io, iter,
+    env,
+    ffi::OsStr,
+    io, iter,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::{
+            ffi::OsStrExt,
+            net::{SocketAddr, UnixDatagram},
+        },
+    },
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
@@ -11,9 +20,12 @@ use listenfd::ListenFd;
 use sd_notify::NotifyState;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::server::Endpoint;
+use crate::{server::Endpoint, task::blocking};
 
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a service manager that has stopped reading may hold up a message.
+const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Whether systemd has been told that we are ready, and not yet that we are stopping.
 static SERVING: AtomicBool = AtomicBool::new(false);
@@ -105,7 +117,21 @@ pub fn reloaded() {
 }
 
 fn notify(states: &[NotifyState<'_>]) {
-    if let Err(error) = sd_notify::notify(states) {
+    if let Some(socket) = env::var_os("NOTIFY_SOCKET")
+        && let Err(error) = blocking(|| send(&socket, states))
+    {
         tracing::warn!(%error, "cannot notify systemd");
     }
+}
+
+/// `sd_notify::notify` takes the name of an abstract socket for a path, and waits without limit.
+fn send(socket: &OsStr, states: &[NotifyState<'_>]) -> io::Result<()> {
+    let address = match socket.as_bytes().strip_prefix(b"@") {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(socket)?,
+    };
+    let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+    let sender = UnixDatagram::unbound()?;
+    sender.set_write_timeout(Some(SEND_TIMEOUT))?;
+    sender.send_to_addr(message.as_bytes(), &address).map(drop)
 }

@@ -24,7 +24,7 @@ fn all_bad_settings_are_named_at_once_and_nothing_is_touched() {
         ("--max-message-size=1TiB", "from 1KiB to 4GiB"),
         ("--log-format=xml", "one of text, json, journald"),
         (
-            "--otlp-endpoint=collector:4317",
+            "--otlp-endpoint=ftp://collector:4317",
             "--otlp-endpoint: write a URL",
         ),
         ("--build-log-dir=empty/logs", "empty is not a directory"),

@@ -2,7 +2,8 @@
 
 use std::os::{
     fd::OwnedFd,
-    unix::net::{UnixDatagram, UnixListener},
+    linux::net::SocketAddrExt,
+    unix::net::{SocketAddr, UnixDatagram, UnixListener},
 };
 
 use super::*;
@@ -39,6 +40,22 @@ fn reports_readiness_load_reloads_and_the_stop_and_feeds_the_watchdog() {
     hear("WATCHDOG=1");
     session.close().unwrap();
     assert!(daemon.wait().success());
+}
+
+#[test]
+fn reports_to_an_abstract_socket() {
+    let name = uuid::Uuid::new_v4().to_string();
+    let manager = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    manager.set_nonblocking(true).unwrap();
+    let daemon = Setup::new()
+        .env("NOTIFY_SOCKET", format!("@{name}"))
+        .start();
+    let mut message = [0; 256];
+    wait_until("a message", || {
+        assert!(daemon.records("cannot notify systemd").is_empty());
+        manager.recv(&mut message).is_ok()
+    });
+    assert!(message.starts_with(b"READY=1\n"));
 }
 
 #[test]

@@ -166,6 +166,24 @@ fn spans_continue_the_callers_trace_over_grpc() {
 }
 
 #[test]
+fn an_endpoint_without_a_scheme_has_tls_unless_the_standard_variable_says_otherwise() {
+    let (url, received, _task) =
+        collector("/opentelemetry.proto.collector.trace.v1.TraceService/Export");
+    let endpoint = url.strip_prefix("http://").unwrap();
+    let setup = || {
+        Setup::new()
+            .args(["--otlp-protocol=grpc"])
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint)
+    };
+    traced_build(setup().start());
+    assert!(received.lock().unwrap().is_empty());
+    assert_continues_the_trace(
+        setup().env("OTEL_EXPORTER_OTLP_INSECURE", "true"),
+        &received,
+    );
+}
+
+#[test]
 fn the_standard_variable_turns_on_export_over_http() {
     let (url, received, _task) = collector("/base/v1/traces");
     let setup = Setup::new().env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("{url}/base/"));
