@@ -32,6 +32,11 @@ limits! {
     bytes TOKEN: usize = 8 << 10, "A token";
     /// Many times the size of a system's whole bundle of authorities.
     bytes CREDENTIAL_FILE: u64 = 8 << 20, "A file of tokens, keys or certificates";
+    time FIRST_REQUEST: Duration = Duration::from_secs(20), "The wait for the first bytes of a call's `Config`";
+    /// The one that runs, and the next.
+    count OWN_REQUESTS: usize = 2, "Large requests of a running session that do not count towards `--max-queued-size`";
+    /// So a queue that others have filled never refuses a running session's usual requests.
+    bytes SMALL_REQUEST: usize = 64 << 10, "A request of a running session that never counts towards it";
     count REQUESTS_AHEAD: usize = 64, "Requests that a client sends ahead";
     /// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
     bytes RESULT_CONFIRMED_BY_CLOSE: usize = 4 << 20, "A result that closing the call confirms";
@@ -43,7 +48,8 @@ limits! {
     bytes LOG_MESSAGE: usize = 64 << 10, "One log message; a longer one is split";
     /// Of a longer line, only this much goes to the daemon.
     bytes OUTPUT_LINE: usize = 4 << 20, "One line of the engine's output; a longer one is cut";
-    bytes CAPTURED_OUTPUT: usize = 1 << 30, "The output of `show` or `graph`";
+    bytes CAPTURED_OUTPUT_OF_ONE: usize = 16 << 20, "The output of one `show` or `graph` that always has room";
+    bytes CAPTURED_OUTPUT: usize = 512 << 20, "Such output beyond that, of all sessions together";
     /// Linux's limit for one `NAME=VALUE`.
     bytes ENVIRONMENT_ENTRY: usize = 131_071, "One variable of the engine's environment, such as a parameter";
     time VERSION_PROBE: Duration = Duration::from_secs(60), "An engine's answer to `version`";
@@ -72,6 +78,8 @@ limits! {
     bytes RESOURCE_METADATA: usize = 32 << 20, "The `coder_metadata` of all resource instances in one result";
     /// Masking shorter text would garble the logs, and reveal the secret by what it garbles.
     bytes SHORTEST_SECRET: usize = 4, "The shortest secret that is masked";
+    /// These are often no secret at all, as in `name: x`.
+    bytes SHORTEST_SECRET_PART: usize = 8, "The shortest line, key or number of a secret that is masked by itself";
     bytes ENGINE_DOWNLOAD: u64 = 512 << 20, "An engine's download";
     time ENGINE_DOWNLOAD_SILENCE: Duration = Duration::from_secs(60), "Silence during that download";
     time ENGINE_DOWNLOAD_TIME: Duration = Duration::from_secs(30 * 60), "The whole of that download";

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, os::fd::AsFd};
 
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -169,7 +170,7 @@ impl Apply<'_> {
     }
 
     /// The work is done, so a cancel counts only once its grace period is over.
-    async fn show_state(&self) -> Result<Vec<u8>, BuildError> {
+    async fn show_state(&self) -> Result<Bytes, BuildError> {
         let overdue = CancellationToken::new();
         let step = Step {
             cancel: &overdue,

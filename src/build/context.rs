@@ -73,7 +73,6 @@ impl BuildContext {
             cancel_grace: self.settings.cancel_grace,
             liveness_timeout: self.settings.liveness_timeout,
             keep_orphans: self.settings.keep_orphans,
-            build_logs: self.settings.build_logs.clone(),
         }
     }
 }

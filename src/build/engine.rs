@@ -130,7 +130,7 @@ impl Asker<'_> {
         );
         let finished = commands.run(invocation, cancel).await?;
         commands.check(&finished, "")?;
-        Ok(finished.output.captured)
+        Ok(finished.output.captured.into())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use bytes::Bytes;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
@@ -146,7 +147,7 @@ async fn make(
         }
     });
     json.truncate(json.trim_ascii_end().len());
-    (complete.plan, complete.timings) = (json.into(), step.commands.take_timings());
+    (complete.plan, complete.timings) = (json, step.commands.take_timings());
     Ok((complete, plan.new_objects, dot, graph))
 }
 
@@ -156,7 +157,7 @@ async fn plan_and_draw(
     ready: &Initialized,
     destroy: bool,
     env: Vec<(String, String)>,
-) -> Result<(Vec<u8>, String), BuildError> {
+) -> Result<(Bytes, String), BuildError> {
     let needless = step.cancel.child_token();
     let graph_step = Step {
         cancel: &needless,
@@ -236,7 +237,7 @@ async fn log_replacements(step: Step<'_>, ready: &Initialized, plan: &Plan, clai
     } else if resources::replaces_anything(plan) {
         let shown = step.show("plan", ready, &[&step.plan_file()]).await;
         let shown =
-            shown.unwrap_or_else(|failure| format!("Cannot show the plan: {failure}").into_bytes());
+            shown.unwrap_or_else(|failure| format!("Cannot show the plan: {failure}").into());
         logs.extend(
             String::from_utf8_lossy(&shown)
                 .lines()

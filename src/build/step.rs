@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
@@ -123,7 +124,7 @@ impl<'a> Step<'a> {
         stage: &str,
         ready: &Initialized,
         what: &[&str],
-    ) -> Result<Vec<u8>, BuildError> {
+    ) -> Result<Bytes, BuildError> {
         let args = self.spec.engine.cli.show(what);
         let show = self.with_providers(ready, "show", args, self.settings().plan_timeout);
         Ok(self

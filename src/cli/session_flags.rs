@@ -44,7 +44,7 @@ pub struct SessionFlags {
     #[arg(help_heading = SESSIONS)]
     max_queued: Option<u16>,
 
-    /// How much the messages of all waiting sessions may hold
+    /// How much waiting sessions and requests sent ahead may hold together
     #[arg(long, env = "PROVISIONERD_MAX_QUEUED_SIZE", value_name = "SIZE")]
     #[arg(help_heading = SESSIONS, default_value = "256MiB")]
     max_queued_size: ByteSize,

@@ -1,4 +1,4 @@
-//! The files that keep each build's whole output. Monitors write them.
+//! The files that keep each build's whole output.
 
 use std::{
     io,
@@ -20,12 +20,11 @@ pub struct BuildLogs {
 }
 
 impl BuildLogs {
-    pub fn transcript(&self, session_id: &str, secrets: Vec<String>) -> Transcript {
+    pub fn transcript(&self, session_id: &str) -> Transcript {
         let path = self.dir.join(format!("build-{session_id}.log"));
         Transcript {
             path,
             max_bytes: self.max_bytes,
-            secrets,
         }
     }
 

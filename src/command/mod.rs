@@ -1,6 +1,8 @@
 //! Runs one engine command under a monitor, and says what its output and its end mean.
 
+mod capture;
 mod error;
+mod headlines;
 mod log_files;
 mod output;
 mod reporter;

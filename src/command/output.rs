@@ -1,6 +1,8 @@
 //! Passes a command's output on to the client, and keeps what the step needs of it.
 
-use super::reporter::Reporter;
+use bytes::Bytes;
+
+use super::{headlines::Headlines, reporter::Reporter};
 use crate::{
     process::Stream,
     proto::{Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
@@ -13,15 +15,13 @@ use crate::{
 };
 
 const MAX_ERRORS: usize = 256 << 10;
-const MAX_HEADLINES: usize = 3;
-const MAX_HEADLINE: usize = 300;
 /// How much is shown of a line that the monitor had to cut.
 const SHOWN_OF_CUT_LINE: usize = 32 << 10;
 
 /// What is kept of a command's output. The texts are masked.
 #[derive(Debug, Default)]
 pub struct Output {
-    pub captured: Vec<u8>,
+    pub captured: Bytes,
     /// The end of its error output, from both streams.
     pub errors: String,
     /// The first few errors, a line each.
@@ -37,7 +37,7 @@ pub struct Collector<'a> {
     stderr: Stderr,
     timings: Timings,
     output: Output,
-    awaits_detail: bool,
+    headlines: Headlines,
 }
 
 impl<'a> Collector<'a> {
@@ -48,13 +48,8 @@ impl<'a> Collector<'a> {
             stderr: Stderr::default(),
             timings: Timings::new(step),
             output: Output::default(),
-            awaits_detail: false,
+            headlines: Headlines::default(),
         }
-    }
-
-    pub fn capture(&mut self, bytes: &[u8]) -> usize {
-        self.output.captured.extend_from_slice(bytes);
-        self.output.captured.len()
     }
 
     pub fn line(&mut self, stream: Stream, bytes: &[u8], cut: bool) {
@@ -80,9 +75,9 @@ impl<'a> Collector<'a> {
             },
         };
         for (level, text) in logs {
-            self.keep(level, &text);
+            self.keep(stream, level, &text);
             if let Some(stage) = self.stage {
-                self.reporter.log(Log {
+                self.reporter.relay(Log {
                     stage: stage.into(),
                     progress: progress.take(),
                     ..Log::new(level, text)
@@ -91,7 +86,11 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub fn finish(self) -> (Output, Vec<Timing>) {
+    pub fn finish(mut self, captured: Bytes) -> (Output, Vec<Timing>) {
+        self.output.captured = captured;
+        // A secret that the engine wrapped is whole only now.
+        let headlines = self.headlines.iter().map(|text| self.reporter.mask(text));
+        self.output.headlines = headlines.map(String::from).collect();
         let mut timings = self.timings.finish();
         for timing in &mut timings {
             timing.resource = self.reporter.mask(&timing.resource).into_owned();
@@ -123,36 +122,14 @@ impl<'a> Collector<'a> {
         (message.logs(), progress)
     }
 
-    /// A headline is an error's summary and the first line of its detail.
-    fn note_headline(&mut self, line: &str) {
-        let line = line.strip_prefix("│ ").unwrap_or(line);
-        let line = &line[..line.floor_char_boundary(MAX_HEADLINE)];
-        let headlines = &mut self.output.headlines;
-        let quotes_source =
-            line.is_empty() || line.starts_with([' ', '│']) || line.starts_with("on ");
-        if let Some(summary) = line.strip_prefix("Error: ") {
-            self.awaits_detail = headlines.len() < MAX_HEADLINES
-                && !headlines.iter().any(|known| known.starts_with(summary));
-            if self.awaits_detail {
-                headlines.push(summary.to_owned());
-            }
-        } else if self.awaits_detail
-            && !quotes_source
-            && let Some(headline) = headlines.last_mut()
-        {
-            self.awaits_detail = false;
-            headline.extend([": ", line]);
-        }
-    }
-
-    fn keep(&mut self, level: LogLevel, text: &str) {
+    fn keep(&mut self, stream: Stream, level: LogLevel, text: &str) {
         self.output.has_overrides |=
             level != LogLevel::Debug && text.contains("development overrides are in effect");
         if level != LogLevel::Error && !(level == LogLevel::Info && text.contains(busy::PHRASE)) {
             return;
         }
         let text = self.reporter.mask(text);
-        self.note_headline(&text);
+        self.headlines.note(stream, &text);
         let errors = &mut self.output.errors;
         errors.extend([&*text, "\n"]);
         if errors.len() > 2 * MAX_ERRORS {

@@ -7,12 +7,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{
     limits,
+    process::Transcript,
     proto::{Log, LogLevel},
     secret::Masker,
+    task::blocking,
 };
 
 /// A wait that is shorter than this is not worth a word.
@@ -21,7 +23,8 @@ const MAX_LAST_OUTPUT: usize = 200;
 
 pub struct Reporter {
     sink: Box<dyn Fn(Log) + Send + Sync>,
-    secrets: Mutex<(Vec<String>, Masker)>,
+    masker: RwLock<Masker>,
+    transcript: Option<Transcript>,
     status: Mutex<Status>,
 }
 
@@ -81,7 +84,7 @@ impl Status {
 }
 
 impl Reporter {
-    pub fn new(sink: impl Fn(Log) + Send + Sync + 'static) -> Self {
+    pub fn new(transcript: Option<Transcript>, sink: impl Fn(Log) + Send + Sync + 'static) -> Self {
         let status = Status {
             phase: Phase::Idle,
             phase_since: SystemTime::now(),
@@ -93,7 +96,8 @@ impl Reporter {
         };
         Self {
             sink: Box::new(sink),
-            secrets: Mutex::default(),
+            masker: RwLock::default(),
+            transcript,
             status: Mutex::new(status),
         }
     }
@@ -106,7 +110,30 @@ impl Reporter {
         self.log(Log::new(LogLevel::Warn, text));
     }
 
-    pub fn log(&self, mut log: Log) {
+    pub fn log(&self, log: Log) {
+        self.transcribe(log.level(), &log.output);
+        self.relay(log);
+    }
+
+    /// Adds the daemon's own words to the build's log file, if there is one.
+    pub fn transcribe(&self, level: LogLevel, text: &str) {
+        if let Some(transcript) = &self.transcript {
+            let line = format!(
+                "provisionerd: {} {}\n",
+                level.as_str_name(),
+                self.mask(text)
+            );
+            blocking(|| transcript.append(line.as_bytes()));
+        }
+    }
+
+    /// What a monitor needs to add the engine's output to that file.
+    pub(super) fn transcript_for_monitor(&self) -> Option<(Transcript, Masker)> {
+        Some((self.transcript.clone()?, self.masker.read().clone()))
+    }
+
+    /// Passes on a line of the engine's, which its monitor has put in the file.
+    pub(super) fn relay(&self, mut log: Log) {
         if let Cow::Owned(masked) = self.mask(&log.output) {
             log.output = masked;
         }
@@ -134,25 +161,15 @@ impl Reporter {
     }
 
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.secrets.lock().1.mask(text)
+        self.masker.read().mask(text)
     }
 
     /// Masks these for the rest of the session.
     pub fn add_secrets(&self, more: impl IntoIterator<Item = String>) {
-        let (secrets, masker) = &mut *self.secrets.lock();
-        let known = secrets.len();
+        let mut masker = self.masker.write();
         for secret in more {
-            if !secrets.contains(&secret) {
-                secrets.push(secret);
-            }
+            masker.add(&secret);
         }
-        if secrets.len() > known {
-            *masker = Masker::new(secrets);
-        }
-    }
-
-    pub fn secrets(&self) -> Vec<String> {
-        self.secrets.lock().0.clone()
     }
 
     pub fn enter(&self, phase: Phase) {

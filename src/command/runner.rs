@@ -16,14 +16,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    capture::Capture,
     error::CommandError,
-    log_files::BuildLogs,
     output::{Collector, Output},
     reporter::Reporter,
 };
 use crate::{
     cache::Cache,
-    limits,
     monitor::{ApplyTask, Launch, Task},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Stage, Timing},
@@ -42,7 +41,6 @@ pub struct Rules {
     pub cancel_grace: Duration,
     pub liveness_timeout: Duration,
     pub keep_orphans: bool,
-    pub build_logs: Option<BuildLogs>,
 }
 
 pub struct CommandRunner {
@@ -166,18 +164,19 @@ impl CommandRunner {
 
         let (mut collector, mut unsaved) = (Collector::new(&self.reporter, step, stage), None);
         let (cancel, mut monitor) = (cancel.child_token(), 0);
+        let mut capture = Ok(Capture::default());
         let outcome = loop {
             self.show_monitor(&mut monitor, command.monitor());
             match command.next(&cancel).await {
                 Event::Line { stream, text, cut } => collector.line(stream, &text, cut),
-                Event::Captured(_) if cancel.is_cancelled() => {}
-                Event::Captured(bytes) if collector.capture(&bytes) > limits::CAPTURED_OUTPUT => {
-                    self.reporter.warn(format!(
-                        "terraform {step} printed more than the limit of 1 GiB"
-                    ));
-                    cancel.cancel();
+                Event::Captured(bytes) => {
+                    if let Ok(held) = &mut capture
+                        && let Err(full) = held.append(&bytes)
+                    {
+                        capture = Err(full);
+                        cancel.cancel();
+                    }
                 }
-                Event::Captured(_) => {}
                 Event::Notice(notice) => self.announce(step, notice),
                 Event::UnsavedResult(result) => unsaved = Some(result.freeze()),
                 Event::Ended(outcome) => break outcome,
@@ -186,10 +185,12 @@ impl CommandRunner {
             tokio::task::consume_budget().await;
         };
         self.reporter.status().monitors.remove(&monitor);
+        let capture = capture
+            .map_err(|full| CommandError::Failed(format!("terraform {step} printed {full}")))?;
         if stage.is_none() && cancel.is_cancelled() {
             return Err(CommandError::Cancelled);
         }
-        let (output, timings) = collector.finish();
+        let (output, timings) = collector.finish(capture.finish());
         trace::record_timings(&tracing::Span::current(), &timings);
         self.add_timings(timings);
         let finished = Finished {
@@ -249,10 +250,7 @@ impl CommandRunner {
             outlives_daemon: invocation.apply.is_some(),
             spares_orphans: settings.keep_orphans,
             captures_stdout: invocation.stage.is_none(),
-            transcript: settings
-                .build_logs
-                .as_ref()
-                .map(|logs| logs.transcript(&self.dir.id, self.reporter.secrets())),
+            transcript: self.reporter.transcript_for_monitor(),
         }
     }
 

@@ -5,7 +5,11 @@ use std::{fmt, path::PathBuf, time::Duration};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
-use super::tree::{Identity, Process};
+use super::{
+    transcript::Transcript,
+    tree::{Identity, Process},
+};
+use crate::secret::Masker;
 
 /// A command and the rules it runs under.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,15 +35,8 @@ pub struct Job {
     pub spares_orphans: bool,
     /// Whether stdout is a result to be delivered whole, rather than lines of a log.
     pub captures_stdout: bool,
-    pub transcript: Option<Transcript>,
-}
-
-/// A file that receives all the output.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Transcript {
-    pub path: PathBuf,
-    pub max_bytes: u64,
-    pub secrets: Vec<String>,
+    /// A file that receives all the output, and what to mask in it.
+    pub transcript: Option<(Transcript, Masker)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

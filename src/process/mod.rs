@@ -14,10 +14,12 @@ mod job;
 mod monitors;
 mod reaper;
 mod supervised;
+mod transcript;
 mod wire;
 
 pub use handle::Handle;
-pub use job::{Exit, Job, Notice, Outcome, Stop, Stream, Transcript};
+pub use job::{Exit, Job, Notice, Outcome, Stop, Stream};
 pub use monitors::Monitor;
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};
+pub use transcript::Transcript;

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod connection;
+mod inbound;
 mod listener;
 mod reloading;
 mod routes;

@@ -5,11 +5,7 @@ use tonic::{Status, body::Body};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use super::{
-    access::Right,
-    admin::AdminService,
-    session::{SessionService, watch_reset},
-};
+use super::{access::Right, admin::AdminService, inbound::Inbound, session::SessionService};
 use crate::{
     limits,
     proto::{
@@ -80,7 +76,8 @@ impl Routes {
     }
 
     pub async fn call(&self, request: Request<Body>) -> Response<Body> {
-        let Ok(response) = self.services.clone().oneshot(watch_reset(request)).await;
+        let request = Inbound::watch(request);
+        let Ok(response) = self.services.clone().oneshot(request).await;
         response
     }
 

@@ -2,18 +2,16 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    pin::Pin,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use futures_util::stream::{self, BoxStream};
-use http_body_util::BodyExt;
+use futures_util::stream::{self, BoxStream, Peekable, StreamExt, TryStreamExt};
 use tokio_util::task::AbortOnDropHandle;
-use tonic::{Code, Request, Response, Status, Streaming, body::Body};
+use tonic::{Code, Request, Response, Status, Streaming};
 
+use super::inbound::Inbound;
 use crate::{
     limits,
     proto::{self, provisioner_server::Provisioner, response},
@@ -24,22 +22,6 @@ use crate::{
 const RESET_LAG: Duration = Duration::from_millis(5);
 
 pub struct SessionService(Sessions);
-
-/// Set when the request's body ends in an error. tonic reports a reset as a clean end, and the
-/// difference decides whether a result counts as delivered.
-#[derive(Clone, Default)]
-struct Broken(Arc<AtomicBool>);
-
-pub fn watch_reset(mut request: http::Request<Body>) -> http::Request<Body> {
-    let broken = Broken::default();
-    request.extensions_mut().insert(broken.clone());
-    request.map(|body| {
-        Body::new(body.map_err(move |error| {
-            broken.0.store(true, Ordering::Relaxed);
-            error
-        }))
-    })
-}
 
 impl SessionService {
     pub fn new(sessions: Sessions) -> Self {
@@ -55,44 +37,32 @@ impl Provisioner for SessionService {
         &self,
         request: Request<Streaming<proto::Request>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
-        let trace_context: BTreeMap<_, _> = ["traceparent", "tracestate", "baggage"]
-            .into_iter()
-            .filter_map(|name| {
-                Some((
-                    name.to_owned(),
-                    request.metadata().get(name)?.to_str().ok()?.to_owned(),
-                ))
-            })
-            .collect();
-        let (requests, events) = self.0.open(Caller::Client, &trace_context)?;
-        let broken = request.extensions().get().cloned().unwrap_or_default();
-        let unreadable = Arc::default();
-        let receiver = tokio::spawn(receive(
-            request.into_inner(),
-            broken,
-            requests,
-            Arc::clone(&unreadable),
-        ));
-        let call = Call {
-            events,
-            ready: VecDeque::new(),
-            unreadable,
-            receiver: AbortOnDropHandle::new(receiver),
-        };
-        Ok(Response::new(Box::pin(stream::unfold(call, Call::next))))
+        self.0.check_room()?;
+        let call = stream::once(Call::begin(self.0.clone(), request));
+        let responses = call.map_ok(|call| stream::unfold(call, Call::next));
+        Ok(Response::new(Box::pin(responses.try_flatten())))
     }
 }
 
+fn trace_context<T>(request: &Request<T>) -> BTreeMap<String, String> {
+    let header = |name: &str| {
+        let value = request.metadata().get(name)?.to_str().ok()?;
+        Some((name.to_owned(), value.to_owned()))
+    };
+    let names = ["traceparent", "tracestate", "baggage"];
+    names.into_iter().filter_map(header).collect()
+}
+
 async fn receive(
-    mut inbound: Streaming<proto::Request>,
-    broken: Broken,
+    mut messages: Peekable<Streaming<proto::Request>>,
+    inbound: Inbound,
     mut requests: Requests,
     unreadable: Arc<OnceLock<Status>>,
 ) {
     loop {
-        match inbound.message().await {
+        match messages.try_next().await {
             Ok(Some(request)) => requests.send(request.r#type),
-            Ok(None) if broken.0.load(Ordering::Relaxed) => return,
+            Ok(None) if inbound.is_broken() => return,
             Ok(None) => {
                 requests.close();
                 return tokio::time::sleep(RESET_LAG).await;
@@ -124,6 +94,37 @@ struct Call {
 }
 
 impl Call {
+    /// Opens the session once the first request begins to arrive. A silent call thus takes no
+    /// place, and a large message is never read without one.
+    async fn begin(
+        sessions: Sessions,
+        request: Request<Streaming<proto::Request>>,
+    ) -> Result<Self, Status> {
+        let trace_context = trace_context(&request);
+        let inbound: Inbound = request.extensions().get().cloned().unwrap_or_default();
+        let mut messages = request.into_inner().peekable();
+        let first = Pin::new(&mut messages).peek();
+        tokio::select! {
+            _ = first => {}
+            () = inbound.begun() => {}
+            cause = sessions.give_up_on_silence() => return Err(cause.into()),
+        }
+        let (requests, events) = sessions.open(Caller::Client, &trace_context)?;
+        let unreadable = Arc::default();
+        let receiver = tokio::spawn(receive(
+            messages,
+            inbound,
+            requests,
+            Arc::clone(&unreadable),
+        ));
+        Ok(Self {
+            events,
+            ready: VecDeque::new(),
+            unreadable,
+            receiver: AbortOnDropHandle::new(receiver),
+        })
+    }
+
     async fn next(mut self) -> Option<(Result<proto::Response, Status>, Self)> {
         if self.ready.is_empty() {
             match self.events.next().await {
@@ -190,7 +191,7 @@ impl From<SessionError> for Status {
             Archive(_) => Code::InvalidArgument,
             PlanNeeded | Unlock(_) => Code::FailedPrecondition,
             TooFarAhead(_) | QueueTooLarge => Code::ResourceExhausted,
-            Idle(_) => Code::DeadlineExceeded,
+            Idle(_) | NoConfig(_) => Code::DeadlineExceeded,
             CancelledInQueue | CancelledByOperator | Disconnected => Code::Cancelled,
             ShuttingDown => Code::Unavailable,
             Panicked => Code::Internal,

@@ -73,7 +73,9 @@ impl Actor {
         match &outcome {
             Ok(()) => tracing::debug!("session closed"),
             Err(error) => {
-                tracing::info!(cause = %session.reporter.mask(&error.to_string()), "session ended")
+                let cause = error.to_string();
+                tracing::info!(cause = %session.reporter.mask(&cause), "session ended");
+                session.reporter.transcribe(LogLevel::Error, &cause);
             }
         }
         session.outbox.push(Outgoing::End(outcome));
@@ -286,6 +288,10 @@ impl Actor {
             .context
             .metrics
             .request_finished(request, outcome);
+        if !error.is_empty() {
+            let text = format!("{request} {outcome}: {error}");
+            self.session.reporter.transcribe(LogLevel::Error, &text);
+        }
         tracing::info!(
             error = (!error.is_empty()).then_some(error),
             "{request} {outcome}"
@@ -310,10 +316,11 @@ async fn heartbeat(session: Arc<Session>, interval: Duration) {
         }
         let activity = session.reporter.status().describe();
         match activity {
-            Some(text) => session.outbox.log(&Log::new(
-                threshold.max(LogLevel::Info),
-                session.reporter.mask(&text),
-            )),
+            Some(text) => {
+                let log = Log::new(threshold.max(LogLevel::Info), session.reporter.mask(&text));
+                session.reporter.transcribe(log.level(), &log.output);
+                session.outbox.log(&log);
+            }
             None => tokio::time::sleep(interval / 2).await,
         }
     }

@@ -69,13 +69,7 @@ impl Admission {
         // Taken first, so that a drain that begins now waits for this session or refuses it.
         let task = self.0.tasks.token();
         let mut open = self.0.open.lock();
-        if self.0.tasks.is_closed() {
-            return Err(Refused::Draining);
-        }
-        if open.len() >= self.0.max_open {
-            self.0.metrics.session_refused();
-            return Err(Refused::Busy);
-        }
+        self.check_room_beside(open.len())?;
         open.insert(session.id.clone(), Arc::clone(session));
         drop(open);
         self.publish_load();
@@ -87,11 +81,26 @@ impl Admission {
         })
     }
 
+    pub fn check_room(&self) -> Result<(), Refused> {
+        self.check_room_beside(self.0.open.lock().len())
+    }
+
+    fn check_room_beside(&self, open: usize) -> Result<(), Refused> {
+        if self.0.tasks.is_closed() {
+            return Err(Refused::Draining);
+        }
+        if open >= self.0.max_open {
+            self.0.metrics.session_refused();
+            return Err(Refused::Busy);
+        }
+        Ok(())
+    }
+
     pub fn free_slot(&self) -> Option<Slot> {
         Arc::clone(&self.0.slots).try_acquire_owned().ok()
     }
 
-    /// Accounts for a message of a session that has no slot, for as long as the permit is held.
+    /// Accounts for a message that has to wait, for as long as the permit is held.
     pub fn queue_room(&self, bytes: usize) -> Result<OwnedSemaphorePermit, SessionError> {
         let kib = u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
         Arc::clone(&self.0.queue_room)

@@ -8,6 +8,8 @@ use crate::{build::BuildError, template::UnpackError};
 pub enum SessionError {
     #[error("a session must begin with Config")]
     ConfigNeeded,
+    #[error("no Config came within {} of the call's start", humantime::format_duration(*.0))]
+    NoConfig(Duration),
     #[error("a session takes only one Config")]
     SecondConfig,
     #[error("the request has no member set")]
@@ -16,7 +18,7 @@ pub enum SessionError {
     PlanNeeded,
     #[error("more than {0} requests were sent ahead")]
     TooFarAhead(usize),
-    #[error("the queued sessions hold as much data as --max-queued-size allows; try again later")]
+    #[error("the waiting requests hold as much data as --max-queued-size allows; try again later")]
     QueueTooLarge,
     #[error(transparent)]
     Archive(#[from] UnpackError),

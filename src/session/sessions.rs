@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     build::BuildContext,
-    process,
+    limits, process,
     recovery::{Claim, Ledgers, Upkeep},
     task::blocking,
     telemetry::{Metrics, trace},
@@ -58,6 +58,20 @@ impl Sessions {
             shared,
             _chores: Arc::new(chores.map(AbortOnDropHandle::new)),
         })
+    }
+
+    /// Whether a session could be opened now.
+    pub fn check_room(&self) -> Result<(), Refused> {
+        self.shared.admission.check_room()
+    }
+
+    /// Waits for as long as a call may go without beginning its Config, and says why that is over.
+    pub async fn give_up_on_silence(&self) -> SessionError {
+        let patience = limits::FIRST_REQUEST.min(self.shared.settings.idle_timeout);
+        match tokio::time::timeout(patience, self.drained()).await {
+            Ok(()) => SessionError::ShuttingDown,
+            Err(_) => SessionError::NoConfig(patience),
+        }
     }
 
     /// Starts a session. `trace_context` holds the caller's `traceparent` and the like, if any.

@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -52,6 +52,8 @@ pub struct Requests {
     queue: Option<mpsc::Sender<Queued>>,
     /// Shared by the requests that the next Cancel applies to.
     cancel: CancellationToken,
+    /// For the large requests that a running session may hold whatever the queue holds.
+    own_room: Arc<Semaphore>,
     begun: bool,
 }
 
@@ -70,10 +72,13 @@ pub(super) fn create(
         shared.context.metrics.clone(),
     ));
     let sink = Arc::clone(&outbox);
+    let id = uuid::Uuid::new_v4().to_string();
+    let build_logs = shared.settings.engine.build_logs.as_ref();
+    let transcript = build_logs.map(|logs| logs.transcript(&id));
     let session = Arc::new(Session {
-        id: uuid::Uuid::new_v4().to_string(),
+        id,
         opened: SystemTime::now(),
-        reporter: Arc::new(Reporter::new(move |log| sink.log(&log))),
+        reporter: Arc::new(Reporter::new(transcript, move |log| sink.log(&log))),
         outbox,
         metadata: Mutex::default(),
         caller,
@@ -88,6 +93,7 @@ pub(super) fn create(
         session: Arc::clone(&session),
         queue: Some(queue),
         cancel: session.ending.child_token(),
+        own_room: Arc::new(Semaphore::new(limits::OWN_REQUESTS)),
         begun: false,
     };
     let events = Events {
@@ -146,6 +152,18 @@ impl Requests {
             });
     }
 
+    fn room_for(&self, bytes: usize) -> Result<Option<OwnedSemaphorePermit>, SessionError> {
+        if self.session.has_slot.load(Ordering::Relaxed) {
+            if bytes <= limits::SMALL_REQUEST {
+                return Ok(None);
+            }
+            if let Ok(own) = Arc::clone(&self.own_room).try_acquire_owned() {
+                return Ok(Some(own));
+            }
+        }
+        self.shared.admission.queue_room(bytes).map(Some)
+    }
+
     fn enqueue(&mut self, work: Work, bytes: usize) {
         let admission = &self.shared.admission;
         let slot = if self.begun {
@@ -157,13 +175,10 @@ impl Requests {
         if slot.is_some() {
             self.session.has_slot.store(true, Ordering::Relaxed);
         }
-        let mut room = None;
-        if !self.session.has_slot.load(Ordering::Relaxed) {
-            match admission.queue_room(bytes) {
-                Ok(permit) => room = Some(permit),
-                Err(full) => return self.session.end(full),
-            }
-        }
+        let room = match self.room_for(bytes) {
+            Ok(room) => room,
+            Err(full) => return self.session.end(full),
+        };
         let queued = Queued {
             work,
             cancel: self.cancel.clone(),

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use super::diagnostic::Diagnostic;
 use crate::proto::{LogLevel, TimingState};
@@ -21,9 +22,19 @@ pub struct Message {
     pub kind: String,
     pub message_code: String,
     pub diagnostic: Option<Diagnostic>,
+    #[serde(deserialize_with = "if_understood")]
     pub hook: Option<Hook>,
     /// Of a `change_summary`.
+    #[serde(deserialize_with = "if_understood")]
     pub changes: Option<Changes>,
+}
+
+/// Each type of message gives these members a shape of its own: the `hook.action` of an action is
+/// an object. One that we have no use for must not cost the message its text.
+fn if_understood<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    member: D,
+) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(member)?.get()).ok())
 }
 
 #[derive(Debug, Default, Deserialize)]

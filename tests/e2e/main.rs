@@ -6,6 +6,7 @@ mod support;
 mod access;
 mod archives;
 mod backends;
+mod bounds;
 mod builds;
 mod busy;
 mod cache;

@@ -4,7 +4,6 @@ mod hooks;
 mod pipes;
 mod spool;
 mod supervisor;
-mod transcript;
 mod watch;
 
 use std::{

@@ -14,14 +14,15 @@ use rustix::{
 use super::{
     hooks::Hooks,
     spool::{Batch, Spool},
-    transcript::TranscriptFile,
 };
 use crate::{
     limits,
     process::{
         job::{Job, Stream},
+        transcript::Transcript,
         wire::{self, tag},
     },
+    secret::Masker,
 };
 
 const CHUNK: usize = 64 << 10;
@@ -36,18 +37,19 @@ pub struct Pipes<'a, C> {
 struct Sinks<'a, C> {
     hooks: &'a C,
     spool: &'a Spool,
-    transcript: Option<TranscriptFile>,
+    transcript: Option<&'a (Transcript, Masker)>,
 }
 
 impl<'a, C: Hooks> Pipes<'a, C> {
-    pub fn new(job: &Job, hooks: &'a C, spool: &'a Spool) -> io::Result<Self> {
-        let transcript = TranscriptFile::open(job);
+    pub fn new(job: &'a Job, hooks: &'a C, spool: &'a Spool) -> io::Result<Self> {
+        let sinks = Sinks {
+            hooks,
+            spool,
+            transcript: job.transcript.as_ref(),
+        };
+        sinks.transcribe(format!("$ {} {}\n", job.program_name(), job.args.join(" ")).as_bytes());
         Ok(Self {
-            sinks: Sinks {
-                hooks,
-                spool,
-                transcript,
-            },
+            sinks,
             captures_stdout: job.captures_stdout,
             over: io::pipe()?,
         })
@@ -81,9 +83,7 @@ impl<C: Hooks> Sinks<'_, C> {
             splitter.feed(bytes, |piece| {
                 self.take(stream, piece, &mut batch, &mut whole)
             });
-            if let Some(transcript) = &self.transcript {
-                transcript.append(&whole);
-            }
+            self.transcribe(&whole);
             if batch.lines > 0 {
                 self.spool.send_lines(batch);
             }
@@ -91,6 +91,12 @@ impl<C: Hooks> Sinks<'_, C> {
         drain(pipe, over, &mut feed);
         // This ends a last line that has no newline of its own.
         feed(b"\n");
+    }
+
+    fn transcribe(&self, text: &[u8]) {
+        if let Some((transcript, masker)) = self.transcript.filter(|_| !text.is_empty()) {
+            transcript.append(&masker.mask_bytes(text));
+        }
     }
 
     fn take(&self, stream: Stream, piece: Piece, batch: &mut Batch, whole: &mut Vec<u8>) {

@@ -10,11 +10,16 @@ fn a_burst_of_ten_times_the_slots_ends_in_results_or_resource_exhausted() {
         .args(["--max-sessions=2", "--max-queued=3"])
         .start();
     let archive = template(QUICK);
-    // No session can end before all have called, since none has sent anything yet.
+    // No session can end before all have had a first answer, since none is closed until then.
+    let call = || {
+        let mut session = Session::open(&daemon.address)?;
+        session.send(Request::Config(config(&archive, b"")));
+        session.send(Request::Parse(ParseRequest {}));
+        let is_queued = matches!(session.next()?, Some(Response::Log(_)));
+        Ok::<_, tonic::Status>((session, is_queued))
+    };
     let calls: Vec<_> = thread::scope(|scope| {
-        let callers: Vec<_> = (0..20)
-            .map(|_| scope.spawn(|| Session::open(&daemon.address)))
-            .collect();
+        let callers: Vec<_> = (0..20).map(|_| scope.spawn(call)).collect();
         callers
             .into_iter()
             .map(|caller| caller.join().unwrap())
@@ -25,8 +30,10 @@ fn a_burst_of_ten_times_the_slots_ends_in_results_or_resource_exhausted() {
         for call in calls {
             scope.spawn(|| match call {
                 Err(refusal) => assert_eq!(refusal.code(), Code::ResourceExhausted),
-                Ok(session) => {
-                    session.send(Request::Config(config(&archive, b"")));
+                Ok((mut session, is_queued)) => {
+                    if is_queued {
+                        assert!(matches!(session.reply(), Ok(Some(Response::Parse(_)))));
+                    }
                     let state = session.build(start("")).apply.state;
                     assert_eq!(resources_in(&state), ["terraform_data.quick"]);
                 }

@@ -56,6 +56,7 @@ fn counts_sessions_stages_the_cache_and_undelivered_state() {
 
     let (_gate, running) = Gate::hold(&daemon);
     let queued = daemon.configured(&archive, b"");
+    expect(&daemon, &["sessions_queued 1"]);
     assert!(Session::open(&daemon.address).is_err());
     expect(
         &daemon,

@@ -1,6 +1,8 @@
 //! What a build reports about a template, and what it keeps to itself.
 
+mod messages;
 mod modules;
+mod random_secrets;
 mod replacements;
 mod secrets;
 
