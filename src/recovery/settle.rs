@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     fs,
-    process::{self, Exit},
+    process::{self, Exit, Stop},
     terraform::{
         layout,
         state::{self, Header},
@@ -71,14 +71,15 @@ impl Ending {
         creations: Creations,
         printed: Option<Bytes>,
     ) -> Self {
-        let is_orderly = matches!(outcome.command.exit, Exit::Code(0 | 1));
+        let end = match (&outcome.command.exit, &outcome.stop) {
+            (Exit::Code(0 | 1), _) => End::Orderly,
+            // The first monitor may have died between reading a line and noting it.
+            (_, Some(Stop::MonitorDied)) => End::Unobserved,
+            _ => End::Killed,
+        };
         Self {
             error: (!outcome.succeeded()).then(|| outcome.describe("apply")),
-            end: if is_orderly {
-                End::Orderly
-            } else {
-                End::Killed
-            },
+            end,
             creations,
             printed,
         }

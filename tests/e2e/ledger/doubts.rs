@@ -13,13 +13,18 @@ fn with(variable: VariableValue) -> PlanRequest {
     }
 }
 
-/// Kills a daemon with its apply's monitor and engine, and returns the next daemon and its record.
-fn kill_everything(daemon: &mut Daemon) -> (Daemon, Value) {
+/// Kills an apply's monitor and engine, with the daemon stopped so that it cannot step in between.
+fn freeze_and_kill_apply(daemon: &Daemon) {
     let victims = ["__monitor", " apply "].map(|part| daemon.process(part).pid);
     daemon.signal(Signal::STOP);
     for pid in victims {
         assert!(kill(pid, Signal::KILL));
     }
+}
+
+/// Kills a daemon with its apply's monitor and engine, and returns the next daemon and its record.
+fn kill_everything(daemon: &mut Daemon) -> (Daemon, Value) {
+    freeze_and_kill_apply(daemon);
     daemon.crash();
     let next = daemon.setup.start();
     let record = wait_for("the record", || {
@@ -124,4 +129,18 @@ fn a_secret_in_an_address_is_masked_wherever_the_address_is_named() {
     for text in [session.text(), record.to_string(), built.text(), next.log()] {
         assert!(!text.contains("canary"), "{text}");
     }
+}
+
+#[test]
+fn a_monitor_that_takes_over_knows_that_it_may_have_missed_a_creation() {
+    let daemon = Daemon::start();
+    let main = executing("terraform_data", "begun", &gate(daemon.dir(), "g"), "")
+        + r#"resource "terraform_data" "unseen" { input = terraform_data.begun.id }"#;
+    let mut session = daemon.applying(&template(&main), b"", start("w"));
+    wait_at_gate(daemon.dir(), "g");
+    session.wait_for_log(": Creating");
+    freeze_and_kill_apply(&daemon);
+    daemon.signal(Signal::CONT);
+    session.applied();
+    assert_contains(&session.text(), "could have: terraform_data.unseen");
 }
