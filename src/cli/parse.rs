@@ -49,7 +49,7 @@ async fn ask(client: &Client, archive: Vec<u8>) -> Result<ParseComplete, Failure
         ..Config::default()
     };
     let mut session = client.session(config).await?;
-    session.send(request::Type::Parse(ParseRequest {})).await;
+    session.send(request::Type::Parse(ParseRequest {})).await?;
     session.close();
     let mut parsed = None;
     while let Some(reply) = session.next().await? {

@@ -6,7 +6,8 @@ use tonic::{Status, Streaming};
 
 use super::bearer::Service;
 use crate::proto::{
-    Config, Request, Response, provisioner_client::ProvisionerClient, request, response,
+    AcknowledgeRequest, CancelRequest, Config, Request, Response,
+    provisioner_client::ProvisionerClient, request, response, understood,
 };
 
 /// More than a client sends without waiting for a reply.
@@ -17,23 +18,57 @@ const QUEUE: usize = 16;
 pub struct Session {
     requests: Option<mpsc::Sender<Request>>,
     responses: Streaming<Response>,
+    /// The fields that the daemon says it understands.
+    understood: Vec<String>,
 }
 
 impl Session {
     pub(super) async fn open(service: Service, config: Config) -> Result<Self, Status> {
         let (requests, queued) = mpsc::channel(QUEUE);
+        let config = request::Type::Config(config);
+        let needed = understood::used_by(&config);
         // A server need not answer the call before it has the first message.
-        send(&requests, request::Type::Config(config)).await;
+        send(&requests, config).await;
         let mut client = ProvisionerClient::new(service).max_decoding_message_size(usize::MAX);
         let responses = client.session(ReceiverStream::new(queued)).await?;
-        Ok(Self {
+        let headers = responses.metadata().get_all(understood::HEADER).iter();
+        let names = headers.flat_map(|it| it.to_str().unwrap_or_default().split(','));
+        let session = Self {
             requests: Some(requests),
+            understood: names.map(|name| name.trim().to_owned()).collect(),
             responses: responses.into_inner(),
-        })
+        };
+        session.require(&needed).map(|()| session)
+    }
+
+    /// Sends a request, unless the daemon would ignore a part of it.
+    pub async fn send(&self, request: request::Type) -> Result<(), Status> {
+        self.require(&understood::used_by(&request))?;
+        self.queue(request).await;
+        Ok(())
+    }
+
+    pub async fn cancel(&self) {
+        self.queue(request::Type::Cancel(CancelRequest {})).await;
+    }
+
+    pub async fn acknowledge(&self) {
+        self.queue(request::Type::Acknowledge(AcknowledgeRequest {}))
+            .await;
+    }
+
+    fn require(&self, fields: &[&str]) -> Result<(), Status> {
+        let unknown = |field: &&&str| !self.understood.iter().any(|it| it == *field);
+        match fields.iter().find(unknown) {
+            Some(field) => Err(Status::unimplemented(format!(
+                "the daemon is older than this client, and would ignore {field}; upgrade it"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// If the call has ended, the request is lost and `next` says why.
-    pub async fn send(&self, request: request::Type) {
+    async fn queue(&self, request: request::Type) {
         if let Some(requests) = &self.requests {
             send(requests, request).await;
         }

@@ -2,5 +2,6 @@
 
 mod chunks;
 mod messages;
+pub mod understood;
 
 pub use self::{chunks::chunks, messages::*};

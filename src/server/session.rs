@@ -14,7 +14,7 @@ use tonic::{Code, Request, Response, Status, Streaming};
 use super::inbound::Inbound;
 use crate::{
     limits,
-    proto::{self, provisioner_server::Provisioner, response},
+    proto::{self, provisioner_server::Provisioner, response, understood},
     session::{Caller, Events, Refused, Requests, SessionError, Sessions},
 };
 
@@ -40,7 +40,10 @@ impl Provisioner for SessionService {
         self.0.check_room()?;
         let call = stream::once(Call::begin(self.0.clone(), request));
         let responses = call.map_ok(|call| stream::unfold(call, Call::next));
-        Ok(Response::new(Box::pin(responses.try_flatten())))
+        let mut response = Response::new(responses.try_flatten().boxed());
+        let fields = understood::all().parse().expect("field names are ASCII");
+        response.metadata_mut().insert(understood::HEADER, fields);
+        Ok(response)
     }
 }
 

@@ -22,7 +22,6 @@ pub use source::{Dialect, is_configuration, is_for_tofu_alone};
 pub use tfvars::{
     read::{VarFile, VarFileError},
     secrets::sensitive_texts,
-    texts::read_var_file,
     write::{VariableError, as_environment, encode_variables},
 };
 

@@ -28,3 +28,4 @@ mod results;
 mod saved_files;
 mod shortcuts;
 mod state;
+mod variable_files;

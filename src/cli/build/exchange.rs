@@ -13,8 +13,8 @@ use crate::{
     client::{Client, Session},
     daemon::signals::{self, Signals},
     proto::{
-        AcknowledgeRequest, ApplyComplete, ApplyRequest, CancelRequest, Config, Log, LogLevel,
-        PlanComplete, PlanRequest, request, response,
+        ApplyComplete, ApplyRequest, Config, Log, LogLevel, PlanComplete, PlanRequest, request,
+        response,
     },
 };
 
@@ -64,8 +64,7 @@ impl Exchange {
     }
 
     pub async fn acknowledge(&self) {
-        let request = request::Type::Acknowledge(AcknowledgeRequest {});
-        self.session.send(request).await;
+        self.session.acknowledge().await;
     }
 
     /// Waits for the daemon to end the call, so that it has read every request.
@@ -75,7 +74,7 @@ impl Exchange {
     }
 
     async fn ask(&mut self, request: request::Type) -> Result<response::Type, Status> {
-        self.session.send(request).await;
+        self.session.send(request).await?;
         let ended = || Status::unavailable("the daemon ended the session without a result");
         self.reply().await?.ok_or_else(ended)
     }
@@ -100,8 +99,7 @@ impl Exchange {
         self.warn("Interrupted. Waiting for the engine to stop and save its state.");
         if !self.interrupted {
             self.interrupted = true;
-            let request = request::Type::Cancel(CancelRequest {});
-            self.session.send(request).await;
+            self.session.cancel().await;
         }
     }
 }

@@ -1,13 +1,17 @@
 //! Reads what the command line gives a build: the template and values for its variables.
 
-use std::path::PathBuf;
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use tempfile::TempDir;
 
 use crate::{
-    cli::{failure::Failure, render},
-    proto::VariableValue,
-    template::{self, Limits},
+    cli::failure::Failure,
+    limits,
+    proto::{VariableFile, VariableValue},
+    template::{self, Limits, VarFile},
 };
 
 #[derive(Debug, clap::Args)]
@@ -65,9 +69,8 @@ pub struct VariableFlags {
 }
 
 impl VariableFlags {
-    pub fn values(&self, archive: &[u8]) -> Result<Vec<VariableValue>, Failure> {
-        let mut values = self.values_in_files(archive)?;
-        values.extend(pairs("--var", &self.var)?);
+    pub fn values(&self) -> Result<Vec<VariableValue>, Failure> {
+        let values = pairs("--var", &self.var)?;
         // The daemon masks those that the template declares sensitive.
         let value = |(name, value)| VariableValue {
             name,
@@ -77,25 +80,22 @@ impl VariableFlags {
         Ok(values.into_iter().map(value).collect())
     }
 
-    /// The protocol carries `-var` text, and how to write that depends on the declared types.
-    fn values_in_files(&self, archive: &[u8]) -> Result<Vec<(String, String)>, Failure> {
-        if self.var_file.is_empty() {
-            return Ok(Vec::new());
-        }
-        let outline = template::outline(unpacked(archive)?.0.path());
-        let mut values = Vec::new();
-        for path in &self.var_file {
-            let read = template::read_var_file(path, &outline).map_err(Failure::usage)?;
-            for name in read.undeclared {
-                let path = path.display();
-                render::warn(&format!(
-                    "{path} sets `{name}`, which the template does not declare"
-                ));
-            }
-            values.extend(read.values);
-        }
-        Ok(values)
+    pub fn files(&self) -> Result<Vec<VariableFile>, Failure> {
+        self.var_file.iter().map(|path| read_file(path)).collect()
     }
+}
+
+fn read_file(path: &Path) -> Result<VariableFile, Failure> {
+    let (name, mut content) = (path.display().to_string(), Vec::new());
+    let file = fs_err::File::open(path).map_err(Failure::usage)?;
+    let read = file
+        .take(limits::VARIABLE_FILES + 1)
+        .read_to_end(&mut content);
+    read.map_err(Failure::usage)?;
+    // The daemon would refuse the same, but only once the build has begun.
+    VarFile::new(&name, &content).map_err(Failure::usage)?;
+    let content = Some(content.into());
+    Ok(VariableFile { name, content })
 }
 
 /// Splits each `NAME=VALUE`. The error does not quote a mistake, which may be a secret.

@@ -114,7 +114,8 @@ impl Build {
         let mut private = vec![file.path().to_owned()];
         private.extend(args.session.data.path());
         let archive = args.template.archive(&private)?;
-        plan.variable_values = args.variables.values(&archive)?;
+        plan.variable_values = args.variables.values()?;
+        plan.variable_files = args.variables.files()?;
 
         let claim = (action != Action::Plan).then(|| file.claim()).transpose()?;
         let state = starting_state(args, action, &file, &archive)?;

@@ -2,5 +2,4 @@
 
 pub(super) mod read;
 pub(super) mod secrets;
-pub(super) mod texts;
 pub(super) mod write;
