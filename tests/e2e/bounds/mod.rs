@@ -1,5 +1,7 @@
 //! What one client can make the daemon hold, and what that means for the others.
 
+mod large_inputs;
+
 use tonic::Code;
 
 use crate::support::*;

@@ -94,6 +94,14 @@ resource "terraform_data" "held" {
 }
 "#;
 
+/// Its creation does not end, so no state has it.
+const ENDLESS: &str = r#"
+resource "time_sleep" "endless" {
+  for_each        = toset(slice(var.list, 0, 5))
+  create_duration = "1h"
+}
+"#;
+
 fn secret() -> impl Strategy<Value = String> {
     let stretch = vec(prop::sample::select(AWKWARD), 1..3).prop_map(|all| all.concat());
     let line = (vec(stretch, 1..14), "[a-z0-9]{4}")
@@ -106,7 +114,7 @@ fn secret() -> impl Strategy<Value = String> {
 }
 
 /// The template and its request.
-fn build_of(secrets: &[String], daemon: &Daemon) -> (Vec<u8>, PlanRequest) {
+fn build_of(secrets: &[String], more: &str, daemon: &Daemon) -> (Vec<u8>, PlanRequest) {
     let [strings, list, pairs, in_hcl] = [0, 1, 2, 3].map(|n| &secrets[n * 10..][..10]);
     let map: BTreeMap<_, _> = pairs.chunks(2).map(|pair| (&pair[0], &pair[1])).collect();
     // With a bare key it is no JSON. JSON's spelling of these characters is also HCL's.
@@ -116,7 +124,7 @@ fn build_of(secrets: &[String], daemon: &Daemon) -> (Vec<u8>, PlanRequest) {
         ("map".to_owned(), as_hcl(&json!(map).to_string())),
         ("hcl".to_owned(), as_hcl(&hcl)),
     ];
-    let (mut main, mut names) = (MAIN.to_owned(), Vec::new());
+    let (mut main, mut names) = ([MAIN, more].concat(), Vec::new());
     for (number, string) in strings.iter().enumerate() {
         main += &format!("variable \"s{number}\" {{ type = string }}\n");
         names.push(format!("var.s{number}"));
@@ -138,7 +146,7 @@ fn as_hcl(json: &str) -> String {
 }
 
 /// A daemon, and a session whose apply is held at the gate.
-fn held_apply(engine: Engine, seed: u64) -> (Daemon, Session, PlanComplete) {
+fn held_apply(engine: Engine, seed: u64, more: &str) -> (Daemon, Session, PlanComplete) {
     let mut runner = TestRunner::new(Config {
         rng_seed: RngSeed::Fixed(seed),
         ..Config::default()
@@ -147,7 +155,7 @@ fn held_apply(engine: Engine, seed: u64) -> (Daemon, Session, PlanComplete) {
     let setup = Setup::new().engine(engine).args(["--log-level=trace"]);
     let logs = setup.dir().join("logs");
     let daemon = setup.env("PROVISIONERD_BUILD_LOG_DIR", logs).start();
-    let (archive, request) = build_of(&secrets, &daemon);
+    let (archive, request) = build_of(&secrets, more, &daemon);
     let mut session = daemon.configured(&archive, b"");
     let plan = session.begin_apply(request);
     wait_at_gate(daemon.dir(), "g");
@@ -167,7 +175,7 @@ fn assert_masked(place: &str, text: &str, proof: &str) {
 #[test]
 fn no_sensitive_value_reaches_a_log_an_error_or_a_listing() {
     for (engine, seed) in Engine::ALL.into_iter().zip(1..) {
-        let (daemon, mut session, plan) = held_apply(engine, seed);
+        let (daemon, mut session, plan) = held_apply(engine, seed, "");
         let sessions = daemon.cli_json(&["sessions", "list"]);
         let id = sessions["sessions"][0]["id"].as_str().unwrap();
         let running = daemon.cli_json(&["sessions", "dump", id]).to_string();
@@ -200,8 +208,8 @@ fn no_sensitive_value_reaches_a_log_an_error_or_a_listing() {
 
 #[test]
 fn no_sensitive_key_shows_among_the_resources_in_doubt() {
-    let (daemon, mut session, _) = held_apply(Engine::Terraform, 0);
-    session.wait_for_log(r#"held["[masked]"]: Creating"#);
+    let (daemon, mut session, _) = held_apply(Engine::Terraform, 0, ENDLESS);
+    session.wait_for_log(r#"endless["[masked]"]: Creating"#);
     kill(daemon.process("terraform apply").pid, Signal::KILL);
     let applied = session.applied();
     for (place, text) in [
@@ -211,6 +219,6 @@ fn no_sensitive_key_shows_among_the_resources_in_doubt() {
         ("the records", json!(daemon.undelivered()).to_string()),
         ("the daemon's log", daemon.log()),
     ] {
-        assert_masked(place, &text, "terraform_data.held[");
+        assert_masked(place, &text, "time_sleep.endless[");
     }
 }
