@@ -1,11 +1,19 @@
 //! What a Coder server and its users get is what they can take: in size, in order and in content.
 
+use std::{
+    io::Write,
+    sync::{Arc, Mutex},
+};
+
+use flate2::{Compression, write::GzEncoder};
 use provisionerd::internals::proto::{
-    Resource,
+    Resource, VariableValue,
+    WorkspaceTransition::Start,
     coderd::completed_job::{TemplateImport, Type},
 };
 
 use crate::harness::{Coderd, Job, archive, assert_contains, start};
+use crate::support::web;
 
 const PROVIDER: &str = r#"
 terraform {
@@ -234,6 +242,32 @@ fn a_state_that_is_known_to_be_too_large_is_never_applied() {
 }
 
 #[test]
+fn the_old_value_of_a_rotated_secret_is_not_logged() {
+    let (coderd, _home, _daemon) = start();
+    // The template does not call it sensitive, so the engine marks nothing.
+    let first = Job::build(
+        r#"variable "key" {}
+           resource "terraform_data" "direct" {
+             input            = var.key
+             triggers_replace = "Bearer ${var.key}"
+           }
+           resource "terraform_data" "later" { triggers_replace = terraform_data.direct.output }"#,
+    );
+    let build = |key: &str, state: &[u8]| {
+        let mut job = first.then(Start, state);
+        job.as_build().variable_values = vec![VariableValue {
+            sensitive: true,
+            ..Job::variable("key", key)
+        }];
+        coderd.enqueue(&job);
+        (coderd.built(&job).state, coderd.log_text(&job))
+    };
+    let (_, log) = build("new-secret", &build("old-secret", b"").0);
+    assert_eq!(log.matches("    triggers_replace: ").count(), 2, "{log}");
+    assert!(!log.contains("-secret"), "{log}");
+}
+
+#[test]
 fn the_warning_about_a_process_left_running_names_the_flag_that_spares_it() {
     let (coderd, _home, _daemon) = start();
     let job = Job::build(
@@ -244,4 +278,23 @@ fn the_warning_about_a_process_left_running_names_the_flag_that_spares_it() {
     coderd.enqueue(&job);
     coderd.built(&job);
     assert_contains(&coderd.log_text(&job), "--keep-orphans");
+}
+
+#[test]
+fn an_import_resolves_a_remote_module_afresh() {
+    let (coderd, _home, _daemon) = start();
+    let published = Arc::new(Mutex::new(Vec::new()));
+    let served = published.clone();
+    let port = web::serve(None, move |_| (200, served.lock().unwrap().clone()));
+    let template = format!(r#"module "m" {{ source = "http://127.0.0.1:{port}/m.tar.gz" }}"#);
+    for name in ["old", "new"] {
+        let main = format!(r#"resource "terraform_data" "{name}" {{}}"#);
+        let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        packed
+            .write_all(&archive(&[("main.tf", main.as_bytes())]))
+            .unwrap();
+        *published.lock().unwrap() = packed.finish().unwrap();
+        let import = imported(&coderd, &Job::import(&template, vec![]));
+        assert_eq!(import.start_resources[0].name, name);
+    }
 }
