@@ -35,7 +35,6 @@ pub struct Claim {
     standing: Standing,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Standing {
     /// The ledger has yet to say which state the session continues from.
     Undecided,
@@ -43,7 +42,7 @@ enum Standing {
     /// Its apply's entry is running, and the session does not know the outcome.
     Applying,
     /// It knows the outcome, but the disk would not take it.
-    Unsaved,
+    Unsaved(Box<Settlement>),
 }
 
 /// How a Plan wants to be treated.
@@ -140,7 +139,7 @@ impl Claim {
 
     /// Whether the session's directory may hold the only copy of a state.
     pub fn is_unsettled(&self) -> bool {
-        matches!(self.standing, Standing::Applying | Standing::Unsaved)
+        matches!(self.standing, Standing::Applying | Standing::Unsaved(_))
     }
 
     /// Says which workspace's lock the session is about to wait for.
@@ -162,7 +161,12 @@ impl Claim {
 
     /// Before a Plan: settles which state the session continues. Returns what to warn its client of.
     pub fn decide(&mut self, policy: Policy) -> Result<Vec<String>, ClaimError> {
-        if matches!(self.standing, Standing::Decided | Standing::Unsaved) {
+        if let (Standing::Unsaved(settlement), Some(basis)) = (&self.standing, &self.basis) {
+            // A Plan reuses the engine's files, and an apply takes over only what the ledger has.
+            self.ledgers.settle(&basis.id, settlement)?;
+            self.standing = Standing::Decided;
+        }
+        if matches!(self.standing, Standing::Decided) {
             return Ok(Vec::new());
         }
         let Decision { start, unused, .. } = self.arrive(policy)?;
@@ -260,7 +264,7 @@ impl Claim {
         unsaved: Option<&Bytes>,
         ending: &Ending,
     ) -> io::Result<Outcome> {
-        let (settlement, is_stored) = match unsaved {
+        let (mut settlement, is_stored) = match unsaved {
             Some(unsaved) => (Settlement::decode(unsaved)?, false),
             None => {
                 let gone = || io::Error::other(format!("the recovery record {} is gone", begun.id));
@@ -278,12 +282,14 @@ impl Claim {
                 (settlement, stored.is_ok())
             }
         };
-        let apply = Apply::Settled(settlement.outcome.clone());
-        self.carry(Entry { apply, ..begun }, settlement.state);
+        let outcome = settlement.outcome.clone();
+        let apply = Apply::Settled(outcome.clone());
+        self.carry(Entry { apply, ..begun }, settlement.state.clone());
         if !is_stored {
-            self.standing = Standing::Unsaved;
+            settlement.detach();
+            self.standing = Standing::Unsaved(Box::new(settlement));
         }
-        Ok(settlement.outcome)
+        Ok(outcome)
     }
 
     /// A copy of the state that the latest apply left in its backend, if its monitor got one.

@@ -98,8 +98,7 @@ pub fn decide(entries: &[Entry], waiting: &BTreeSet<String>, event: &Event) -> D
                 .iter_mut()
                 .find(|it| it.id == *id && it.is_running())
             {
-                entry.apply = Apply::Settled((*outcome).clone());
-                entry.waiters.extend(waiting.iter().cloned());
+                settle(entry, outcome, waiting);
             }
         }
         Event::Reported(id, delivery) => {
@@ -170,7 +169,8 @@ fn continue_from(newest: &Entry, arrival: &Arrival) -> Option<Start> {
         .client_state()
         .is_none_or(|result| result == arrival.state)
     {
-        return (!newest.is_confirmed()).then_some(Start::Unchanged);
+        // A session that took its state from the entry goes on standing for it.
+        return (!newest.is_confirmed() || !arrival.is_clients).then_some(Start::Unchanged);
     }
     if arrival.in_backend {
         return None;
@@ -223,6 +223,18 @@ fn begin(entries: &mut Vec<Entry>, mut entry: Entry, takes_over: &[String]) {
     entries.push(entry);
 }
 
+/// A session can hand its client an outcome that is only stored later.
+fn settle(entry: &mut Entry, outcome: &Outcome, waiting: &BTreeSet<String>) {
+    entry.apply = Apply::Settled(outcome.clone());
+    if entry.was_refused_by_backend() {
+        // No reply had that state in it.
+        entry.delivery = Delivery::Unsent;
+    }
+    if !entry.is_confirmed() {
+        entry.waiters.extend(waiting.iter().cloned());
+    }
+}
+
 fn advance<'a>(entry: &mut Entry, delivery: Delivery, waiting: impl Iterator<Item = &'a String>) {
     if entry.was_refused_by_backend() || delivery <= entry.delivery {
         return;
@@ -241,6 +253,8 @@ fn is_awaited(entry: &Entry, waiting: &BTreeSet<String>) -> bool {
 
 fn is_needed(entry: &Entry, waiting: &BTreeSet<String>) -> bool {
     match entry.delivery {
+        // It may turn out to hold a state that the backend refused.
+        _ if entry.in_backend && entry.is_running() => true,
         Delivery::Delivered => is_awaited(entry, waiting),
         Delivery::Closed(_) => !entry.is_bare(),
         _ => true,

@@ -5,7 +5,7 @@
 //! writes it, until that has ended.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, VecDeque},
     io,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -38,6 +38,9 @@ pub struct OldRecord {
     pub record: Record,
     pub entry: io::Result<Entry>,
 }
+
+/// A record with its id and intent.
+type Found = (String, Record, OldIntent);
 
 #[derive(Deserialize)]
 struct OldIntent {
@@ -89,9 +92,7 @@ impl FileStore {
                 }),
             }
         }
-        // That format knew no other order.
-        found.sort_by_key(|(.., intent)| intent.started);
-        for (id, record, intent) in found {
+        for (id, record, intent) in in_order(found)? {
             // A workspace's records are entered in order or not at all.
             let is_next =
                 intent.workspace.is_none() || !rest.iter().any(|it| key_of(&it.id) == key_of(&id));
@@ -145,6 +146,25 @@ impl Record {
         step(|| fs::remove_all(&self.0.join("intent.json")))?;
         step(|| fs::remove_all(&self.0))
     }
+}
+
+/// Oldest first. That format had no sequence, so its times decide what its facts leave open.
+fn in_order(found: Vec<Found>) -> io::Result<Vec<Found>> {
+    let mut ranked = Vec::new();
+    for (id, record, intent) in found {
+        let is_passed_by = step(|| record.0.join("bypassed").try_exists())?;
+        ranked.push(((!is_passed_by, intent.started), (id, record, intent)));
+    }
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let mut rest = VecDeque::from_iter(ranked.into_iter().map(|(_, found)| found));
+    let mut ids = BTreeSet::from_iter(rest.iter().map(|(id, ..)| id.clone()));
+    let next = || {
+        let is_ready = |(.., it): &Found| !it.supersedes.iter().any(|id| ids.contains(id));
+        let found = rest.remove(rest.iter().position(is_ready).unwrap_or(0))?;
+        ids.remove(&found.0);
+        Some(found)
+    };
+    Ok(std::iter::from_fn(next).collect())
 }
 
 /// `None` for what was left of a record that was being made or removed, which goes.
