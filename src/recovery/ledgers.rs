@@ -10,7 +10,7 @@ use super::{
     rules::{self, Decision, Event},
     store::Store,
 };
-use crate::{terraform::state, workdir::DataDir};
+use crate::{process::sweep, terraform::state, workdir::DataDir};
 
 /// The ledgers of all workspaces.
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub struct Ledgers {
     /// An apply writes its record on this machine, whichever store keeps the ledgers.
     pub(super) local: FileStore,
     pub(super) data: DataDir,
+    /// Kills the processes that a session has left, and names them.
+    pub(super) kill_leftovers: fn(&str) -> Vec<String>,
 }
 
 impl Ledgers {
@@ -28,6 +30,10 @@ impl Ledgers {
             store: Arc::new(local.clone()),
             local,
             data,
+            kill_leftovers: |session_id| {
+                let killed = sweep::kill(|| sweep::marked(&format!("{session_id}/")));
+                killed.iter().map(ToString::to_string).collect()
+            },
         }
     }
 

@@ -7,7 +7,7 @@ use super::{
     ledgers::Ledgers,
     settle::Ending,
 };
-use crate::{process::sweep, workdir::SessionDir};
+use crate::workdir::SessionDir;
 
 impl Ledgers {
     /// Settles a running entry if nothing of its session lives. Returns whether it is settled now.
@@ -47,9 +47,9 @@ impl Ledgers {
 
     /// Kills what an abandoned session has left running.
     pub(super) fn reap(&self, session_id: &str) -> usize {
-        let killed = sweep::kill(|| sweep::marked(&format!("{session_id}/")));
+        let killed = (self.kill_leftovers)(session_id);
         if !killed.is_empty() {
-            let processes = Vec::from_iter(killed.iter().map(ToString::to_string)).join(", ");
+            let processes = killed.join(", ");
             tracing::warn!(
                 session = session_id,
                 processes,

@@ -12,6 +12,8 @@ mod listing;
 mod rules;
 mod settle;
 mod store;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 
 pub use claim::{Claim, ClaimError, Policy};

@@ -93,8 +93,12 @@ impl Ending {
     }
 
     pub fn never_started(error: String) -> Self {
+        Self::orderly(Some(error))
+    }
+
+    pub(super) fn orderly(error: Option<String>) -> Self {
         Self {
-            error: Some(error),
+            error,
             end: End::Orderly,
             creations: Creations::default(),
             printed: None,

@@ -68,8 +68,12 @@ impl Upkeep {
         Ok(())
     }
 
-    /// One failure does not stop the rest.
     pub fn run(&mut self) -> io::Result<()> {
+        self.run_at(SystemTime::now())
+    }
+
+    /// One failure does not stop the rest.
+    pub(super) fn run_at(&mut self, now: SystemTime) -> io::Result<()> {
         // Listed first: such a session enters nothing more, so the pass sees all that it entered.
         let abandoned = self.abandoned()?;
         for id in &abandoned {
@@ -95,7 +99,7 @@ impl Upkeep {
         for key in self.ledgers.store.keys()? {
             pass.rest += REST_PER_LEDGER;
             outcome = outcome.and(
-                self.review(&key, &mut pass)
+                self.review(&key, now, &mut pass)
                     .or_else(|error| pass.fail(error)),
             );
         }
@@ -126,8 +130,8 @@ impl Upkeep {
         Ok(abandoned)
     }
 
-    fn review(&self, key: &str, pass: &mut Pass) -> io::Result<()> {
-        let (ledgers, now) = (&self.ledgers, SystemTime::now());
+    fn review(&self, key: &str, now: SystemTime, pass: &mut Pass) -> io::Result<()> {
+        let ledgers = &self.ledgers;
         let mut entries = ledgers.store.read(key)?;
         let needs_rules = |entry: &Entry| {
             entry.is_running()

@@ -38,7 +38,7 @@ impl Record {
 
     /// Whether its apply runs, or somebody is settling it.
     pub fn is_in_use(&self) -> io::Result<bool> {
-        Lock::is_held(&self.0)
+        step(|| Lock::is_held(&self.0))
     }
 
     /// `None` if it is in use. A directory that has been lost is made again.
@@ -77,12 +77,12 @@ impl Record {
         let staged = self.0.join("state.new");
         step(|| fs::remove_all(&staged))?;
         step(|| fs_err::hard_link(fs_err::canonicalize(file)?, &staged))?;
-        fs_err::set_permissions(&staged, PermissionsExt::from_mode(0o600))?;
-        fs_err::File::open(&staged)?.sync_data()?;
+        step(|| fs_err::set_permissions(&staged, PermissionsExt::from_mode(0o600)))?;
+        step(|| fs_err::File::open(&staged)?.sync_data())?;
         step(|| fs_err::rename(&staged, self.state_path()))?;
         // Renaming does nothing where both names are already the same file.
         step(|| fs::remove_all(&staged))?;
-        fs::sync_dir(&self.0)
+        step(|| fs::sync_dir(&self.0))
     }
 
     /// The file for a copy of the state that the apply left in its backend. It describes the

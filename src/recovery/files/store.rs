@@ -82,7 +82,7 @@ impl FileStore {
 
     /// Removes what a crash has left beside a ledger with these entries.
     pub fn tidy(&self, key: &str, entries: &[Entry]) -> io::Result<()> {
-        if entries.is_empty() || fs::children(&self.dir(key))?.len() > entries.len() + 1 {
+        if entries.is_empty() || step(|| fs::children(&self.dir(key)))?.len() > entries.len() + 1 {
             self.update(key, &mut |entries| Ok(entries.to_vec()))?;
         }
         Ok(())
@@ -92,9 +92,9 @@ impl FileStore {
     pub fn drop_damaged(&self, id: &str) -> io::Result<()> {
         let key = key_of(id).unwrap_or_default();
         let _exclusive = lock(&self.dir(key))?;
-        fs::remove_all(&self.record(id).0)?;
+        step(|| fs::remove_all(&self.record(id).0))?;
         if self.record_ids(key)?.is_empty() {
-            fs::remove_all(&self.dir(key))?;
+            step(|| fs::remove_all(&self.dir(key)))?;
         }
         self.note_change()
     }
@@ -130,7 +130,7 @@ impl FileStore {
     }
 
     fn note_change(&self) -> io::Result<()> {
-        fs::touch(&self.data.recovery())
+        step(|| fs::touch(&self.data.recovery()))
     }
 }
 
