@@ -247,12 +247,13 @@ impl Claim {
             waiters: BTreeSet::new(),
         };
         // A write that fails may still have happened, so from here on only the ledger knows.
-        let takes_over = Vec::from_iter(self.basis.take().map(|basis| basis.id));
+        let takes_over = Vec::from_iter(self.basis().map(|basis| basis.id.clone()));
         self.standing = Standing::Applying;
         let mut entered = self
             .ledgers
             .decide(&key, &Event::Began(&entry, &takes_over))?;
-        self.waiting = Ok(None);
+        // Only now, since the reply to a failure has the basis's state, and needs its doubts too.
+        (self.basis, self.waiting) = (None, Ok(None));
         Ok((entered.entries.pop().unwrap_or(entry), running))
     }
 
