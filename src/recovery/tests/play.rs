@@ -113,6 +113,7 @@ impl World<'_> {
         let session = Session {
             presented: state,
             is_decided: false,
+            was_warned: false,
             stage: Stage::Arrived,
             dir: Rc::new(SessionDir::create(&self.storage.data, &id).unwrap()),
             running: None,
@@ -157,8 +158,9 @@ impl World<'_> {
             .states
             .number(session.claim.state())
             .ok_or("it has an unknown state")?;
+        session.was_warned |= !warnings.is_empty();
         let (arrived, held, was_warned) =
-            (session.arrived, session.reply.state, !warnings.is_empty());
+            (session.arrived, session.reply.state, session.was_warned);
         // A session that has been given its state, or knows its own result, has nothing to decide.
         if used != held || !session.is_decided {
             self.oracle.check_start(&Start {
@@ -215,7 +217,7 @@ impl World<'_> {
         let begun = attempt.run(self, || {
             session.claim.begin(&Metadata::default(), intent, "")
         });
-        (session.stage, session.reply.apply, session.is_decided) = (Stage::Finished, None, false);
+        (session.stage, session.is_decided) = (Stage::Finished, false);
         let Some((entry, lock)) = begun.ok().filter(|_| !attempt.has_crashed()) else {
             // If it was entered all the same, it is an apply that did nothing.
             let is_known = |id: &str| self.oracle.applies.iter().any(|it| it.record == id);
@@ -248,7 +250,7 @@ impl World<'_> {
             _lock: lock,
             handed_over: None,
         });
-        session.stage = Stage::Applying;
+        (session.stage, session.reply.apply) = (Stage::Applying, None);
     }
 
     fn run_engine(&mut self, apply: usize, engine: Engine, session: &Session) {

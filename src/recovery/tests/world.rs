@@ -56,6 +56,7 @@ pub struct Session {
     pub presented: usize,
     pub stage: Stage,
     pub is_decided: bool,
+    pub was_warned: bool,
     pub claim: Claim,
     pub dir: Rc<SessionDir>,
     pub running: Option<Running>,
