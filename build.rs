@@ -4,17 +4,21 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const SERVED: [&str; 2] = [
+const SERVED: [&str; 3] = [
     "provisioner/session.proto",
     "provisionerd/admin/v1/admin.proto",
+    "provisionerd/runs/v1/runs.proto",
 ];
 
 /// What `connect` calls. It is not gRPC, so it gets no service code and stays out of reflection.
 const DIALLED: [&str; 1] = ["provisionerd/coderd.proto"];
 
-/// Messages that carry secrets or state. `src/proto.rs` gives them a `Debug` that shows neither.
-const CONFIDENTIAL: [&str; 15] = [
+/// Messages that carry secrets or state. `src/proto/` gives them a `Debug` that shows neither.
+const CONFIDENTIAL: [&str; 18] = [
     ".provisioner.Config",
+    ".provisioner.Setting",
+    ".provisioner.ApplyRequest",
+    ".provisioner.Output",
     ".provisioner.Metadata",
     ".provisioner.VariableValue",
     ".provisioner.VariableFile",
@@ -38,7 +42,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let served = protox::compile(SERVED, ["proto"])?;
     fs::write(out.join("descriptors.bin"), served.encode_to_vec())?;
-    generator().compile_fds(served)?;
+    generator().compile_fds(served.clone())?;
+    // Its code is included at another depth than its package's, so it needs the path to the rest.
+    let runs = out.join("runs");
+    fs::create_dir_all(&runs)?;
+    let apart = generator().extern_path(".provisioner", "crate::proto");
+    apart.out_dir(runs).compile_fds(served)?;
 
     let dialled = protox::compile(DIALLED, ["proto"])?;
     // The Go server of tests/coderd decodes messages by these descriptors.

@@ -24,6 +24,7 @@ mod recovery;
 mod cache;
 mod coder_provider;
 mod install;
+mod saved_plan;
 
 mod process;
 mod template;
@@ -65,6 +66,7 @@ pub mod internals {
         install,
         limits,
         proto,
+        saved_plan,
         telemetry,
         template,
         terraform,

@@ -41,6 +41,8 @@ limits! {
     /// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
     bytes RESULT_CONFIRMED_BY_CLOSE: usize = 4 << 20, "A result that closing the call confirms";
     bytes UNREAD_OUTPUT: u64 = 64 << 20, "Output kept on disk for a slow client";
+    count DIAGNOSTICS: usize = 50, "Errors, and warnings, of one command in `diagnostics`; the log has all";
+    bytes DIAGNOSTIC_TEXT: usize = 8 << 10, "One text of such a diagnostic; a longer one is cut";
     time LEDGER_LOCK: Duration = Duration::from_secs(10), "The wait while another process changes a workspace's ledger";
     time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
     time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";

@@ -1,6 +1,6 @@
 //! The Apply request.
 
-use std::{borrow::Cow, os::fd::AsFd};
+use std::os::fd::AsFd;
 
 use bytes::Bytes;
 use tokio_util::sync::CancellationToken;
@@ -11,32 +11,31 @@ use super::{
     planned::{NOTHING_TO_DO, Planned, Progress},
     result,
     step::Step,
+    variables::Given,
 };
 use crate::{
-    coder_provider::{env, resources},
+    coder_provider::env,
     command::{CommandError, Invocation, Phase},
     monitor::ApplyTask,
-    proto::{ApplyComplete, Metadata, Stage},
-    recovery::{Claim, Creation, Ending, Entry, Intent, Replaced, possibly_existing_warning},
+    proto::{ApplyComplete, ApplyRequest, Metadata, Stage},
+    recovery::{Claim, Ending, Entry, Intent, possibly_existing_warning},
+    saved_plan::SavedPlan,
     task::blocking,
-    terraform::{plan::NewObject, values::Instances},
+    terraform::values::Instances,
 };
 
 impl Build {
-    /// Carries out the latest plan, which is then used up. The reply is no `Result`, and the state
-    /// is the claim's, so that no `?` can drop it.
+    /// Carries out the saved plan or else the latest, which is then used up. The reply is no `Result`,
+    /// and the state is the claim's, so that no `?` can drop it.
     pub async fn apply(
         &mut self,
-        metadata: &Metadata,
+        request: &ApplyRequest,
+        saved: Option<SavedPlan>,
         claim: &mut Claim,
         cancel: &CancellationToken,
     ) -> ApplyComplete {
-        self.commands.reporter.enter(Phase::Apply);
-        self.commands
-            .reporter
-            .add_secrets(env::secrets_of_metadata(metadata));
-        self.begin_request();
-        let described = self.carry_out(metadata, claim, cancel).await;
+        self.begin_request(Phase::Apply);
+        let described = self.carry_out(request, saved, claim, cancel).await;
         let (mut complete, reporter) =
             (result::complete(claim, described), &self.commands.reporter);
         // An apply that succeeded may still pass on the list of one that did not.
@@ -44,21 +43,58 @@ impl Build {
             reporter.warn(warning);
         }
         complete.error = reporter.mask(&complete.error).into_owned();
+        complete.diagnostics = self.commands.take_diagnostics();
         complete.timings = self.commands.take_timings();
         complete
     }
 
+    /// Masks the request's secrets from now on, and checks its variables.
+    pub fn expect_apply(&self, request: &ApplyRequest) -> Result<(), BuildError> {
+        let secrets = request.metadata.iter().flat_map(env::secrets_of_metadata);
+        self.commands.reporter.add_secrets(secrets);
+        let values = request.variable_values.clone();
+        if values.is_empty() {
+            return Ok(());
+        }
+        blocking(|| {
+            self.mask_variables(&Given {
+                files: Vec::new(),
+                values,
+            })
+        });
+        let mut names = request.variable_values.iter().map(|it| &it.name);
+        match names.find(|name| self.outline.complete && !self.outline.is_ephemeral(name)) {
+            Some(name) => Err(BuildError::Request(format!(
+                "the variable {name:?} is not ephemeral, so only a Plan can set it"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     async fn carry_out(
         &mut self,
-        metadata: &Metadata,
+        request: &ApplyRequest,
+        saved: Option<SavedPlan>,
         claim: &mut Claim,
         cancel: &CancellationToken,
     ) -> Result<ApplyComplete, BuildError> {
+        let metadata = &request.metadata.clone().unwrap_or_default();
+        if let Some(saved) = saved {
+            self.restore(saved, claim, cancel).await?;
+            self.commands.reporter.enter(Phase::Apply);
+        }
         self.progress.check_workspace(&metadata.workspace_id)?;
         let Progress::Planned(mut planned) = std::mem::take(&mut self.progress) else {
             self.commands.reporter.info(NOTHING_TO_DO);
             return Ok(ApplyComplete::default());
         };
+        if !request.variable_values.is_empty() {
+            planned
+                .given
+                .values
+                .extend_from_slice(&request.variable_values);
+            planned.variables = self.write_variables(&planned.given)?;
+        }
         blocking(|| planned.ready.check_providers(&planned.spec));
         let lock = claim.workspace_lock();
         let step = self.step(&planned.spec, &planned.variables, lock.as_deref(), cancel);
@@ -68,8 +104,7 @@ impl Build {
             planned: &planned,
         };
         let described = async {
-            step.stage("apply", apply.run(metadata, self.log_setting(), claim))
-                .await?;
+            step.stage("apply", apply.run(metadata, claim)).await?;
             apply.describe(claim).await
         };
         let described = described.await;
@@ -85,23 +120,18 @@ struct Apply<'a> {
 }
 
 impl Apply<'_> {
-    async fn run(
-        &self,
-        metadata: &Metadata,
-        log_setting: Option<(String, String)>,
-        claim: &mut Claim,
-    ) -> Result<(), BuildError> {
+    async fn run(&self, metadata: &Metadata, claim: &mut Claim) -> Result<(), BuildError> {
         let (step, ready) = (self.step, &self.planned.ready);
         let mut env = env::for_apply(metadata, self.scripts)?;
-        env.extend(log_setting);
+        env.extend(step.log_setting());
         let (entry, running) =
             blocking(|| claim.begin(metadata, self.intent(), &self.planned.dot))?;
 
-        let args = step
-            .spec
-            .engine
-            .cli
-            .apply(&step.plan_file(), step.settings().locking);
+        let args = step.spec.engine.cli.apply(
+            &step.plan_file(),
+            self.planned.parallelism,
+            step.settings().locking,
+        );
         let mut apply = Invocation {
             env,
             stage: Some(Stage::Apply),
@@ -119,10 +149,10 @@ impl Apply<'_> {
         };
         let id = entry.id.clone();
         let outcome = blocking(|| claim.finish(entry, unsaved, &ending)).map_err(|error| {
-            CommandError::Failed(format!(
+            CommandError::Io(std::io::Error::other(format!(
                 "the apply has ended, but its result cannot be read: {error}. The state in this reply is from before it. \
                  The workspace's next build continues from the result, which `provisionerd recover get {id}` also fetches"
-            ))
+            )))
         })?;
         for warning in &outcome.doubts.warnings {
             step.reporter().warn(warning);
@@ -133,26 +163,15 @@ impl Apply<'_> {
             ));
         }
         step.check(&finished?, &ready.home)?;
-        outcome
-            .error
-            .map_or(Ok(()), |error| Err(CommandError::Failed(error).into()))
+        result::check(&outcome)
     }
 
     fn intent(&self) -> Intent {
-        let creation = |new: &NewObject| Creation {
-            address: new.address.clone(),
-            masked: match self.step.reporter().mask(&new.address) {
-                Cow::Borrowed(_) => None,
-                Cow::Owned(masked) => Some(masked),
-            },
-            replaces: new.predecessor.clone().map(|old| Replaced {
-                id: old.id,
-                destroyed_first: old.destroyed_first,
-            }),
-        };
+        let (root, work) = (&self.step.spec.root, self.step.context.data.work());
         Intent {
+            root: Some(root.strip_prefix(work).unwrap_or(root).into()),
             state_file: self.planned.ready.home.file().cloned(),
-            creations: self.planned.new_objects.iter().map(creation).collect(),
+            creations: self.planned.creations.clone(),
         }
     }
 
@@ -189,19 +208,13 @@ impl Apply<'_> {
     }
 
     async fn describe(&self, claim: &Claim) -> Result<ApplyComplete, BuildError> {
-        let mut instances = None;
-        if self.step.settings().shortcuts {
-            instances = blocking(|| result::instances(claim))?;
+        let graph = &self.planned.graph;
+        if self.step.settings().shortcuts
+            && let Some(described) = blocking(|| result::from_state(claim, graph))?
+        {
+            return Ok(described);
         }
-        let instances = match instances {
-            Some(instances) => instances,
-            None => {
-                let shown = self.show_state().await?;
-                blocking(|| Instances::from_show(&shown))?
-            }
-        };
-        Ok(blocking(|| {
-            resources::from_state(&instances, &self.planned.graph)
-        })?)
+        let shown = self.show_state().await?;
+        blocking(|| result::describe(&Instances::from_show(&shown)?, &shown, graph))
     }
 }

@@ -1,37 +1,42 @@
 //! One session's directory and what has been done in it.
 
-use std::{io, sync::Arc, time::Instant};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{
     context::BuildContext,
-    error::BuildError,
+    options::{self, Options},
     planned::Progress,
     select_engine,
-    spec::{BuildSpec, Source},
-    step::Step,
-    variables::Variables,
+    spec::Source,
 };
 use crate::{
-    coder_provider::{env, terms::Terms},
+    coder_provider::terms::Terms,
     command::{CommandRunner, Reporter},
-    proto::{Config, ParseComplete, PlanRequest, VariableFile, VariableValue},
+    proto::{Config, ParseComplete},
+    recovery::Workspace,
+    saved_plan::Listing,
     task::blocking,
-    template::{self, Outline, UnpackError, VarFile},
-    terraform::{environment, lock_file},
-    workdir::NamedLock,
+    template::{self, Outline, UnpackError},
+    terraform::{environment::Environment, lock_file},
 };
 
 pub struct Build {
     pub(super) context: Arc<BuildContext>,
     pub(super) commands: CommandRunner,
     pub(super) source: Source,
+    pub(super) options: Arc<Options>,
+    pub(super) environment: Environment,
     pub(super) terms: Terms,
-    /// Whether the client asked for the engine's own log.
-    pub(super) debug: bool,
     pub(super) outline: Outline,
     pub(super) progress: Progress,
+    /// What the directory held before the first Plan; nothing, unless that Plan was to be saved.
+    pub(super) unplanned: Option<Listing>,
 }
 
 impl Build {
@@ -41,6 +46,7 @@ impl Build {
         reporter: Arc<Reporter>,
         id: &str,
         config: &Config,
+        options: Arc<Options>,
         cancel: &CancellationToken,
     ) -> Result<Self, UnpackError> {
         let BuildContext {
@@ -50,6 +56,7 @@ impl Build {
             settings,
             ..
         } = &*context;
+        reporter.add_secrets(options.secrets());
         let commands = CommandRunner::create(
             context.rules(),
             data.clone(),
@@ -59,10 +66,13 @@ impl Build {
             id,
         )?;
         let (dir, limits) = (&commands.dir.template, &settings.archive);
+        let root = root_in(dir, &options);
         let cancelled = || cancel.is_cancelled();
         let unpack = || {
+            let archive = &config.template_source_archive;
             let mut parts = vec![template::unpack(
-                &config.template_source_archive,
+                archive,
+                options.root.as_deref(),
                 dir,
                 limits,
                 &cancelled,
@@ -70,33 +80,42 @@ impl Build {
             if !config.module_files.is_empty() {
                 parts.push(template::unpack_modules(
                     &config.module_files,
-                    dir,
+                    &root,
                     limits,
                     &cancelled,
                 )?);
             }
-            Ok(parts)
+            Ok((
+                parts,
+                options::resolve(&options.env, &commands.dir.private.join("env"))?,
+            ))
         };
-        let parts = unpack().inspect_err(|_: &UnpackError| drop(commands.dir.remove()))?;
+        let (parts, mut own) =
+            unpack().inspect_err(|_: &UnpackError| drop(commands.dir.remove()))?;
         for warning in parts.iter().flat_map(|part| &part.warnings) {
             commands.reporter.warn(warning);
         }
-        let outline = template::outline(dir);
+        if !options.terraform_workspace.is_empty() {
+            own.push(("TF_WORKSPACE".into(), options.terraform_workspace.clone()));
+        }
+        let outline = template::outline(&root);
         Ok(Self {
             source: Source {
                 dir: dir.clone(),
                 digest: parts.iter().map(|part| hex::encode(part.digest)).collect(),
                 pins: match outline.refused {
-                    None => lock_file::read(dir),
+                    None => lock_file::read(&root),
                     Some(_) => Vec::new(),
                 },
             },
-            debug: !config.provisioner_log_level.is_empty(),
-            outline,
+            environment: context.environment.with(own),
+            terms: Terms::default(),
             progress: Progress::Unpacked,
+            unplanned: None,
+            options,
+            outline,
             commands,
             context,
-            terms: Terms::default(),
         })
     }
 
@@ -108,43 +127,26 @@ impl Build {
     pub fn parse(&self) -> ParseComplete {
         blocking(|| {
             template::parse(
-                &self.source.dir,
+                &self.root(),
                 select_engine::preferred_dialect(&self.context),
             )
         })
     }
 
-    /// Masks the request's secrets from now on, and forgets the previous plan.
-    pub fn expect_plan(&mut self, request: &PlanRequest) {
-        self.progress = self
-            .progress
-            .take_initialized()
-            .map_or(Progress::Unpacked, Progress::Initialized);
-        blocking(|| {
-            self.commands
-                .reporter
-                .add_secrets(env::secrets_of_plan(request));
-            // A file that cannot be read fails the request before any command gets a variable.
-            let files = self.read_variable_files(&request.variable_files);
-            self.mask_variables(&files.unwrap_or_default(), &request.variable_values);
-        });
+    /// Moves to where every build of a workspace runs, so that `path.cwd` and `abspath()` stay the
+    /// same. The session must hold the workspace, and every earlier apply of it be settled.
+    pub fn move_to(&mut self, workspace: &Workspace) -> io::Result<()> {
+        let place = self.context.data.workspace_dir(&workspace.key());
+        self.commands.dir.move_template(place.clone())?;
+        self.source.dir = place;
+        Ok(())
     }
 
-    pub(super) fn mask_variables(&self, files: &[VarFile], values: &[VariableValue]) {
-        let (root, environment) = (&self.source.dir, self.context.environment.engine_settings());
-        let texts = template::sensitive_texts(root, &self.outline, files, values, &environment);
-        self.commands.reporter.add_secrets(texts);
+    pub fn terraform_workspace(&self) -> &str {
+        self.options.workspace_name()
     }
 
-    fn read_variable_files(&self, files: &[VariableFile]) -> Result<Vec<VarFile>, BuildError> {
-        Ok(VarFile::of_request(
-            files,
-            &self.source.dir,
-            &self.source.dir,
-        )?)
-    }
-
-    /// Whether the latest plan succeeded and has not been applied.
+    /// Whether the latest plan succeeded, and can still be applied.
     pub fn has_plan(&self) -> bool {
         matches!(
             self.progress,
@@ -167,75 +169,19 @@ impl Build {
         self.commands.dir.remove()
     }
 
-    /// Chooses the engine, and reads the template as that engine will.
-    pub(super) async fn specify(
-        &mut self,
-        cancel: &CancellationToken,
-    ) -> Result<BuildSpec, BuildError> {
-        let root = self.source.dir.clone();
-        let engine = select_engine::choose(&self.context, &self.commands, &root, cancel).await?;
-        let dialect = engine.dialect();
-        if !self.outline.complete {
-            // The engines may disagree about which files count.
-            self.outline = blocking(|| template::outline_for(&root, dialect));
-        }
-        let children = blocking(|| template::local_modules(&root, &self.outline, dialect));
-        self.outline.needs_variables_early |=
-            children.values().any(|child| child.needs_variables_early);
-        let mut modules = std::iter::once(&self.outline).chain(children.values());
-        if let Some(refused) = modules.find_map(|module| module.refused.clone()) {
-            return Err(refused.into());
-        }
-        Ok(BuildSpec {
-            source: self.source.clone(),
-            environment: self.context.environment.clone(),
-            root,
-            engine,
-        })
+    /// The root module's folder.
+    pub(super) fn root(&self) -> PathBuf {
+        root_in(&self.source.dir, &self.options)
     }
+}
 
-    pub(super) fn write_variables(
-        &self,
-        files: &[VariableFile],
-        values: &[VariableValue],
-    ) -> Result<Variables, BuildError> {
-        blocking(|| {
-            let files = self.read_variable_files(files)?;
-            Variables::write(&files, values, &self.outline, &self.commands.dir.private)
-        })
-    }
-
-    pub(super) fn step<'a>(
-        &'a self,
-        spec: &'a BuildSpec,
-        variables: &'a Variables,
-        workspace_lock: Option<&'a NamedLock>,
-        cancel: &'a CancellationToken,
-    ) -> Step<'a> {
-        Step {
-            context: &self.context,
-            commands: &self.commands,
-            outline: &self.outline,
-            began: Instant::now(),
-            variables,
-            spec,
-            workspace_lock,
-            cancel,
-        }
-    }
-
-    /// What plan and apply get beside the `CODER_` variables.
-    pub(super) fn log_setting(&self) -> Option<(String, String)> {
-        self.debug.then(|| ("TF_LOG".into(), "JSON".into()))
-    }
-
-    /// Starts a Plan or Apply afresh, and tells the client which of the daemon's variables steer it.
-    pub(super) fn begin_request(&self) {
-        self.commands.take_timings();
-        for (name, value) in self.context.environment.engine_settings() {
-            self.commands
-                .reporter
-                .warn(environment::describe(&name, &value));
-        }
-    }
+fn root_in(dir: &Path, options: &Options) -> PathBuf {
+    dir.components()
+        .chain(
+            options
+                .root
+                .iter()
+                .flat_map(|root| Path::new(root).components()),
+        )
+        .collect()
 }

@@ -29,6 +29,10 @@ pub struct Engine {
 }
 
 impl Engine {
+    pub fn release(&self) -> Release {
+        release_of(&self.cli)
+    }
+
     pub fn dialect(&self) -> Dialect {
         if self.cli.has(Feature::TofuFiles) {
             Dialect::OpenTofu
@@ -78,13 +82,19 @@ impl Versions {
 
 /// Asks a program which engine it is, outside any session.
 pub async fn identify(program: &Path) -> Result<Release, BuildError> {
-    let Cli { version, is_tofu } = probe(Asker::Operator, program).await?;
-    let product = if is_tofu {
+    Ok(release_of(&probe(Asker::Operator, program).await?))
+}
+
+fn release_of(cli: &Cli) -> Release {
+    let product = if cli.is_tofu {
         Product::Tofu
     } else {
         Product::Terraform
     };
-    Ok(Release { product, version })
+    Release {
+        product,
+        version: cli.version.clone(),
+    }
 }
 
 async fn probe(asker: Asker<'_>, program: &Path) -> Result<Cli, BuildError> {

@@ -6,7 +6,8 @@ use crate::{
     coder_provider::{env::EnvError, resources::ConvertError, terms::StateTooLarge},
     command::CommandError,
     install::InstallError,
-    proto::StateLock,
+    proto::{ErrorKind, StateLock},
+    saved_plan::BlobError,
     template::{RefusedFile, VarFileError, VariableError},
     terraform::{
         cli::Cli, graph::GraphError, layout::BackendError, values::FormatError, version::Version,
@@ -28,6 +29,18 @@ pub enum BuildError {
     Overdue { deadline: Duration, awaited: String },
     #[error("Apply names the workspace {asked:?}, but the plan was made for {planned:?}")]
     OtherWorkspace { asked: String, planned: String },
+    /// The request itself is wrong.
+    #[error("{0}")]
+    Request(String),
+    #[error("the saved plan is stale, and nothing was changed: {0}; plan again")]
+    Stale(String),
+    /// The session could not have its workspace.
+    #[error("{0}")]
+    Workspace(String, ErrorKind),
+    #[error("the plan was saved with {0}, which this daemon does not have: {1}")]
+    PlannedWith(String, Box<InstallError>),
+    #[error(transparent)]
+    SavedPlan(#[from] BlobError),
     #[error(transparent)]
     Install(#[from] InstallError),
     #[error(transparent)]
@@ -55,7 +68,33 @@ impl BuildError {
 
     /// Whether the engine said that a module does not allow its version.
     pub(super) fn refuses_engine(&self) -> bool {
-        matches!(self, Self::Command(CommandError::Failed(text)) if text.contains(" Core version"))
+        matches!(self, Self::Command(CommandError::Ended(text, _)) if text.contains(" Core version"))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Command(error) => error.kind(),
+            Self::Workspace(_, kind) => *kind,
+            Self::Overdue { .. } => ErrorKind::Timeout,
+            Self::Stale(_) | Self::OtherWorkspace { .. } => ErrorKind::Stale,
+            Self::StateTooLarge(_)
+            | Self::Environment(_)
+            | Self::SavedPlan(BlobError::TooLarge(_))
+            | Self::VariableFile(VarFileError::TooLarge(_)) => ErrorKind::Limit,
+            Self::Request(_)
+            | Self::SavedPlan(_)
+            | Self::File(_)
+            | Self::VariableFile(_)
+            | Self::Variable(_)
+            | Self::Backend(_)
+            | Self::Convert(_) => ErrorKind::Template,
+            Self::TooOld(_)
+            | Self::UnknownVersion(_)
+            | Self::Install(_)
+            | Self::PlannedWith(..)
+            | Self::Format(_)
+            | Self::Graph(_) => ErrorKind::Engine,
+        }
     }
 
     pub fn state_lock(&self) -> Option<StateLock> {

@@ -4,15 +4,20 @@
 
 mod apply;
 mod context;
+mod describe;
 mod directory;
 mod engine;
 mod error;
+mod graph;
 mod init;
 mod initialized;
 mod installed;
+mod options;
 mod plan;
 mod planned;
+mod request;
 mod result;
+mod saved;
 mod select_engine;
 mod spec;
 mod step;
@@ -24,4 +29,5 @@ pub use context::{BuildContext, Settings};
 pub use directory::Build;
 pub use engine::identify;
 pub use error::BuildError;
-pub use result::resumed_result;
+pub use options::{Options, OptionsError};
+pub use result::{complete as apply_result, resumed_result};

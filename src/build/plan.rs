@@ -1,62 +1,95 @@
 //! The Plan request.
 
-use std::io;
+use std::{borrow::Cow, path::Path};
 
 use bytes::Bytes;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    describe,
     directory::Build,
     error::BuildError,
+    graph,
     init::{self, Modules},
     initialized::Initialized,
     planned::{NOTHING_TO_DO, Planned, Progress},
     step::Step,
+    variables::Given,
 };
 use crate::{
     coder_provider::{env, module_archive, resources, terms::Terms},
     command::{Invocation, Phase},
     fs,
-    proto::{
-        Log, LogLevel, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage,
-        WorkspaceTransition,
-    },
-    recovery::Claim,
+    process::Exit,
+    proto::{Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage},
+    recovery::{Claim, Creation, Replaced},
     task::blocking,
     terraform::{
         graph::Graph,
-        layout, modules,
+        modules,
         plan::{self, NewObject, Plan},
         state,
     },
 };
 
-/// A workspace of the engine's that has no state, in which a graph for the cache is drawn.
-const STATELESS: &str = "provisionerd-graph";
-
 impl Build {
+    /// Forgets the previous plan, masks the request's secrets from now on, and checks its options.
+    pub fn expect_plan(&mut self, request: &PlanRequest) -> Result<(), BuildError> {
+        self.progress.forget_plan();
+        blocking(|| {
+            self.commands
+                .reporter
+                .add_secrets(env::secrets_of_plan(request));
+            self.mask_variables(&Given::of(request));
+        });
+        check(request).map_err(BuildError::Request)
+    }
+
     pub async fn plan(
         &mut self,
         request: &PlanRequest,
         claim: &Claim,
         cancel: &CancellationToken,
+    ) -> PlanComplete {
+        self.begin_request(Phase::Init);
+        let planned = self.plan_with_any_engine(request, claim, cancel).await;
+        if planned.is_err() || request.speculative {
+            self.progress.forget_plan();
+        }
+        let mut complete = planned.unwrap_or_else(PlanComplete::from);
+        complete.recovered_from = claim
+            .recovered_from()
+            .map(|it| it.id.clone())
+            .unwrap_or_default();
+        complete.diagnostics = self.commands.take_diagnostics();
+        complete
+    }
+
+    async fn plan_with_any_engine(
+        &mut self,
+        request: &PlanRequest,
+        claim: &Claim,
+        cancel: &CancellationToken,
     ) -> Result<PlanComplete, BuildError> {
-        self.commands.reporter.enter(Phase::Init);
-        self.begin_request();
-        let root = self.source.dir.clone();
+        blocking(|| self.note_unplanned(request))?;
+        let root = self.root();
         let installed = || blocking(|| modules::directories(&root).len());
         let before = installed();
-        match self.init_and_plan(request, claim, cancel).await {
+        let mut complete = match self.init_and_plan(request, claim, cancel).await {
             // What a module asks of the engine is known only once init has downloaded it.
             Err(error) if error.refuses_engine() && installed() > before => {
+                self.commands.take_diagnostics();
                 self.commands
                     .reporter
                     .info("Looking for an engine that the downloaded modules allow");
                 self.init_and_plan(request, claim, cancel).await
             }
             result => result,
+        }?;
+        if request.save {
+            complete.saved_plan = blocking(|| self.save(request, claim))?;
         }
+        Ok(complete)
     }
 
     async fn init_and_plan(
@@ -66,34 +99,37 @@ impl Build {
         cancel: &CancellationToken,
     ) -> Result<PlanComplete, BuildError> {
         let (state, lock) = (claim.state(), claim.workspace_lock());
-        let spec = self.specify(cancel).await?;
-        if is_destroy(request) && state::content(state).is_empty() && self.outline.backend.is_none()
+        let spec = self.specify(self.choose_engine(cancel).await?)?;
+        if request.is_destroy()
+            && state::content(state).is_empty()
+            && self.outline.backend.is_none()
         {
             self.commands.reporter.info(NOTHING_TO_DO);
             self.progress = Progress::NothingToDestroy;
             return Ok(PlanComplete::default());
         }
 
-        let variables = self.write_variables(&request.variable_files, &request.variable_values)?;
+        let given = Given::of(request);
+        let variables = self.write_variables(&given)?;
         blocking(|| self.terms.scripts.read_state(state));
-        let mut env = env::for_plan(request, &self.terms.scripts)?;
-        env.extend(self.log_setting());
+        let env = env::for_plan(request, &self.terms.scripts)?;
         let earlier = self.progress.take_initialized();
         let step = self.step(&spec, &variables, lock.as_deref(), cancel);
-        let ready =
-            init::initialize(step, earlier, state, Modules::for_plan(request), self.debug).await?;
+        let ready = init::initialize(step, earlier, state, Modules::for_plan(request)).await?;
 
         step.reporter().enter(Phase::Plan);
         match make(step, &ready, request, &self.terms, env).await {
-            Ok((complete, new_objects, dot, graph)) => {
+            Ok((complete, creations, dot, graph)) => {
                 self.progress = Progress::Planned(Box::new(Planned {
                     workspace_id: request.metadata.clone().unwrap_or_default().workspace_id,
+                    parallelism: request.parallelism,
                     spec,
+                    given,
                     variables,
                     ready,
                     dot,
                     graph,
-                    new_objects,
+                    creations,
                 }));
                 Ok(complete)
             }
@@ -105,9 +141,44 @@ impl Build {
     }
 }
 
-fn is_destroy(request: &PlanRequest) -> bool {
-    let metadata = request.metadata.as_ref();
-    metadata.is_some_and(|it| it.workspace_transition() == WorkspaceTransition::Destroy)
+impl From<BuildError> for PlanComplete {
+    fn from(error: BuildError) -> Self {
+        Self {
+            error: error.to_string(),
+            error_kind: error.kind().into(),
+            state_lock: error.state_lock(),
+            ..Self::default()
+        }
+    }
+}
+
+fn check(request: &PlanRequest) -> Result<(), String> {
+    let refresh_only = ("refresh_only", request.refresh_only);
+    let (destroy, replace) = (
+        ("a destroy", request.is_destroy()),
+        ("replace", !request.replace.is_empty()),
+    );
+    let exclusive = [
+        (refresh_only, destroy),
+        (refresh_only, replace),
+        (refresh_only, ("skip_refresh", request.skip_refresh)),
+        (replace, destroy),
+        (("speculative", request.speculative), ("save", request.save)),
+    ];
+    if let Some(((one, _), (other, _))) = exclusive.iter().find(|(one, other)| one.1 && other.1) {
+        return Err(format!("{one} and {other} exclude each other"));
+    }
+    if request.parallelism < 0 {
+        return Err(format!(
+            "parallelism is {}, and cannot be negative",
+            request.parallelism
+        ));
+    }
+    let mut addresses = request.targets.iter().chain(&request.replace);
+    match addresses.find(|address| address.is_empty() || address.contains('\0')) {
+        Some(address) => Err(format!("{address:?} in targets or replace is no address")),
+        None => Ok(()),
+    }
 }
 
 /// Returns the reply, what the plan creates, and the graph as text and as read.
@@ -117,71 +188,85 @@ async fn make(
     request: &PlanRequest,
     terms: &Terms,
     env: Vec<(String, String)>,
-) -> Result<(PlanComplete, Vec<NewObject>, String, Graph), BuildError> {
-    let destroy = is_destroy(request);
-    let (mut json, dot) = plan_and_draw(step, ready, destroy, env).await?;
+) -> Result<(PlanComplete, Vec<Creation>, String, Graph), BuildError> {
+    let ((has_changes, mut json), dot) = plan_and_draw(step, ready, request, env).await?;
+    json.truncate(json.trim_ascii_end().len());
     let (plan, graph) =
         blocking(|| Ok::<_, BuildError>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
     let mut complete = blocking(|| resources::from_plan(&plan, &graph))?;
-    if ready.home.file().is_some() && !destroy {
+    if ready.home.file().is_some() && !request.is_destroy() {
         blocking(|| terms.check_size(&plan, &json))?;
     }
     for warning in terms.scripts.warnings(&complete.resources) {
         step.reporter().warn(warning);
+    }
+    if resources::replaces_anything(&plan) || request.describe {
+        let reporter = step.reporter();
+        let holds_secret = |text: &str| reporter.mask(text) != text;
+        blocking(|| reporter.add_secrets(plan::former_secrets(&json, holds_secret)));
     }
     let stage = request
         .metadata
         .as_ref()
         .map(Metadata::prebuilt_workspace_build_stage);
     let claims = stage == Some(PrebuiltWorkspaceBuildStage::Claim);
-    if resources::replaces_anything(&plan) {
-        let reporter = step.reporter();
-        let holds_secret = |text: &str| reporter.mask(text) != text;
-        blocking(|| reporter.add_secrets(plan::former_secrets(&json, holds_secret)));
-    }
-    log_replacements(step, ready, &plan, claims && !destroy).await;
+    describe::log_replacements(step, ready, &plan, claims && !request.is_destroy()).await;
+    (complete.plan, complete.has_changes) = (json, has_changes);
+    describe::fill(step, ready, &mut complete, request.describe).await?;
     blocking(|| {
         complete.modules = module_archive::list(&step.spec.root);
         if !request.omit_module_files {
             complete.module_files = module_archive::archive(&step.spec.root);
         }
     });
-    json.truncate(json.trim_ascii_end().len());
-    (complete.plan, complete.timings) = (json, step.commands.take_timings());
-    Ok((complete, plan.new_objects, dot, graph))
+    complete.timings = step.commands.take_timings();
+    let creations = plan.new_objects.into_iter().map(|new| creation(step, new));
+    Ok((complete, creations.collect(), dot, graph))
 }
 
-/// Returns the plan's JSON and the graph. The graph is drawn while the plan is made.
+fn creation(step: Step, new: NewObject) -> Creation {
+    Creation {
+        masked: match step.reporter().mask(&new.address) {
+            Cow::Borrowed(_) => None,
+            Cow::Owned(masked) => Some(masked),
+        },
+        replaces: new.predecessor.map(|old| Replaced {
+            id: old.id,
+            destroyed_first: old.destroyed_first,
+        }),
+        address: new.address,
+    }
+}
+
+/// Returns whether the plan has changes, its JSON, and the graph, which is drawn meanwhile.
 async fn plan_and_draw(
     step: Step<'_>,
     ready: &Initialized,
-    destroy: bool,
+    request: &PlanRequest,
     env: Vec<(String, String)>,
-) -> Result<(Bytes, String), BuildError> {
+) -> Result<((bool, Bytes), String), BuildError> {
     let needless = step.cancel.child_token();
-    let graph_step = Step {
-        cancel: &needless,
-        ..step
-    };
-    let file = step.plan_file();
-    let args = step
-        .spec
-        .engine
-        .cli
-        .plan(&file, destroy, step.settings().locking);
-    let plan = Invocation {
-        env,
-        stage: Some(Stage::Plan),
-        ..step.with_providers(ready, "plan", args, step.settings().plan_timeout)
-    };
     let planning = async {
         let planned = async {
-            step.stage("plan", step.succeed(plan, ready)).await?;
-            step.show("plan", ready, &["-json", &file]).await
+            let has_changes = step.stage("plan", run(step, ready, request, env)).await?;
+            Ok::<_, BuildError>((
+                has_changes,
+                step.show("plan", ready, &["-json", &step.plan_file()])
+                    .await?,
+            ))
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
-    let drawing = step.stage("graph", draw(graph_step, ready));
+    let drawing = step.stage(
+        "graph",
+        graph::draw(
+            Step {
+                cancel: &needless,
+                ..step
+            },
+            ready,
+        ),
+    );
     let (planned, dot) = match step.settings().shortcuts {
         true => tokio::join!(planning, drawing),
         false => (planning.await, drawing.await),
@@ -190,74 +275,33 @@ async fn plan_and_draw(
     Ok((planned?, dot?))
 }
 
-/// The graph in DOT. State adds only nodes for what is about to be destroyed, so one graph serves
-/// every workspace of a template, for Plan and Apply alike.
-async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildError> {
-    let context = &step.context;
-    let mut graph = step.with_providers(
-        ready,
-        "graph",
-        step.spec.engine.cli.graph(),
-        step.settings().plan_timeout,
-    );
-    if let Some(key) = &ready.graph_key {
-        let (cache, key) = (context.cache.clone(), key.clone());
-        let cached = spawn_blocking(move || cache.graph(&key))
-            .await
-            .unwrap_or_default();
-        context.metrics.cache_lookup("graph", cached.is_some());
-        if let Some(dot) = cached {
-            return Ok(dot);
-        }
-        graph.env.push(("TF_WORKSPACE".into(), STATELESS.into()));
+/// Returns whether there are changes.
+async fn run(
+    step: Step<'_>,
+    ready: &Initialized,
+    request: &PlanRequest,
+    mut env: Vec<(String, String)>,
+) -> Result<bool, BuildError> {
+    let file = step.plan_file();
+    fs::remove_all(Path::new(&file))?;
+    env.extend(step.log_setting());
+    let args = step
+        .spec
+        .engine
+        .cli
+        .plan(&file, request, step.settings().locking);
+    let plan = step.with_providers(ready, "plan", args, step.settings().plan_timeout);
+    let finished = step
+        .run(Invocation {
+            env,
+            stage: Some(Stage::Plan),
+            ..plan
+        })
+        .await?;
+    // A Go program that dies of a fatal error exits with 2 as well, but leaves no plan.
+    let outcome = &finished.outcome;
+    if outcome.command.exit == Exit::Code(2) && !outcome.forced && Path::new(&file).exists() {
+        return Ok(true);
     }
-    let dot = String::from_utf8_lossy(&step.succeed(graph, ready).await?.captured).into_owned();
-    if let Some(key) = &ready.graph_key {
-        let (cache, key, dot) = (context.cache.clone(), key.clone(), dot.clone());
-        let workspaces = step.path(layout::WORKSPACES);
-        let keep = move || {
-            if let Err(error) = cache.add_graph(&key, &dot) {
-                tracing::warn!(%error, "cannot cache a graph");
-            }
-            fs::remove_all(&workspaces.join(STATELESS))?;
-            // It stays if the template's own state is in there.
-            let _ = fs_err::remove_dir(workspaces);
-            Ok::<_, io::Error>(())
-        };
-        spawn_blocking(keep).await.map_err(io::Error::from)??;
-    }
-    Ok(dot)
-}
-
-/// Says what the plan replaces. For a claim that defeats the prebuild, so the whole plan is shown.
-async fn log_replacements(step: Step<'_>, ready: &Initialized, plan: &Plan, claims: bool) {
-    let mut logs = Vec::new();
-    if !claims {
-        logs = resources::replacement_logs(plan);
-    } else if resources::replaces_anything(plan) {
-        let shown = step.show("plan", ready, &[&step.plan_file()]).await;
-        let shown =
-            shown.unwrap_or_else(|failure| format!("Cannot show the plan: {failure}").into());
-        logs.extend(
-            String::from_utf8_lossy(&shown)
-                .lines()
-                .filter(|line| !line.trim().is_empty())
-                .map(|line| {
-                    Log::new(
-                        if line.contains("# forces replacement") {
-                            LogLevel::Warn
-                        } else {
-                            LogLevel::Info
-                        },
-                        line,
-                    )
-                }),
-        );
-    }
-    for log in logs {
-        step.reporter().log(Log {
-            stage: Stage::Plan.into(),
-            ..log
-        });
-    }
+    step.check(&finished, &ready.home).map(|()| false)
 }

@@ -1,7 +1,12 @@
 //! How far a build has got.
 
-use super::{error::BuildError, initialized::Initialized, spec::BuildSpec, variables::Variables};
-use crate::terraform::{graph::Graph, plan::NewObject};
+use super::{
+    error::BuildError,
+    initialized::Initialized,
+    spec::BuildSpec,
+    variables::{Given, Variables},
+};
+use crate::{recovery::Creation, terraform::graph::Graph};
 
 pub const NOTHING_TO_DO: &str = "There is no state, so there is nothing to do";
 
@@ -19,11 +24,13 @@ pub enum Progress {
 pub struct Planned {
     pub workspace_id: String,
     pub spec: BuildSpec,
+    pub given: Given,
     pub variables: Variables,
+    pub parallelism: i32,
     pub ready: Initialized,
     pub dot: String,
     pub graph: Graph,
-    pub new_objects: Vec<NewObject>,
+    pub creations: Vec<Creation>,
 }
 
 impl Progress {
@@ -37,6 +44,12 @@ impl Progress {
             return Ok(());
         }
         Err(BuildError::OtherWorkspace { asked, planned })
+    }
+
+    pub fn forget_plan(&mut self) {
+        *self = self
+            .take_initialized()
+            .map_or(Self::Unpacked, Self::Initialized);
     }
 
     /// What an earlier init has left, for the next request to go on from.

@@ -1,14 +1,14 @@
 //! The one place where an `ApplyComplete` is put together.
 
-use std::io;
+use bytes::Bytes;
 
 use super::error::BuildError;
 use crate::{
     coder_provider::resources,
     command::CommandError,
-    proto::ApplyComplete,
-    recovery::{Claim, Record, possibly_existing_warning},
-    terraform::{graph::Graph, state, values::Instances},
+    proto::{ApplyComplete, ErrorKind},
+    recovery::{Claim, Entry, Outcome, Record, possibly_existing_warning},
+    terraform::{graph::Graph, outputs, state, values::Instances},
 };
 
 /// `described` has the resources. Whatever went wrong, the claim has the newest state that there is.
@@ -23,6 +23,7 @@ pub fn complete(claim: &Claim, described: Result<ApplyComplete, BuildError>) -> 
             Some(warning) => format!("{failure}. {warning}"),
             None => failure.to_string(),
         },
+        error_kind: failure.kind().into(),
         state_lock: failure.state_lock(),
         ..ApplyComplete::default()
     });
@@ -34,30 +35,52 @@ pub fn complete(claim: &Claim, described: Result<ApplyComplete, BuildError>) -> 
     }
 }
 
-/// The resources after an apply that succeeded, from a state that is at hand. `None` if there is no
-/// such state, or it is encrypted.
-pub fn instances(claim: &Claim) -> io::Result<Option<Instances>> {
-    let read = |state: &[u8]| Instances::from_state(state::content(state)).ok();
-    if claim.basis().is_some_and(|entry| entry.in_backend) {
-        let copy = claim.backend_state()?.filter(|copy| !copy.is_empty());
-        return Ok(copy.and_then(|copy| read(&copy)));
+pub fn check(outcome: &Outcome) -> Result<(), BuildError> {
+    let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
+    match &outcome.error {
+        Some(error) => Err(CommandError::Ended(error.clone(), kind).into()),
+        None => Ok(()),
     }
-    Ok(read(claim.state()))
+}
+
+/// The resources and outputs of a state, raw or as `show` prints it.
+pub fn describe(
+    instances: &Instances,
+    state: &[u8],
+    graph: &Graph,
+) -> Result<ApplyComplete, BuildError> {
+    Ok(ApplyComplete {
+        outputs: outputs::read(state)?,
+        ..resources::from_state(instances, graph)?
+    })
+}
+
+/// Describes the state after an apply that succeeded. `None` if it is not at hand, or is encrypted.
+pub fn from_state(claim: &Claim, graph: &Graph) -> Result<Option<ApplyComplete>, BuildError> {
+    let mut state = Some(claim.state().clone());
+    if claim.basis().is_some_and(|entry| entry.in_backend) {
+        state = claim
+            .backend_state()?
+            .filter(|copy| !copy.is_empty())
+            .map(Bytes::from);
+    }
+    let Some(state) = state.as_deref().map(state::content) else {
+        return Ok(None);
+    };
+    let instances = Instances::from_state(state).ok();
+    instances.map(|it| describe(&it, state, graph)).transpose()
 }
 
 /// The result that an apply's session would have sent, had it lived.
 pub fn resumed_result(claim: &Claim, record: &Record) -> ApplyComplete {
     let describe = || {
-        let outcome = claim.basis().and_then(|entry| entry.outcome());
-        if let Some(error) = outcome.and_then(|outcome| outcome.error.clone()) {
-            return Err(CommandError::Failed(error).into());
-        }
+        claim
+            .basis()
+            .and_then(Entry::outcome)
+            .map_or(Ok(()), check)?;
         let unreadable = "the apply succeeded, but its resources cannot be read from its state";
-        let instances = instances(claim)?.ok_or_else(|| CommandError::Failed(unreadable.into()))?;
-        Ok(resources::from_state(
-            &instances,
-            &Graph::parse(&record.graph()?)?,
-        )?)
+        let described = from_state(claim, &Graph::parse(&record.graph()?)?)?;
+        Ok(described.ok_or_else(|| CommandError::Ended(unreadable.into(), ErrorKind::Crash))?)
     };
     complete(claim, describe())
 }

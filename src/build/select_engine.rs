@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     command::CommandRunner,
-    install::Product,
+    install::{Product, Release},
     task::blocking,
     template::{self, Dialect, Outline},
     terraform::{cli::Cli, features::Feature, version::Constraints},
@@ -22,6 +22,7 @@ use crate::{
 pub async fn choose(
     context: &BuildContext,
     commands: &CommandRunner,
+    top: &Path,
     root: &Path,
     cancel: &CancellationToken,
 ) -> Result<Engine, BuildError> {
@@ -30,7 +31,7 @@ pub async fn choose(
     let (mut first, mut allowed, mut broken) = (None, None, None);
     for program in context.engines.candidates() {
         match engine_at(program).await {
-            Ok(engine) => match blocking(|| fit(&engine, root)) {
+            Ok(engine) => match blocking(|| fit(&engine, top, root)) {
                 Fit::Good => return Ok(engine),
                 Fit::WrongLanguage => _ = allowed.get_or_insert(engine),
                 Fit::WrongVersion => _ = first.get_or_insert(engine),
@@ -46,7 +47,7 @@ pub async fn choose(
     if let Some(allowed) = allowed {
         return Ok(allowed);
     }
-    let modules = blocking(|| modules(root, preferred_dialect(context)));
+    let modules = blocking(|| modules(top, root, preferred_dialect(context)));
     let required = required(&modules, modules.iter().any(|it| it.has_language_block));
     let progress = |text: String| commands.reporter.info(text);
     let fetch = context.engines.fetch_for(&required, &progress);
@@ -64,6 +65,33 @@ pub async fn choose(
     }
 }
 
+/// This release and no other, which is fetched if it is not at hand.
+pub async fn exactly(
+    context: &BuildContext,
+    commands: &CommandRunner,
+    release: &Release,
+    cancel: &CancellationToken,
+) -> Result<Engine, BuildError> {
+    let asker = Asker::Session(commands, &context.environment, cancel);
+    for program in context.engines.candidates() {
+        let found = context.versions.engine_at(program, asker).await;
+        if let Some(engine) = found.ok().filter(|engine| engine.release() == *release) {
+            return Ok(engine);
+        }
+    }
+    let progress = |text: String| commands.reporter.info(text);
+    let fetch = context.engines.fetch(release, &progress);
+    let program = cancel
+        .run_until_cancelled(fetch)
+        .await
+        .ok_or(BuildError::CANCELLED)?;
+    let needed = |error| BuildError::PlannedWith(release.to_string(), Box::new(error));
+    context
+        .versions
+        .engine_at(program.map_err(needed)?, asker)
+        .await
+}
+
 /// That of the engine which most builds get, as far as that is known without running one.
 pub fn preferred_dialect(context: &BuildContext) -> Dialect {
     match context.engines.preferred_product() {
@@ -79,8 +107,8 @@ enum Fit {
     WrongLanguage,
 }
 
-fn fit(engine: &Engine, root: &Path) -> Fit {
-    let (cli, modules) = (&engine.cli, modules(root, engine.dialect()));
+fn fit(engine: &Engine, top: &Path, root: &Path) -> Fit {
+    let (cli, modules) = (&engine.cli, modules(top, root, engine.dialect()));
     let has_language_block = modules.iter().any(|it| it.has_language_block);
     let required = required(
         &modules,
@@ -98,9 +126,9 @@ fn fit(engine: &Engine, root: &Path) -> Fit {
 }
 
 /// The root module, the template's other modules, and those that have been downloaded so far.
-fn modules(root: &Path, dialect: Dialect) -> Vec<Outline> {
+fn modules(top: &Path, root: &Path, dialect: Dialect) -> Vec<Outline> {
     let outline = template::outline_for(root, dialect);
-    let local = template::local_modules(root, &outline, dialect).into_values();
+    let local = template::local_modules(top, root, &outline, dialect).into_values();
     let installed = installed::outlines(root, dialect);
     local.chain(installed).chain([outline]).collect()
 }

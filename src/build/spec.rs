@@ -1,13 +1,18 @@
 //! What a build is made from, and the keys under which its by-products are cached.
 
-use std::{env, path::PathBuf};
+use std::{env, path::PathBuf, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use super::engine::Engine;
+use super::{engine::Engine, options::Options};
 use crate::{
+    cache::Provider,
     fs,
-    terraform::{environment::Environment, lock_file::LockedProvider},
+    proto::Setting,
+    terraform::{
+        environment::{self, Environment},
+        lock_file::LockedProvider,
+    },
 };
 
 /// These differ between shells and say nothing to a provider.
@@ -21,6 +26,11 @@ pub struct BuildSpec {
     pub root: PathBuf,
     pub environment: Environment,
     pub engine: Engine,
+    pub options: Arc<Options>,
+    /// Each setting's name and value, or the path of its file.
+    pub backend_config: Vec<(String, String)>,
+    /// Whether a module that the template calls lies elsewhere.
+    pub downloads_modules: bool,
 }
 
 /// An unpacked template.
@@ -36,11 +46,18 @@ pub struct Source {
 impl BuildSpec {
     /// A digest of everything that can change what init makes, except for the registries' answers.
     pub fn init_key(&self) -> String {
-        let settings = self.environment.engine_settings();
+        let settings = self.environment.inherited_settings();
+        // Any variable may be the credential for a module's source.
+        let own = self
+            .options
+            .env_digest(|name| self.downloads_modules || environment::steers_downloads(name, None));
         let mut key = Sha256::new_with_prefix(format!(
             "{} {} {settings:?}",
             self.source.digest, self.engine.fingerprint
         ));
+        if own.is_some() || self.options.root.is_some() {
+            key.update(format!("{own:?} {:?}", self.options.root));
+        }
         for configuration in self.cli_configuration() {
             key.update(Sha256::digest(
                 fs_err::read(configuration).unwrap_or_default(),
@@ -81,6 +98,39 @@ impl BuildSpec {
         let relevant: Vec<_> = variables
             .filter(|(name, _)| !INCIDENTAL.iter().any(|it| name == it))
             .collect();
-        hex::encode(Sha256::digest(format!("{package_hash} {relevant:?}")))
+        let own = self
+            .options
+            .env
+            .iter()
+            .map(|it| (&it.name, (!is_credential(it)).then_some(&it.value)));
+        let own: Vec<_> = own
+            .filter(|(name, _)| !name.starts_with("TF_VAR_"))
+            .collect();
+        hex::encode(Sha256::digest(format!(
+            "{package_hash} {relevant:?} {own:?}"
+        )))
     }
+
+    /// A digest of the session's variables that can change what a provider's host gives it.
+    pub fn provider_access(&self, address: &str) -> Option<String> {
+        let host = address.split('/').next();
+        self.options
+            .env_digest(|name| environment::steers_downloads(name, host))
+    }
+
+    /// Whether this session could have fetched a stored provider itself.
+    pub fn may_use(&self, provider: &Provider) -> bool {
+        provider.fetched_with.is_none()
+            || provider.fetched_with == self.provider_access(&provider.address)
+    }
+
+    pub fn backend_config_digest(&self) -> String {
+        hex::encode(Sha256::digest(format!("{:?}", self.backend_config)))
+    }
+}
+
+/// A credential changes often, and turns no feature on.
+fn is_credential(setting: &Setting) -> bool {
+    let signs = ["CREDENTIAL", "KEY", "PASSWORD", "SECRET", "TOKEN"];
+    setting.sensitive || setting.as_file || signs.iter().any(|sign| setting.name.contains(sign))
 }

@@ -20,7 +20,10 @@ use super::{
 use crate::{
     command::{CommandRunner, Finished, Invocation, Output, Reporter},
     template::Outline,
-    terraform::{layout::StateHome, timings},
+    terraform::{
+        layout::{self, StateHome},
+        timings,
+    },
     workdir::NamedLock,
 };
 
@@ -48,6 +51,14 @@ impl<'a> Step<'a> {
         &self.commands.reporter
     }
 
+    /// What plan and apply get beside the `CODER_` variables.
+    pub fn log_setting(&self) -> Option<(String, String)> {
+        self.spec
+            .options
+            .debug
+            .then(|| ("TF_LOG".into(), "JSON".into()))
+    }
+
     /// The path of something in the root module's folder.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.spec.root.join(relative)
@@ -56,7 +67,12 @@ impl<'a> Step<'a> {
     /// Where the plan is saved. It holds secrets, and a template that lists its own directory must
     /// find the same files in plan and apply.
     pub fn plan_file(&self) -> String {
-        self.commands.dir.private.join("plan").display().to_string()
+        self.commands
+            .dir
+            .private
+            .join(layout::PLAN)
+            .display()
+            .to_string()
     }
 
     /// What is left of init's time. Only whole seconds count, as messages quote the figure.

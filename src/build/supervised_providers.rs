@@ -28,8 +28,8 @@ const START_NO_PROGRAMS: [&str; 8] = [
 ];
 
 /// The addresses of the providers to supervise.
-pub fn choose(step: Step, ready: &Initialized, debug: bool) -> BTreeSet<String> {
-    if !ready.all_stored || ready.providers.is_empty() || !is_allowed(step, debug) {
+pub fn choose(step: Step, ready: &Initialized) -> BTreeSet<String> {
+    if !ready.all_stored || ready.providers.is_empty() || !is_allowed(step) {
         return BTreeSet::new();
     }
     let addresses: Vec<_> = ready
@@ -41,13 +41,13 @@ pub fn choose(step: Step, ready: &Initialized, debug: bool) -> BTreeSet<String> 
 }
 
 /// Whether anything about the daemon or the session speaks against it.
-fn is_allowed(step: Step, debug: bool) -> bool {
+fn is_allowed(step: Step) -> bool {
     // The engine relays the logs only of providers that it started.
     let interferes = |name: &str| name.starts_with("TF_LOG") || name == "TF_REATTACH_PROVIDERS";
     let settings = step.spec.environment.engine_settings();
     step.settings().supervised_providers
         && step.spec.engine.cli.has(Feature::AttachesProviders)
-        && !debug
+        && !step.spec.options.debug
         && !settings
             .iter()
             .any(|(name, value)| interferes(name) && !value.is_empty())

@@ -6,6 +6,7 @@ use super::{
     directory::Build,
     error::BuildError,
     init::{self, Modules},
+    variables::Given,
 };
 use crate::{
     command::{CommandError, Invocation, Phase, explain_conflict},
@@ -23,11 +24,15 @@ impl Build {
         cancel: &CancellationToken,
     ) -> Result<(), BuildError> {
         self.commands.reporter.enter(Phase::Init);
-        blocking(|| self.mask_variables(&[], values));
-        let spec = self.specify(cancel).await?;
-        let variables = self.write_variables(&[], values)?;
+        let given = Given {
+            files: Vec::new(),
+            values: values.into(),
+        };
+        blocking(|| self.mask_variables(&given));
+        let spec = self.specify(self.choose_engine(cancel).await?)?;
+        let variables = self.write_variables(&given)?;
         let step = self.step(&spec, &variables, None, cancel);
-        let ready = init::initialize(step, None, &[], Modules::Cached, self.debug).await?;
+        let ready = init::initialize(step, None, &[], Modules::Cached).await?;
         let (cli, deadline) = (&step.spec.engine.cli, step.settings().plan_timeout);
 
         let probe = step

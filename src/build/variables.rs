@@ -6,10 +6,26 @@ use super::error::BuildError;
 use crate::{
     command::Invocation,
     fs,
-    proto::VariableValue,
+    proto::{PlanRequest, VariableFile, VariableValue},
     template::{self, Outline, VarFile},
     terraform::{cli::Cli, features::Feature, layout},
 };
+
+/// The variables as a request gives them.
+#[derive(Clone, Default)]
+pub struct Given {
+    pub files: Vec<VariableFile>,
+    pub values: Vec<VariableValue>,
+}
+
+impl Given {
+    pub fn of(request: &PlanRequest) -> Self {
+        Self {
+            files: request.variable_files.clone(),
+            values: request.variable_values.clone(),
+        }
+    }
+}
 
 pub struct Variables {
     /// A `-var-file` for each of the request's files, and a last one for its values.
@@ -74,14 +90,10 @@ impl Variables {
             command.args.splice(1..1, self.flags.iter().cloned());
             return;
         };
-        // No value may show in a command line. Flags from this variable come before all others, so
+        // No value may show in a command line. Flags from the environment come before all others, so
         // the files, which the values must override, go there too.
-        let name = format!("TF_CLI_ARGS_{}", command.step.replace('-', "_"));
-        let operators = command.environment.get(&name).unwrap_or_default();
         let files = shlex::try_join(self.flags.iter().map(String::as_str));
         let files = files.expect("the path of a file that was written has no NUL");
-        command
-            .env
-            .push((name, format!("{operators} {files} {quoted}")));
+        command.add_arguments(&format!("{files} {quoted}"));
     }
 }

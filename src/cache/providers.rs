@@ -32,6 +32,8 @@ pub struct Provider {
     pub hash: String,
     /// Copied from an unpacked mirror, where it costs nothing to get and may be rebuilt.
     pub from_mirror: bool,
+    /// Of the session's own settings with which it was fetched, if those can have mattered.
+    pub fetched_with: Option<String>,
     pub lock: Lock,
     entry: PathBuf,
 }
@@ -44,6 +46,8 @@ struct Manifest {
     platform: String,
     hash: String,
     from_mirror: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    fetched_with: Option<String>,
     /// What the files looked like when they last matched the hash.
     fingerprint: String,
 }
@@ -72,6 +76,7 @@ impl Cache {
         locked: &LockedProvider,
         from: &Path,
         from_mirror: bool,
+        fetched_with: Option<String>,
     ) -> io::Result<Provider> {
         let staged = self.stage()?;
         let files = staged.entry().join(PACKAGE);
@@ -88,6 +93,7 @@ impl Cache {
             version: locked.version.clone(),
             platform: platform(),
             from_mirror,
+            fetched_with,
             fingerprint: package::fingerprint(&files)?,
             hash,
         };
@@ -119,6 +125,7 @@ impl Cache {
             version: manifest.version,
             hash: manifest.hash,
             from_mirror: manifest.from_mirror,
+            fetched_with: manifest.fetched_with,
             lock,
             entry,
         })

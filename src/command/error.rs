@@ -6,7 +6,7 @@ use super::output::Output;
 use crate::{
     coder_provider::error_codes::CODES,
     process::{Exit, Outcome},
-    proto::StateLock,
+    proto::{ErrorKind, StateLock},
     terraform::state_lock::{self, Conflict},
 };
 
@@ -16,6 +16,9 @@ pub enum CommandError {
     Cancelled,
     #[error("{0}")]
     Failed(String),
+    /// The command ran, and did not succeed.
+    #[error("{0}")]
+    Ended(String, ErrorKind),
     #[error("{command}. {}", explain_conflict(.conflict))]
     Locked {
         command: String,
@@ -41,7 +44,8 @@ impl CommandError {
                 command += &format!("; {provider}");
             }
         }
-        if disk_full || output.errors.contains("no space left on device") {
+        let is_full = disk_full || output.errors.contains("no space left on device");
+        if is_full {
             command.push_str("; the disk is full");
         }
         // Coder's clients would turn these phrases into error codes of their own.
@@ -60,7 +64,18 @@ impl CommandError {
                 command,
                 conflict: conflict.into(),
             },
-            None => Self::Failed(command),
+            None => Self::Ended(command, kind_of(step, outcome, output, is_full)),
+        }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Cancelled => ErrorKind::Cancelled,
+            Self::Failed(_) => ErrorKind::Engine,
+            Self::Ended(_, kind) => *kind,
+            Self::Locked { .. } => ErrorKind::Locked,
+            Self::Io(error) if error.kind() == io::ErrorKind::StorageFull => ErrorKind::Limit,
+            Self::Io(_) => ErrorKind::Internal,
         }
     }
 
@@ -78,6 +93,24 @@ impl CommandError {
                 (holder.who, holder.operation, holder.since.map(Into::into));
         }
         Some(lock)
+    }
+}
+
+/// Whose move it is after a command that did not succeed.
+fn kind_of(step: &str, outcome: &Outcome, output: &Output, disk_full: bool) -> ErrorKind {
+    let first_error = output.diagnostics.iter().find(|it| it.severity == "error");
+    match (outcome.error_kind(), first_error) {
+        (ErrorKind::Engine, _) if disk_full => ErrorKind::Limit,
+        (ErrorKind::Engine, Some(error)) if error.summary.starts_with("Saved plan ") => {
+            ErrorKind::Stale
+        }
+        // What a provider says has the address of its resource.
+        (ErrorKind::Engine, Some(error))
+            if step != "apply" && !error.file.is_empty() && error.address.is_empty() =>
+        {
+            ErrorKind::Template
+        }
+        (kind, _) => kind,
     }
 }
 

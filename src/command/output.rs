@@ -4,10 +4,11 @@ use bytes::Bytes;
 
 use super::{headlines::Headlines, reporter::Reporter};
 use crate::{
+    limits,
     process::Stream,
-    proto::{Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
+    proto::{Diagnostic, Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
     terraform::{
-        busy,
+        busy, diagnostic,
         layout::REQUEST_VALUES,
         output::{Message, Stderr},
         timings::Timings,
@@ -26,6 +27,7 @@ pub struct Output {
     pub errors: String,
     /// The first few errors, a line each.
     pub headlines: Vec<String>,
+    pub diagnostics: Vec<Diagnostic>,
     /// Whether the CLI configuration replaces a provider with a local build.
     pub has_overrides: bool,
 }
@@ -88,6 +90,11 @@ impl<'a> Collector<'a> {
 
     pub fn finish(mut self, captured: Bytes) -> (Output, Vec<Timing>) {
         self.output.captured = captured;
+        if self.output.diagnostics.is_empty() {
+            for error in diagnostic::errors_in(&self.output.errors) {
+                self.keep_diagnostic(error);
+            }
+        }
         // A secret that the engine wrapped is whole only now.
         let headlines = self.headlines.iter().map(|text| self.reporter.mask(text));
         self.output.headlines = headlines.map(String::from).collect();
@@ -98,6 +105,31 @@ impl<'a> Collector<'a> {
         (self.output, timings)
     }
 
+    fn keep_diagnostic(&mut self, mut diagnostic: Diagnostic) {
+        let kept = &mut self.output.diagnostics;
+        // Warnings must not crowd out the errors.
+        if kept
+            .iter()
+            .filter(|it| it.severity == diagnostic.severity)
+            .count()
+            < limits::DIAGNOSTICS
+        {
+            let Diagnostic {
+                summary,
+                detail,
+                address,
+                file,
+                ..
+            } = &mut diagnostic;
+            for text in [summary, detail, address, file] {
+                let masked = self.reporter.mask(text);
+                *text = masked[..masked.floor_char_boundary(limits::DIAGNOSTIC_TEXT)]
+                    .replace('\0', "\u{fffd}");
+            }
+            kept.push(diagnostic);
+        }
+    }
+
     fn message(
         &mut self,
         mut message: Message,
@@ -105,6 +137,7 @@ impl<'a> Collector<'a> {
         self.timings.note(&message);
         if let Some(diagnostic) = &mut message.diagnostic {
             diagnostic.hide_source_of(REQUEST_VALUES);
+            self.keep_diagnostic(diagnostic.to_proto());
         }
         let activity = message.activity().filter(|it| it.family != "provision");
         let progress = activity.map(|activity| ResourceProgress {

@@ -164,6 +164,10 @@ impl Reporter {
         self.masker.read().mask(text)
     }
 
+    pub fn masker(&self) -> Masker {
+        self.masker.read().clone()
+    }
+
     /// Masks these for the rest of the session.
     pub fn add_secrets(&self, more: impl IntoIterator<Item = String>) {
         let mut masker = self.masker.write();

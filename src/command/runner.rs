@@ -25,7 +25,7 @@ use crate::{
     cache::Cache,
     monitor::{ApplyTask, Launch, Task},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
-    proto::{Stage, Timing},
+    proto::{Diagnostic, ErrorKind, Stage, Timing},
     telemetry::{CRITICAL, Metrics, trace},
     terraform::{environment::Environment, timings},
     workdir::{DataDir, SessionDir},
@@ -53,6 +53,7 @@ pub struct CommandRunner {
     tmp: PathBuf,
     commands: AtomicU32,
     timings: Mutex<Vec<Timing>>,
+    diagnostics: Mutex<Vec<Diagnostic>>,
 }
 
 /// One command.
@@ -97,6 +98,17 @@ impl<'a> Invocation<'a> {
             locks: Vec::new(),
         }
     }
+
+    /// Adds arguments, quoted as for a shell, through the environment: no command line shows them.
+    pub fn add_arguments(&mut self, quoted: &str) {
+        let name = format!("TF_CLI_ARGS_{}", self.step.replace('-', "_"));
+        let added = self.env.iter().rfind(|(known, _)| *known == name);
+        let earlier = added
+            .map(|(_, value)| value.as_str())
+            .or(self.environment.get(&name));
+        let all = format!("{} {quoted}", earlier.unwrap_or_default());
+        self.env.push((name, all));
+    }
 }
 
 /// A command that has ended.
@@ -130,6 +142,7 @@ impl CommandRunner {
             tmp,
             commands: AtomicU32::new(0),
             timings: Mutex::default(),
+            diagnostics: Mutex::default(),
         })
     }
 
@@ -185,14 +198,16 @@ impl CommandRunner {
             tokio::task::consume_budget().await;
         };
         self.reporter.status().monitors.remove(&monitor);
-        let capture = capture
-            .map_err(|full| CommandError::Failed(format!("terraform {step} printed {full}")))?;
+        let capture = capture.map_err(|full| {
+            CommandError::Ended(format!("terraform {step} printed {full}"), ErrorKind::Limit)
+        })?;
         if stage.is_none() && cancel.is_cancelled() {
             return Err(CommandError::Cancelled);
         }
         let (output, timings) = collector.finish(capture.finish());
         trace::record_timings(&tracing::Span::current(), &timings);
         self.add_timings(timings);
+        self.add_diagnostics(&output.diagnostics);
         let finished = Finished {
             step,
             outcome,
@@ -228,10 +243,27 @@ impl CommandRunner {
         taken
     }
 
+    fn add_diagnostics(&self, more: &[Diagnostic]) {
+        let mut known = self.diagnostics.lock();
+        // Init, plan and graph all complain of one mistake in the template.
+        let new: Vec<_> = more
+            .iter()
+            .filter(|it| !known.contains(it))
+            .cloned()
+            .collect();
+        known.extend(new);
+    }
+
+    /// The diagnostics since this was last called.
+    pub fn take_diagnostics(&self) -> Vec<Diagnostic> {
+        std::mem::take(&mut self.diagnostics.lock())
+    }
+
     fn job(&self, invocation: &Invocation) -> Job {
         let settings = &self.rules;
         let mut env = vec![("TMPDIR".to_owned(), self.tmp.display().to_string())];
         env.extend(trace::environment(&tracing::Span::current()));
+        env.extend(invocation.environment.own().clone());
         env.extend(invocation.env.iter().cloned());
         Job {
             program: invocation.program.into(),

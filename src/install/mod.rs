@@ -138,8 +138,16 @@ impl Engines {
         progress: Progress<'_>,
     ) -> Result<PathBuf, InstallError> {
         let release = self.resolve(self.preferred_product(), required).await?;
-        // The wait for another session's download counts too.
-        let install = self.install(&release, None, progress);
+        self.fetch(&release, progress).await
+    }
+
+    /// Installs a release within a deadline, towards which a wait for another session's download counts.
+    pub async fn fetch(
+        &self,
+        release: &Release,
+        progress: Progress<'_>,
+    ) -> Result<PathBuf, InstallError> {
+        let install = self.install(release, None, progress);
         timeout(limits::ENGINE_DOWNLOAD_TIME, install)
             .await
             .map_err(io::Error::from)?

@@ -13,7 +13,7 @@ use crate::{
     fs,
     process::{Job, Outcome, monitor},
     proto::TimingState,
-    recovery::{Apply, CreationLog, Ending, Intent, Ledgers, Settlement},
+    recovery::{Apply, CreationLog, Ending, Ledgers, Settlement},
     terraform::output::Activity,
     workdir::DataDir,
 };
@@ -47,16 +47,15 @@ struct Dump {
 
 impl ApplyRecorder {
     pub fn start(data: DataDir, task: ApplyTask) -> Self {
-        let dir = data.template_of(&task.entry.session_id);
-        let ledgers = Ledgers::new(data);
+        let ledgers = Ledgers::new(data.clone());
         let record = ledgers.record(&task.entry.id);
-        let checkpoints = match &task.entry.apply {
-            Apply::Running(Intent {
-                state_file: Some(file),
-                ..
-            }) => Some(Checkpoints::start(dir.join(file), record.clone())),
-            _ => None,
-        };
+        let mut checkpoints = None;
+        if let Apply::Running(intent) = &task.entry.apply
+            && let Some(file) = &intent.state_file
+        {
+            let file = intent.root_in(&data, &task.entry.session_id).join(file);
+            checkpoints = Some(Checkpoints::start(file, record.clone()));
+        }
         Self {
             checkpoints: Mutex::new(checkpoints),
             creations: Mutex::new(record.creation_log()),

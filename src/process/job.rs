@@ -9,7 +9,7 @@ use super::{
     transcript::Transcript,
     tree::{Identity, Process},
 };
-use crate::secret::Masker;
+use crate::{proto::ErrorKind, secret::Masker};
 
 /// A command and the rules it runs under.
 #[derive(Clone, Serialize, Deserialize)]
@@ -113,6 +113,23 @@ impl Outcome {
     /// Work that was finished in spite of a cancel counts. After a forced stop it is in doubt.
     pub fn succeeded(&self) -> bool {
         self.command.exit == Exit::Code(0) && !matches!(self.stop, Some(Stop::Frozen { .. }))
+    }
+
+    /// What kind of error it is, if it is one, as far as the end itself tells.
+    pub fn error_kind(&self) -> ErrorKind {
+        match &self.stop {
+            Some(Stop::Cancelled | Stop::MonitorSignalled) => ErrorKind::Cancelled,
+            Some(Stop::Deadline(_) | Stop::Frozen { .. } | Stop::HungAfterFinishing(_)) => {
+                ErrorKind::Timeout
+            }
+            Some(Stop::DaemonGone | Stop::MonitorDied) => ErrorKind::Crash,
+            None if self.crashed()
+                || matches!(self.command.exit, Exit::Signal(_) | Exit::Unknown) =>
+            {
+                ErrorKind::Crash
+            }
+            None => ErrorKind::Engine,
+        }
     }
 
     /// Whether the command, a Go program, panicked.

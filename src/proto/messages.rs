@@ -14,6 +14,11 @@ pub mod admin {
     tonic::include_proto!("provisionerd.admin.v1");
 }
 
+/// The package `provisionerd.runs.v1`.
+pub mod runs {
+    tonic::include_proto!("runs/provisionerd.runs.v1");
+}
+
 /// The package `provisionerd`: the calls to a Coder server.
 #[allow(clippy::large_enum_variant, clippy::enum_variant_names)]
 pub mod coderd {
@@ -41,6 +46,9 @@ debug_only! {
     Metadata { workspace_id, workspace_build_id, workspace_transition }
     VariableValue { name, sensitive }
     VariableFile { name }
+    Setting { name }
+    ApplyRequest { metadata }
+    Output { name }
     RichParameterValue { name }
     ExternalAuthProvider { id }
     RunningAgentAuthToken { agent_id }
@@ -52,6 +60,22 @@ debug_only! {
     coderd::completed_job::TemplateImport { start_modules }
     coderd::completed_job::WorkspaceBuild { modules }
     coderd::failed_job::WorkspaceBuild { timings }
+}
+
+impl From<response::Type> for Response {
+    fn from(content: response::Type) -> Self {
+        Self {
+            r#type: Some(content),
+            sequence: 0,
+        }
+    }
+}
+
+impl PlanRequest {
+    pub fn is_destroy(&self) -> bool {
+        let transition = self.metadata.as_ref().map(Metadata::workspace_transition);
+        transition == Some(WorkspaceTransition::Destroy)
+    }
 }
 
 impl Log {

@@ -9,11 +9,26 @@ pub const HEADER: &str = "provisionerd-understands";
 
 type IsUsed = fn(&Request) -> bool;
 
-/// Each field that was added after the first release, and whether a request sets it.
-const FIELDS: &[(&str, IsUsed)] = &[(
-    "PlanRequest.variable_files",
-    |request| matches!(request, Request::Plan(it) if !it.variable_files.is_empty()),
-)];
+/// Lists each field that was added after the first release, and whether a request sets it.
+macro_rules! fields {
+    ($($member:ident $message:ident { $($field:ident),* })*) => {
+        &[$($((concat!(stringify!($message), ".", stringify!($field)), |request| {
+            matches!(request, Request::$member(it) if is_set(&it.$field))
+        }),)*)*]
+    };
+}
+
+const FIELDS: &[(&str, IsUsed)] = fields! {
+    Config Config { root_directory, env, backend_config, terraform_workspace }
+    Plan PlanRequest {
+        variable_files, refresh_only, targets, replace, skip_refresh, parallelism, speculative, save, describe
+    }
+    Apply ApplyRequest { saved_plan, variable_values }
+};
+
+fn is_set<T: Default + PartialEq>(field: &T) -> bool {
+    *field != T::default()
+}
 
 /// The header's value for this daemon.
 pub fn all() -> String {

@@ -129,6 +129,12 @@ impl Claim {
         self.basis.as_ref()
     }
 
+    /// The entry of another session whose result this one has taken in place of its own state.
+    pub fn recovered_from(&self) -> Option<&Entry> {
+        self.basis()
+            .filter(|entry| !self.is_clients && entry.session_id != self.session_id)
+    }
+
     pub fn workspace(&self) -> Option<&Workspace> {
         self.workspace.as_ref().map(|(workspace, _)| workspace)
     }
@@ -345,6 +351,7 @@ impl Claim {
         let own = || Workspace {
             id: String::new(),
             template_id: self.session_id.clone(),
+            terraform_workspace: String::new(),
         };
         self.workspace().cloned().unwrap_or_else(own).key()
     }

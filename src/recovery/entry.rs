@@ -9,10 +9,15 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::workdir::DataDir;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspace {
     pub id: String,
     pub template_id: String,
+    /// The engine's, unless that is the default one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub terraform_workspace: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +59,10 @@ pub enum Apply {
 /// What it takes to settle an apply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Intent {
-    /// The engine's state file, relative to the template. A backend's state has none.
+    /// The root module's folder, from `work/`. Without one it is where the session was unpacked.
+    #[serde(default)]
+    pub root: Option<PathBuf>,
+    /// The engine's state file, relative to that. A backend's state has none.
     pub state_file: Option<PathBuf>,
     pub creations: Vec<Creation>,
 }
@@ -84,6 +92,9 @@ pub struct Outcome {
     /// `None` if the client's own state is still the newest.
     pub result: Option<StateId>,
     pub error: Option<String>,
+    /// An `ErrorKind`.
+    #[serde(default)]
+    pub error_kind: i32,
     pub doubts: Doubts,
 }
 
@@ -116,10 +127,13 @@ pub enum Delivery {
 impl Workspace {
     /// The name of its ledger and of its lock.
     pub fn key(&self) -> String {
-        let digest = Sha256::new()
+        let mut digest = Sha256::new()
             .chain_update(&self.id)
             .chain_update([0])
             .chain_update(&self.template_id);
+        if !self.terraform_workspace.is_empty() {
+            digest.update(format!("\0{}", self.terraform_workspace));
+        }
         hex::encode(&digest.finalize()[..6])
     }
 }
@@ -136,6 +150,16 @@ pub fn build_name(build_id: &str, session_id: &str) -> String {
     match build_id {
         "" => format!("session {session_id}"),
         _ => format!("build {build_id} (session {session_id})"),
+    }
+}
+
+impl Intent {
+    /// Where the session's engine runs.
+    pub fn root_in(&self, data: &DataDir, session_id: &str) -> PathBuf {
+        self.root.as_ref().map_or_else(
+            || data.template_of(session_id),
+            |root| data.work().join(root),
+        )
     }
 }
 

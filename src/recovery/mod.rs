@@ -18,7 +18,7 @@ mod upkeep;
 
 pub use claim::{Claim, ClaimError, Policy};
 pub use doubts::possibly_existing_warning;
-pub use entry::{Apply, Creation, Delivery, Entry, Intent, Replaced, Workspace};
+pub use entry::{Apply, Creation, Delivery, Entry, Intent, Outcome, Replaced, Workspace};
 pub use files::{CreationLog, Record};
 pub use ledgers::Ledgers;
 pub use listing::RecordError;

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     fs,
     process::{self, Exit, Stop},
+    proto::ErrorKind,
     terraform::{
         layout,
         state::{self, Header},
@@ -26,6 +27,7 @@ use crate::{
 /// What is known of how an apply ended.
 pub struct Ending {
     error: Option<String>,
+    kind: ErrorKind,
     end: End,
     /// Beyond those in the record's list.
     creations: Creations,
@@ -79,6 +81,7 @@ impl Ending {
         };
         Self {
             error: (!outcome.succeeded()).then(|| outcome.describe("apply")),
+            kind: outcome.error_kind(),
             end,
             creations,
             printed,
@@ -99,6 +102,7 @@ impl Ending {
     pub(super) fn orderly(error: Option<String>) -> Self {
         Self {
             error,
+            kind: ErrorKind::Crash,
             end: End::Orderly,
             creations: Creations::default(),
             printed: None,
@@ -167,6 +171,11 @@ impl Ledgers {
             outcome: Outcome {
                 finished: SystemTime::now(),
                 result,
+                error_kind: if error.is_some() {
+                    ending.kind.into()
+                } else {
+                    0
+                },
                 error,
                 doubts,
             },
@@ -202,7 +211,7 @@ impl Ledgers {
         intent: &Intent,
         ending: &Ending,
     ) -> io::Result<(Option<Candidate>, bool)> {
-        let dir = self.data.template_of(&entry.session_id);
+        let dir = intent.root_in(&self.data, &entry.session_id);
         let read = |path: PathBuf, source: fn(PathBuf) -> Source| {
             let content = step(|| fs::read_optional(&path))?;
             Ok::<_, io::Error>(

@@ -11,7 +11,11 @@ use super::{
     ledgers::Ledgers,
     rules::{Event, Retention},
 };
-use crate::{telemetry::Metrics, workdir::SessionDir};
+use crate::{
+    fs,
+    telemetry::Metrics,
+    workdir::{NamedLock, SessionDir},
+};
 
 /// A hundred times what reading a ledger takes, so that passes stay cheap however many there are.
 const REST_PER_LEDGER: Duration = Duration::from_millis(3);
@@ -63,9 +67,9 @@ impl Upkeep {
             || (has_work && rested > last.rest)
             || !self.abandoned()?.is_subset(&last.abandoned)
         {
-            self.run()?;
+            return self.run();
         }
-        Ok(())
+        self.clear_workspace_dirs()
     }
 
     pub fn run(&mut self) -> io::Result<()> {
@@ -117,7 +121,27 @@ impl Upkeep {
         }
         self.metrics.set_undelivered(pass.undelivered);
         self.last = Some(pass);
-        outcome
+        outcome.and(self.clear_workspace_dirs())
+    }
+
+    /// Removes the directories of workspaces that nobody holds, once their applies are settled.
+    fn clear_workspace_dirs(&self) -> io::Result<()> {
+        let data = &self.ledgers.data;
+        for key in data.workspaces_at_work()? {
+            // A pass reports a ledger that cannot be read.
+            let is_settled = || {
+                self.ledgers
+                    .store
+                    .read(&key)
+                    .is_ok_and(|all| !all.iter().any(Entry::is_running))
+            };
+            if let Some(_free) = NamedLock::try_acquire(&data.locks().join(&key))?
+                && is_settled()
+            {
+                fs::remove_all(&data.workspace_dir(&key))?;
+            }
+        }
+        Ok(())
     }
 
     fn abandoned(&self) -> io::Result<BTreeSet<String>> {

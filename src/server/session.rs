@@ -143,12 +143,7 @@ impl Call {
                 }
             }
         }
-        Some((
-            Ok(proto::Response {
-                r#type: self.ready.pop_front(),
-            }),
-            self,
-        ))
+        Some((Ok(self.ready.pop_front()?.into()), self))
     }
 
     async fn end(&mut self) {
@@ -189,7 +184,7 @@ impl From<SessionError> for Status {
     fn from(error: SessionError) -> Self {
         use SessionError::*;
         let code = match &error {
-            ConfigNeeded | SecondConfig | EmptyRequest => Code::InvalidArgument,
+            BadConfig(_) | ConfigNeeded | SecondConfig | EmptyRequest => Code::InvalidArgument,
             Archive(error) if error.is_io() => Code::Internal,
             Archive(_) => Code::InvalidArgument,
             PlanNeeded | Unlock(_) => Code::FailedPrecondition,

@@ -19,11 +19,11 @@ use super::{
     workspace,
 };
 use crate::{
-    build::{Build, BuildError},
+    build::{self, Build, BuildError, Options},
     command::Phase,
     proto::{
-        ApplyRequest, Config, Log, LogLevel, ParseComplete, PlanComplete, PlanRequest, request,
-        response,
+        ApplyRequest, Config, Log, LogLevel, Metadata, ParseComplete, PlanComplete, PlanRequest,
+        request, response,
     },
     recovery::Claim,
     task::blocking,
@@ -37,7 +37,7 @@ pub struct Actor {
     ticket: Ticket,
     claim: Claim,
     /// Until it has been unpacked.
-    config: Option<Queued>,
+    config: Option<(Queued, Arc<Options>)>,
     build: Option<Build>,
 }
 
@@ -135,12 +135,13 @@ impl Actor {
         self.session
             .outbox
             .set_threshold(level.unwrap_or(LogLevel::Trace));
+        let options = Arc::new(Options::new(config)?);
         blocking(|| self.claim.present(config.state.clone()));
         if let Some(slot) = first.slot.take() {
             self.ticket.occupy(slot);
         }
         let cancel = first.cancel.clone();
-        self.config = Some(first);
+        self.config = Some((first, options));
         if self.unpacked(&cancel).await?.is_none()
             && !self.ticket.is_running()
             && self.inbox.is_empty()
@@ -176,7 +177,9 @@ impl Actor {
             ticket,
             ..
         } = self;
-        if let Some(config) = self.config.as_ref().and_then(config_of) {
+        if let Some((first, options)) = &self.config
+            && let Some(config) = config_of(first)
+        {
             if !ticket.is_running() {
                 session.reporter.enter(Phase::Queued);
                 let what = || {
@@ -198,7 +201,16 @@ impl Actor {
             session.reporter.enter(Phase::Unpacking);
             let (context, reporter) = (Arc::clone(&shared.context), Arc::clone(&session.reporter));
             let terms = session.caller.terms();
-            match blocking(|| Build::unpack(context, reporter, &session.id, config, cancel)) {
+            match blocking(|| {
+                Build::unpack(
+                    context,
+                    reporter,
+                    &session.id,
+                    config,
+                    Arc::clone(options),
+                    cancel,
+                )
+            }) {
                 Err(UnpackError::Cancelled) => return Ok(None),
                 build => (self.build, self.config) = (Some(build?.on(terms)), None),
             }
@@ -229,51 +241,62 @@ impl Actor {
     ) -> Result<response::Type, SessionError> {
         self.unpacked(cancel).await?;
         let metadata = request.metadata.clone().unwrap_or_default();
-        tracing::Span::current()
-            .record("workspace_id", &metadata.workspace_id)
-            .record("build_id", &metadata.workspace_build_id);
+        record_in_span(&metadata);
+        let Self {
+            shared,
+            session,
+            claim,
+            build,
+            ..
+        } = self;
         let planned = async {
-            let refusal = |error: &dyn ToString| (error.to_string(), None);
-            let build = self
-                .build
-                .as_mut()
-                .ok_or_else(|| refusal(&BuildError::CANCELLED))?;
-            build.expect_plan(request);
-            let in_backend = build.has_remote_backend();
-            let prepare = workspace::prepare(
-                &self.shared,
-                &self.session,
-                &mut self.claim,
-                &metadata,
-                in_backend,
-            );
-            match cancel.run_until_cancelled(prepare).await {
-                Some(prepared) => prepared.map_err(|error| refusal(&error))?,
-                None => return Err(refusal(&BuildError::CANCELLED)),
+            let build = build.as_mut().ok_or(BuildError::CANCELLED)?;
+            build.expect_plan(request)?;
+            if !request.speculative {
+                workspace::enter(shared, session, claim, build, &metadata, cancel).await?;
             }
-            let planned = build.plan(request, &self.claim, cancel).await;
-            planned.map_err(|failure| (failure.to_string(), failure.state_lock()))
+            Ok::<_, BuildError>(build.plan(request, claim, cancel).await)
         };
-        let complete = planned
-            .await
-            .unwrap_or_else(|(error, state_lock)| PlanComplete {
-                error: self.session.reporter.mask(&error).into_owned(),
-                state_lock,
-                ..PlanComplete::default()
-            });
+        let mut complete = planned.await.unwrap_or_else(PlanComplete::from);
+        complete.error = self.session.reporter.mask(&complete.error).into_owned();
         self.conclude("plan", &complete.error, cancel);
         Ok(response::Type::Plan(complete))
     }
 
     async fn apply(
         &mut self,
-        request: ApplyRequest,
+        mut request: ApplyRequest,
         cancel: &CancellationToken,
     ) -> Result<response::Type, SessionError> {
-        let build = self.build.as_mut().filter(|build| build.has_plan());
-        let build = build.ok_or(SessionError::PlanNeeded)?;
-        let metadata = request.metadata.unwrap_or_default();
-        let complete = build.apply(&metadata, &mut self.claim, cancel).await;
+        if !request.saved_plan.is_empty() {
+            self.unpacked(cancel).await?;
+        } else if !self.build.as_ref().is_some_and(Build::has_plan) {
+            return Err(SessionError::PlanNeeded);
+        }
+        let Self {
+            shared,
+            session,
+            claim,
+            build,
+            ..
+        } = self;
+        let applied = async {
+            let build = build.as_mut().ok_or(BuildError::CANCELLED)?;
+            build.expect_apply(&request)?;
+            let mut saved = None;
+            if !request.saved_plan.is_empty() {
+                saved = Some(build.expect_saved(&mut request)?);
+                let metadata = request.metadata.clone().unwrap_or_default();
+                record_in_span(&metadata);
+                session.note(&metadata);
+                workspace::enter(shared, session, claim, build, &metadata, cancel).await?;
+            }
+            Ok(build.apply(&request, saved, claim, cancel).await)
+        };
+        let complete = match applied.await {
+            Ok(complete) => complete,
+            Err(refusal) => build::apply_result(&self.claim, Err(refusal)),
+        };
         self.conclude("apply", &complete.error, cancel);
         Ok(response::Type::Apply(complete))
     }
@@ -297,6 +320,12 @@ impl Actor {
             "{request} {outcome}"
         );
     }
+}
+
+fn record_in_span(metadata: &Metadata) {
+    tracing::Span::current()
+        .record("workspace_id", &metadata.workspace_id)
+        .record("build_id", &metadata.workspace_build_id);
 }
 
 fn config_of(queued: &Queued) -> Option<&Config> {

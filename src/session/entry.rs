@@ -44,6 +44,16 @@ impl Caller {
 }
 
 impl Session {
+    /// Notes whose build it is, for operators.
+    pub fn note(&self, metadata: &proto::Metadata) {
+        self.metadata.lock().get_or_insert_with(|| proto::Metadata {
+            workspace_id: metadata.workspace_id.clone(),
+            workspace_name: metadata.workspace_name.clone(),
+            workspace_build_id: metadata.workspace_build_id.clone(),
+            ..proto::Metadata::default()
+        });
+    }
+
     /// Interrupts the running request, and ends the session once that has been answered.
     pub fn end(&self, cause: SessionError) {
         self.cause.lock().get_or_insert(cause);

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::{build::BuildError, template::UnpackError};
+use crate::{
+    build::{BuildError, OptionsError},
+    template::UnpackError,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SessionError {
@@ -10,6 +13,8 @@ pub enum SessionError {
     ConfigNeeded,
     #[error("no Config came within {} of the call's start", humantime::format_duration(*.0))]
     NoConfig(Duration),
+    #[error(transparent)]
+    BadConfig(#[from] OptionsError),
     #[error("a session takes only one Config")]
     SecondConfig,
     #[error("the request has no member set")]

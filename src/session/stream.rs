@@ -24,7 +24,7 @@ use super::{
 use crate::{
     command::Reporter,
     limits,
-    proto::{self, VariableValue, request, response},
+    proto::{VariableValue, request, response},
 };
 
 // Nearly all are requests, so boxing those would save nothing.
@@ -118,7 +118,9 @@ impl Requests {
             Some(request::Type::Config(config)) if config.explicit_acknowledge => {
                 self.session.confirmation.require_acknowledgement()
             }
-            Some(request::Type::Plan(plan)) => self.note_plan(plan),
+            Some(request::Type::Plan(plan)) => {
+                plan.metadata.iter().for_each(|it| self.session.note(it))
+            }
             _ => {}
         }
         let bytes = request.as_ref().map_or(0, request::Type::encoded_len);
@@ -135,21 +137,6 @@ impl Requests {
     pub fn close(mut self) {
         self.session.confirmation.client_is_done(true);
         self.queue = None;
-    }
-
-    fn note_plan(&mut self, plan: &proto::PlanRequest) {
-        let Some(metadata) = &plan.metadata else {
-            return;
-        };
-        self.session
-            .metadata
-            .lock()
-            .get_or_insert_with(|| proto::Metadata {
-                workspace_id: metadata.workspace_id.clone(),
-                workspace_name: metadata.workspace_name.clone(),
-                workspace_build_id: metadata.workspace_build_id.clone(),
-                ..proto::Metadata::default()
-            });
     }
 
     fn room_for(&self, bytes: usize) -> Result<Option<OwnedSemaphorePermit>, SessionError> {

@@ -1,4 +1,4 @@
-//! Before a Plan: the wait for the workspace, and for the ledger's word on its state.
+//! Before a Plan or a saved plan's Apply: the wait for the workspace, and for the ledger's word on its state.
 
 use std::{
     io,
@@ -6,15 +6,17 @@ use std::{
 };
 
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     entry::{Caller, Session},
     shared::Shared,
 };
 use crate::{
+    build::{Build, BuildError},
     command::Phase,
     limits,
-    proto::{Metadata, WorkspaceTransition},
+    proto::{ErrorKind, Metadata, WorkspaceTransition},
     recovery::{Claim, ClaimError, Policy, Workspace},
     task::blocking,
     workdir::NamedLock,
@@ -23,7 +25,7 @@ use crate::{
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, thiserror::Error)]
-pub enum WorkspaceError {
+enum WorkspaceError {
     #[error("this session is for workspace {0}, and cannot plan for another")]
     Other(String),
     #[error("timed out after {} waiting for the workspace lock, held by {holder}", humantime::format_duration(*.waited))]
@@ -34,17 +36,62 @@ pub enum WorkspaceError {
     Claim(#[from] ClaimError),
 }
 
-pub async fn prepare(
+impl From<WorkspaceError> for BuildError {
+    fn from(error: WorkspaceError) -> Self {
+        let kind = match &error {
+            WorkspaceError::Other(_) => ErrorKind::Template,
+            WorkspaceError::Busy { .. } | WorkspaceError::Claim(ClaimError::Unsettled(_)) => {
+                ErrorKind::Locked
+            }
+            WorkspaceError::Lock(_) | WorkspaceError::Claim(ClaimError::Ledger(_)) => {
+                ErrorKind::Internal
+            }
+            WorkspaceError::Claim(_) => ErrorKind::Stale,
+        };
+        Self::Workspace(error.to_string(), kind)
+    }
+}
+
+/// Gives the session its workspace, its state, and the workspace's own directory.
+pub async fn enter(
     shared: &Shared,
     session: &Session,
     claim: &mut Claim,
+    build: &mut Build,
     metadata: &Metadata,
-    in_backend: bool,
-) -> Result<(), WorkspaceError> {
+    cancel: &CancellationToken,
+) -> Result<(), BuildError> {
     let named = Workspace {
         id: metadata.workspace_id.clone(),
         template_id: metadata.template_id.clone(),
+        terraform_workspace: build.terraform_workspace().into(),
     };
+    let prepare = prepare(
+        shared,
+        session,
+        claim,
+        named,
+        metadata,
+        build.has_remote_backend(),
+    );
+    cancel
+        .run_until_cancelled(prepare)
+        .await
+        .ok_or(BuildError::CANCELLED)??;
+    if let Some(workspace) = claim.workspace() {
+        blocking(|| build.move_to(workspace))?;
+    }
+    Ok(())
+}
+
+async fn prepare(
+    shared: &Shared,
+    session: &Session,
+    claim: &mut Claim,
+    named: Workspace,
+    metadata: &Metadata,
+    in_backend: bool,
+) -> Result<(), WorkspaceError> {
     match claim.workspace() {
         _ if named.id.is_empty() => {}
         Some(held) if *held == named => {}

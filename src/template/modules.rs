@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    outline::{Notation, Outline},
+    outline::{Notation, Outline, is_local_source},
     outline_reader,
     refusal::{Weight, misread_variable_file},
     source::{Dialect, is_tofu_file, sources},
@@ -52,16 +52,18 @@ fn read(dir: &Path, dialect: Dialect, weight: &mut Weight, budget: &mut Budget) 
     }
 }
 
-/// The template's own modules that the one in `root` calls, directly or not, by their path from there.
+/// The template's own modules that the one in `root` calls, directly or not, by their path
+/// from the template's `top` folder.
 pub fn local_modules(
+    top: &Path,
     root: &Path,
     outline: &Outline,
     dialect: Dialect,
 ) -> BTreeMap<PathBuf, Outline> {
-    let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+    let [top, root] = [top, root].map(|dir| dir.canonicalize().unwrap_or_else(|_| dir.into()));
     let calls = |dir: &Path, caller: &Outline| -> Vec<PathBuf> {
         (caller.module_sources.iter().flatten())
-            .filter(|source| source.starts_with("./") || source.starts_with("../"))
+            .filter(|source| is_local_source(source))
             // One directory has any number of spellings.
             .filter_map(|source| dir.join(source).canonicalize().ok())
             .collect()
@@ -71,7 +73,7 @@ pub fn local_modules(
     // If the root module is too large, its own outline says so.
     let _ = weight.add(&root);
     while let Some(dir) = pending.pop() {
-        if let Ok(path) = dir.strip_prefix(&root)
+        if let Ok(path) = dir.strip_prefix(&top)
             && dir != root
             && !found.contains_key(path)
         {

@@ -29,14 +29,29 @@ pub struct Outline {
 }
 
 impl Outline {
+    pub fn may_download_modules(&self) -> bool {
+        let is_local = |source: &Option<String>| source.as_deref().is_some_and(is_local_source);
+        !self.complete || !self.module_sources.iter().all(is_local)
+    }
+
+    pub fn is_ephemeral(&self, variable: &str) -> bool {
+        self.variables.get(variable).is_some_and(|it| it.ephemeral)
+    }
+
     pub(super) fn notation(&self, variable: &str) -> Option<Notation> {
         self.variables.get(variable).map(|it| it.notation)
     }
 }
 
+pub(super) fn is_local_source(source: &str) -> bool {
+    source.starts_with("./") || source.starts_with("../")
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub sensitive: bool,
+    /// No plan or state may keep its value.
+    pub ephemeral: bool,
     pub(super) notation: Notation,
 }
 

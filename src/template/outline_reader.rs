@@ -153,17 +153,20 @@ impl Reader<'_> {
         let name = block.first_label().to_owned();
         let variable = self.outline.variables.entry(name).or_insert(Variable {
             sensitive: false,
+            ephemeral: false,
             notation: Notation::Text,
         });
         if let Some(declared) = block.body.get("type") {
             variable.notation = Notation::of(declared);
         }
-        if let Some(expr) = block.body.get("sensitive") {
-            let stated = expr
-                .evaluate(self.budget)
-                .ok()
-                .and_then(|value| value.to_bool());
-            variable.sensitive = stated.unwrap_or(true);
+        for (name, flag) in [
+            ("sensitive", &mut variable.sensitive),
+            ("ephemeral", &mut variable.ephemeral),
+        ] {
+            if let Some(expr) = block.body.get(name) {
+                let stated = expr.evaluate(self.budget).ok().and_then(|it| it.to_bool());
+                *flag = stated.unwrap_or(true);
+            }
         }
     }
 

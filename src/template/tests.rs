@@ -323,7 +323,12 @@ fn a_local_module_is_read_once_however_it_is_spelled() {
         std::fs::create_dir(dir.path().join(name)).unwrap();
         std::fs::write(dir.path().join(name).join("main.tf"), calls(&sources)).unwrap();
     }
-    let found = local_modules(dir.path(), &outline(dir.path()), Dialect::Terraform);
+    let found = local_modules(
+        dir.path(),
+        dir.path(),
+        &outline(dir.path()),
+        Dialect::Terraform,
+    );
     assert!(found.keys().eq(["a", "b"]));
 }
 

@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use super::{features::Feature, version::Version};
+use crate::proto::PlanRequest;
 
 /// Terraform or OpenTofu, of one version. It says which flags there are.
 #[derive(Clone, Debug)]
@@ -43,20 +44,44 @@ impl Cli {
         args
     }
 
-    pub fn plan(&self, out: &str, destroy: bool, locking: Locking) -> Vec<String> {
+    /// It exits with 2 if there are changes.
+    pub fn plan(&self, out: &str, request: &PlanRequest, locking: Locking) -> Vec<String> {
         let mut args = words([
             "plan",
             "-no-color",
             "-input=false",
             "-json",
-            "-refresh=true",
+            "-detailed-exitcode",
         ]);
-        args.extend([format!("-out={out}"), locking.flag()]);
-        args.extend(destroy.then(|| "-destroy".into()));
+        let locking = if request.speculative {
+            Locking::Off
+        } else {
+            locking
+        };
+        args.extend([
+            format!("-refresh={}", !request.skip_refresh),
+            format!("-out={out}"),
+            locking.flag(),
+        ]);
+        args.extend(request.is_destroy().then(|| "-destroy".into()));
+        args.extend(request.refresh_only.then(|| "-refresh-only".into()));
+        args.extend(
+            request
+                .targets
+                .iter()
+                .map(|address| format!("-target={address}")),
+        );
+        args.extend(
+            request
+                .replace
+                .iter()
+                .map(|address| format!("-replace={address}")),
+        );
+        args.extend(parallelism(request.parallelism));
         args
     }
 
-    pub fn apply(&self, plan: &str, locking: Locking) -> Vec<String> {
+    pub fn apply(&self, plan: &str, at_once: i32, locking: Locking) -> Vec<String> {
         let mut args = words([
             "apply",
             "-no-color",
@@ -64,6 +89,7 @@ impl Cli {
             "-input=false",
             "-json",
         ]);
+        args.extend(parallelism(at_once));
         args.extend([locking.flag(), plan.into()]);
         args
     }
@@ -112,6 +138,10 @@ impl Locking {
             Self::Wait(time) => format!("-lock-timeout={}ms", time.as_millis()),
         }
     }
+}
+
+fn parallelism(at_once: i32) -> Option<String> {
+    (at_once > 0).then(|| format!("-parallelism={at_once}"))
 }
 
 fn words<const N: usize>(words: [&str; N]) -> Vec<String> {

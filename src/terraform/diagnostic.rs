@@ -2,12 +2,15 @@
 
 use serde::Deserialize;
 
+use crate::proto;
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Diagnostic {
     pub severity: String,
     pub summary: String,
     detail: String,
+    address: String,
     range: Option<Range>,
     snippet: Option<Snippet>,
 }
@@ -51,6 +54,18 @@ impl Diagnostic {
         }
     }
 
+    pub fn to_proto(&self) -> proto::Diagnostic {
+        let place = self.range.as_ref();
+        proto::Diagnostic {
+            severity: self.severity.clone(),
+            summary: self.summary.clone(),
+            detail: self.detail.clone(),
+            address: self.address.clone(),
+            file: place.map(|it| it.filename.clone()).unwrap_or_default(),
+            line: place.map_or(0, |it| it.start.line.try_into().unwrap_or(0)),
+        }
+    }
+
     /// Everything below the summary.
     pub fn lines(&self) -> Vec<String> {
         let mut lines = Vec::new();
@@ -67,6 +82,37 @@ impl Diagnostic {
         lines.extend(self.detail.split('\n').map(str::to_owned));
         lines
     }
+}
+
+/// The errors in the output of a command that has no `-json`.
+pub fn errors_in(text: &str) -> Vec<proto::Diagnostic> {
+    let mut found: Vec<proto::Diagnostic> = Vec::new();
+    for line in text.lines() {
+        let line = line.strip_prefix("│ ").unwrap_or(line);
+        if let Some(summary) = line.strip_prefix("Error: ") {
+            found.push(proto::Diagnostic {
+                severity: "error".into(),
+                summary: summary.into(),
+                ..proto::Diagnostic::default()
+            });
+        } else if let Some(last) = found.last_mut() {
+            match line
+                .strip_prefix("  on ")
+                .and_then(|place| place.split_once(" line "))
+            {
+                Some((file, rest)) if last.file.is_empty() => {
+                    let number = rest.split([',', ':']).next().and_then(|it| it.parse().ok());
+                    (last.file, last.line) = (file.into(), number.unwrap_or(0));
+                }
+                // The quoted source is indented, and the detail is wrapped.
+                _ if line.starts_with([' ', '│', '╵', '╷']) => {}
+                _ => last
+                    .detail
+                    .extend([if last.detail.is_empty() { "" } else { " " }, line]),
+            }
+        }
+    }
+    found
 }
 
 impl Snippet {

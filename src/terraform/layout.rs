@@ -21,6 +21,9 @@ pub const ERRORED_STATE: &str = "errored.tfstate";
 /// Our name for the folder of files through which a request's variables reach the engine.
 pub const REQUEST_VALUES: &str = "request-values";
 
+/// Our name for the plan file, which lies among the session's private files.
+pub const PLAN: &str = "plan";
+
 /// Who keeps the state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StateHome {

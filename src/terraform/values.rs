@@ -21,7 +21,7 @@ pub enum FormatError {
     StateVersion,
 }
 
-pub(super) fn from_json<'a, T: Deserialize<'a>>(
+pub fn from_json<'a, T: Deserialize<'a>>(
     document: &'static str,
     json: &'a [u8],
 ) -> Result<T, FormatError> {

@@ -8,6 +8,8 @@ use std::{
 
 use crate::fs;
 
+const WORKSPACE: &str = "Workspace";
+
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct DataDir(PathBuf);
 
@@ -56,9 +58,20 @@ impl DataDir {
         self.work().join(".coder/pprof")
     }
 
-    /// Where a session's template is unpacked and its engine runs.
+    /// Where a session's template is unpacked. It stays there unless the session names a workspace.
     pub fn template_of(&self, session_id: &str) -> PathBuf {
         self.work().join(format!("Session{session_id}"))
+    }
+
+    /// Where every build of a workspace runs. It belongs to whoever holds that workspace's lock.
+    pub fn workspace_dir(&self, key: &str) -> PathBuf {
+        self.work().join(format!("{WORKSPACE}{key}"))
+    }
+
+    /// The keys of the workspaces that have such a directory.
+    pub fn workspaces_at_work(&self) -> io::Result<Vec<String>> {
+        let key = |dir: &PathBuf| Some(fs::file_name(dir).strip_prefix(WORKSPACE)?.to_owned());
+        Ok(fs::children(&self.work())?.iter().filter_map(key).collect())
     }
 
     /// Whether there is too little room for even a small build.
@@ -73,7 +86,7 @@ impl DataDir {
         self.0.join("run/v1/locks")
     }
 
-    fn work(&self) -> PathBuf {
+    pub fn work(&self) -> PathBuf {
         self.0.join("work")
     }
 

@@ -76,6 +76,16 @@ impl SessionDir {
         ))
     }
 
+    /// Moves the template, in place of whatever an earlier session has left there.
+    pub fn move_template(&mut self, place: PathBuf) -> io::Result<()> {
+        if place != self.template {
+            fs::remove_all(&place)?;
+            fs_err::rename(&self.template, &place)?;
+            self.template = place;
+        }
+        Ok(())
+    }
+
     pub fn remove(&self) -> io::Result<()> {
         if let Ok(alias) = fs_err::read_link(self.alias_note()) {
             let _ = fs_err::remove_file(alias);

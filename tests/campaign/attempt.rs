@@ -100,7 +100,10 @@ impl<'a> Attempt<'a> {
         let plan = began.elapsed();
 
         self.enter(Moment::Between, Duration::ZERO)?;
-        self.call.send(Request::Apply(ApplyRequest { metadata }));
+        self.call.send(Request::Apply(ApplyRequest {
+            metadata,
+            ..ApplyRequest::default()
+        }));
         self.enter(Moment::Apply, pace.apply)?;
         let applied = match self.reply()? {
             Some(Response::Apply(applied)) => applied,

@@ -51,8 +51,7 @@ impl Provisioner for OlderDaemon {
                 return None;
             };
             plans.send(plan).unwrap();
-            let r#type = Some(Response::Plan(PlanComplete::default()));
-            Some(Ok(proto::Response { r#type }))
+            Some(Ok(Response::Plan(PlanComplete::default()).into()))
         };
         let answers = call.into_inner().map(answer).filter_map(std::future::ready);
         Ok(tonic::Response::new(answers.boxed()))

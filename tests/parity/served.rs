@@ -28,7 +28,10 @@ pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[
         let locks = files.filter(|file| file.ends_with(LOCK_FILE));
         outcome.providers = locks.flat_map(|file| selections(&file)).collect();
 
-        session.send(Request::Apply(ApplyRequest { metadata }));
+        session.send(Request::Apply(ApplyRequest {
+            metadata,
+            ..ApplyRequest::default()
+        }));
         let apply = session.applied();
         (outcome.state, error) = (apply.state.into(), apply.error);
         if error.is_empty() {

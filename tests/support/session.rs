@@ -157,7 +157,10 @@ impl Session {
         let metadata = request.metadata.clone();
         let plan = self.plan(request);
         assert_eq!(plan.error, "", "{}", self.log_end());
-        self.send(Request::Apply(ApplyRequest { metadata }));
+        self.send(Request::Apply(ApplyRequest {
+            metadata,
+            ..ApplyRequest::default()
+        }));
         plan
     }
 

@@ -65,7 +65,7 @@ fn digest(archive: &[u8]) -> Option<[u8; 32]> {
     let outer = provisionerd_fuzz::directory(&[]);
     let root = outer.path().canonicalize().unwrap().join("a");
     fs::create_dir(&root).unwrap();
-    let result = template::unpack(archive, &root, &LIMITS, &|| false);
+    let result = template::unpack(archive, None, &root, &LIMITS, &|| false);
     let (entries, bytes) = survey(&root, &root);
     assert!(entries <= LIMITS.entries && bytes <= LIMITS.expanded_bytes);
     let modules = template::unpack_modules(archive, &root, &LIMITS, &|| false);

@@ -23,15 +23,17 @@ pub fn private_cache(step: Step) -> std::io::Result<PathBuf> {
 }
 
 pub fn invocation<'a>(step: Step<'a>, cache: &Path) -> Invocation<'a> {
-    Invocation {
+    let args = step.spec.engine.cli.init(None);
+    let mut init = Invocation {
         stage: Some(Stage::Init),
         env: vec![("TF_PLUGIN_CACHE_DIR".into(), cache.display().to_string())],
-        ..step.invocation(
-            "init",
-            step.spec.engine.cli.init(None),
-            step.init_time_left(),
-        )
+        ..step.invocation("init", args, step.init_time_left())
+    };
+    for (name, value) in &step.spec.backend_config {
+        let flag = format!("-backend-config={name}={value}");
+        init.add_arguments(&shlex::try_quote(&flag).expect("a setting has no NUL"));
     }
+    init
 }
 
 /// Takes a lock that all daemons of the data directory share.

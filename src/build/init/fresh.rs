@@ -10,7 +10,8 @@ use super::{
     store, text_file_busy,
 };
 use crate::{
-    build::{error::BuildError, initialized::Initialized, installed, step::Step},
+    build::{error::BuildError, initialized::Initialized, installed, spec::BuildSpec, step::Step},
+    cache::Provider,
     command::Output,
     fs,
     task::blocking,
@@ -29,10 +30,27 @@ pub fn uses_store(step: Step) -> bool {
 pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
     blocking(|| restore_pins(step))?;
     let lock_file = fs::read_optional(&step.path(layout::LOCK_FILE))?;
-    let (output, providers) = if uses_store(step) {
-        store::init(step).await?
-    } else {
-        (without_store(step).await?, Vec::new())
+    let (output, providers) = match run_command(step).await {
+        // A backend's workspace is made by the first command that uses it, but init wants it there.
+        Err(error) if lacks_workspace(step, &error) => {
+            step.commands.take_diagnostics();
+            step.reporter()
+                .info("That workspace is new, so init runs in the default one");
+            let environment = step
+                .spec
+                .environment
+                .with([("TF_WORKSPACE".into(), String::new())]);
+            let spec = BuildSpec {
+                environment,
+                ..step.spec.clone()
+            };
+            run_command(Step {
+                spec: &spec,
+                ..step
+            })
+            .await?
+        }
+        ran => ran?,
     };
     if lock_file.is_some() && lock_file != fs::read_optional(&step.path(layout::LOCK_FILE))? {
         tracing::warn!(
@@ -45,6 +63,22 @@ pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
         follows_variables: blocking(|| follows_variables(step)),
         ..Initialized::new(state_home(step)?, providers, all_stored)
     })
+}
+
+async fn run_command(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError> {
+    if uses_store(step) {
+        store::init(step).await
+    } else {
+        Ok((without_store(step).await?, Vec::new()))
+    }
+}
+
+fn lacks_workspace(step: Step, error: &BuildError) -> bool {
+    let name = &step.spec.options.terraform_workspace;
+    !name.is_empty()
+        && error
+            .to_string()
+            .contains(&format!("workspace \"{name}\" does not exist"))
 }
 
 /// Whether other values of the variables might have made init install something else.

@@ -3,13 +3,14 @@
 mod command;
 mod fresh;
 mod prepared;
+mod saved;
 mod state_file;
 mod store;
 mod text_file_busy;
 
 pub use self::prepared::Modules;
 use super::{error::BuildError, initialized::Initialized, step::Step, supervised_providers};
-use crate::task::blocking;
+use crate::{fs, saved_plan::SavedPlan, task::blocking, terraform::layout};
 
 /// Initialises the directory, unless an earlier request has, and puts the state in place.
 ///
@@ -20,7 +21,6 @@ pub async fn initialize(
     earlier: Option<Initialized>,
     state: &[u8],
     modules: Modules,
-    debug: bool,
 ) -> Result<Initialized, BuildError> {
     let outline = step.outline;
     let is_cacheable = fresh::uses_store(step)
@@ -28,17 +28,46 @@ pub async fn initialize(
         && outline.backend.is_none()
         && !outline.needs_variables_early;
     step.stage("init", async {
-        let mut ready = match earlier {
+        let ready = match earlier {
             Some(ready) if !ready.follows_variables => ready,
             None if is_cacheable => prepared::restore_or_run(step, modules).await?,
             _ => fresh::run(step).await?,
         };
-        state_file::load(step, &mut ready, state).await?;
-        blocking(|| {
-            ready.supervised = supervised_providers::choose(step, &ready, debug);
-            ready.check_providers(step.spec);
-        });
-        Ok(ready)
+        complete(step, ready, state).await
     })
     .await
+}
+
+/// The same for a directory that has been given the files of a saved plan.
+pub async fn resume(
+    step: Step<'_>,
+    plan: &SavedPlan,
+    state: &[u8],
+) -> Result<Initialized, BuildError> {
+    let lock_file = fs::read_optional(&step.path(layout::LOCK_FILE))?;
+    let ready = match blocking(|| saved::link_providers(step, plan))? {
+        Some(ready) => complete(step, ready, state).await?,
+        None => {
+            step.stage("init", async {
+                complete(step, fresh::run(step).await?, state).await
+            })
+            .await?
+        }
+    };
+    blocking(|| saved::place_plan(step, plan, &ready, lock_file.as_deref()))?;
+    Ok(ready)
+}
+
+async fn complete(
+    step: Step<'_>,
+    mut ready: Initialized,
+    state: &[u8],
+) -> Result<Initialized, BuildError> {
+    state_file::load(step, &mut ready, state).await?;
+    blocking(|| {
+        ready.supervised = supervised_providers::choose(step, &ready);
+        ready.check_providers(step.spec);
+        text_file_busy::lead_to_pprof(step)
+    })?;
+    Ok(ready)
 }

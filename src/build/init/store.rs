@@ -100,8 +100,12 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
         .filter(|it| cache.provider(it).is_none())
         .map(|it| provider_type(&it.address))
         .collect();
-    let children =
-        template::local_modules(&step.spec.root, step.outline, step.spec.engine.dialect());
+    let children = template::local_modules(
+        &step.spec.source.dir,
+        &step.spec.root,
+        step.outline,
+        step.spec.engine.dialect(),
+    );
     for module in [step.outline].into_iter().chain(children.values()) {
         for (name, used) in &module.providers {
             let name = provider_type(used.source.as_ref().unwrap_or(name));
@@ -130,6 +134,7 @@ fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Prov
             .iter()
             .find(|pin| pin.address == stored.address && !pin.hashes.is_empty());
         !stored.from_mirror
+            && step.spec.may_use(stored)
             && pin.is_none_or(|pin| {
                 pin.version == stored.version && pin.hashes.contains(&stored.hash)
             })
@@ -181,7 +186,14 @@ fn adopt(step: Step, wanted: &LockedProvider) -> Option<Provider> {
         .is_ok_and(|real| !real.starts_with(&step.commands.dir.private));
     let provider = stored
         .map_or_else(
-            || context.cache.add_provider(wanted, &installed, from_mirror),
+            || {
+                context.cache.add_provider(
+                    wanted,
+                    &installed,
+                    from_mirror,
+                    step.spec.provider_access(&wanted.address),
+                )
+            },
             Ok,
         )
         .and_then(|provider| {

@@ -5,13 +5,16 @@
 
 use std::{
     collections::BTreeSet,
+    io,
     path::{Path, PathBuf},
 };
 
+use super::command::locked;
 use crate::{
     build::{error::BuildError, step::Step},
     coder_provider::pprof,
     command::{CommandError, Finished, Invocation},
+    fs,
     process::tree,
     task::blocking,
     telemetry::CRITICAL,
@@ -52,6 +55,22 @@ pub async fn run_and_cure<'a>(
         Some(_) => Err(CommandError::Failed(error_of(step, &finished)).into()),
         None => Ok(finished),
     }
+}
+
+/// The `coder/coder` provider serves its stacks at `../.coder/pprof`. From a root module that lies
+/// deeper than the template's top, that has to be a link to the place where they are looked for.
+pub fn lead_to_pprof(step: Step) -> io::Result<()> {
+    let is_deeper = step.spec.root != step.spec.source.dir;
+    if is_deeper
+        && locked(step)
+            .iter()
+            .any(|it| it.address.ends_with("/coder/coder"))
+    {
+        let link = step.spec.root.with_file_name(".coder");
+        fs::remove_all(&link)?;
+        fs_err::os::unix::fs::symlink(step.context.data.work().join(".coder"), link)?;
+    }
+    Ok(())
 }
 
 fn busy_files(step: Step, finished: &Finished) -> Option<BTreeSet<PathBuf>> {

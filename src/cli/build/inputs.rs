@@ -40,7 +40,7 @@ impl TemplateArg {
 /// The template as a daemon with the default limits would see it, and the warnings it would give.
 pub fn unpacked(archive: &[u8]) -> Result<(TempDir, Vec<String>), Failure> {
     let dir = TempDir::new()?;
-    match template::unpack(archive, dir.path(), &Limits::default(), &|| false) {
+    match template::unpack(archive, None, dir.path(), &Limits::default(), &|| false) {
         Ok(unpacked) => Ok((dir, unpacked.warnings)),
         Err(error) if error.is_io() => Err(Failure::failed(error)),
         Err(error) => Err(Failure::usage(error)),

@@ -184,7 +184,18 @@ async fn steps(
     }
     let metadata = request.metadata;
     match claim {
-        Some(claim) => apply_plan(exchange, ApplyRequest { metadata }, claim, summary).await,
+        Some(claim) => {
+            apply_plan(
+                exchange,
+                ApplyRequest {
+                    metadata,
+                    ..ApplyRequest::default()
+                },
+                claim,
+                summary,
+            )
+            .await
+        }
         None => Ok(()),
     }
 }

@@ -45,7 +45,9 @@ impl Summary {
         let spans = timeline::spans(&self.timings());
         let stages = spans.iter().filter(|span| span.is_stage());
         let stages = stages.map(|span| (&span.timing.stage, span.duration.as_secs_f64()));
-        let Changes { resources, outputs } = self.changes();
+        let Changes {
+            resources, outputs, ..
+        } = self.changes();
         let (plan, apply) = (self.plan.as_ref(), self.apply.as_ref());
         let kept = apply.filter(|apply| !self.state_saved && !apply.recovery_id.is_empty());
         members!(self: command, error, workspace_id, state_saved;

@@ -207,7 +207,12 @@ async fn apply(
     };
     updates.mark(stage);
     let metadata = Some(metadata);
-    session.apply(ApplyRequest { metadata }).await
+    session
+        .apply(ApplyRequest {
+            metadata,
+            ..ApplyRequest::default()
+        })
+        .await
 }
 
 fn finish(mut build: Planned, applied: ApplyComplete) -> Outcome {

@@ -195,6 +195,7 @@ fn entry_of(id: &str, old: &Record, intent: &OldIntent) -> io::Result<Entry> {
                 .iter()
                 .map(|it| creation(it, Some(Replaced::default())));
             Apply::Running(Intent {
+                root: None,
                 state_file: intent.state_file.clone(),
                 creations: created.chain(replaced).collect(),
             })
@@ -245,6 +246,7 @@ fn outcome_of(old: &Record, intent: &OldIntent, settlement: OldSettlement) -> io
             bytes: content.len() as u64,
         }),
         error: settlement.error,
+        error_kind: 0,
         doubts: settlement.doubts,
     })
 }

@@ -211,6 +211,7 @@ impl World<'_> {
     fn apply(&mut self, session: &mut Session, engine: Engine, attempt: &mut Attempt) {
         let (base, in_backend) = (session.reply.state, session.in_backend);
         let intent = Intent {
+            root: None,
             state_file: (!in_backend).then(|| STATE_FILE.into()),
             creations: Vec::new(),
         };

@@ -40,6 +40,7 @@ impl Ledger {
             inherited: Doubts::default(),
             in_backend: self.in_backend,
             apply: Apply::Running(Intent {
+                root: None,
                 state_file: None,
                 creations: Vec::new(),
             }),
@@ -59,6 +60,7 @@ impl Ledger {
             finished: THEN,
             result,
             error: None,
+            error_kind: 0,
             doubts: Doubts::default(),
         };
         self.put(&Event::Settled(id, &outcome));

@@ -94,6 +94,7 @@ impl<'a> World<'a> {
         let workspace = Workspace {
             id: "w".into(),
             template_id: "t".into(),
+            ..Workspace::default()
         };
         let mut states = States::new();
         let first = if dice.one_in(4) {

@@ -19,9 +19,13 @@ pub enum UnpackError {
     #[error("the archive's {what} take more than the limit of {}", ByteSize(*limit))]
     TooMuch { what: &'static str, limit: u64 },
     #[error(
-        "the template has no configuration at its top, but {folder:?} has; send that folder alone"
+        "the template has no configuration at its top, but {folder:?} has; send that folder alone, or name it as root_directory"
     )]
     Misplaced { folder: String },
+    #[error(
+        "root_directory is {folder:?}, but the archive has no such folder with configuration files in it"
+    )]
+    NoRoot { folder: String },
     #[error("could not unpack the archive: {0}")]
     Io(#[from] io::Error),
     #[error("unpacking was canceled")]

@@ -61,3 +61,11 @@ pub fn is_module_file(name: &[u8]) -> bool {
 pub fn is_within(name: &[u8], top: &[u8]) -> bool {
     matches!(name.strip_prefix(top), Some([] | [b'/', ..]))
 }
+
+/// A name relative to a folder that it lies in. The archive's top has the empty name.
+pub fn below<'a>(name: &'a [u8], folder: &[u8]) -> Option<&'a [u8]> {
+    match name.strip_prefix(folder)? {
+        rest if folder.is_empty() => Some(rest),
+        rest => rest.strip_prefix(b"/"),
+    }
+}

@@ -84,7 +84,7 @@ fn listing(dir: &Path) -> Vec<String> {
 
 fn try_unpack(archive: &[u8], limits: Limits) -> Result<(Vec<String>, Unpacked), UnpackError> {
     let dir = TempDir::new().unwrap();
-    let unpacked = unpack(archive, dir.path(), &limits, &|| false)?;
+    let unpacked = unpack(archive, None, dir.path(), &limits, &|| false)?;
     Ok((listing(dir.path()), unpacked))
 }
 
@@ -397,14 +397,20 @@ fn cancelling_stops_a_stream_that_yields_nothing() {
     let archive = [&gzip(b"")[..10], &empty_blocks].concat();
     let (dir, asked) = (TempDir::new().unwrap(), std::cell::Cell::new(0));
     let cancelled = || asked.replace(asked.get() + 1) >= 5;
-    let result = unpack(&archive, dir.path(), &Limits::default(), &cancelled);
+    let result = unpack(&archive, None, dir.path(), &Limits::default(), &cancelled);
     assert!(matches!(result, Err(UnpackError::Cancelled)));
 }
 
 #[test]
 fn cancelling_stops_it() {
     let dir = TempDir::new().unwrap();
-    let result = unpack(&tar(&["a=1"]), dir.path(), &Limits::default(), &|| true);
+    let result = unpack(
+        &tar(&["a=1"]),
+        None,
+        dir.path(),
+        &Limits::default(),
+        &|| true,
+    );
     assert!(matches!(result, Err(UnpackError::Cancelled)));
 }
 
@@ -416,7 +422,7 @@ fn modules_replace_files_but_follow_no_link() {
         ".terraform/modules/f->../../main.tf",
         ".terraform/modules/l->../..",
     ];
-    unpack(&tar(&template), dir.path(), &limits, &|| false).unwrap();
+    unpack(&tar(&template), None, dir.path(), &limits, &|| false).unwrap();
     let lay = |entries: &[&str]| unpack_modules(&tar(entries), dir.path(), &limits, &|| false);
     assert_eq!(
         lay(&[".terraform/modules/f=2", "main.tf=2"])
@@ -460,7 +466,7 @@ fn packing_keeps_what_an_author_expects() {
     assert_eq!(pack(&at("t"), &[]).unwrap(), archive);
 
     let into = TempDir::new().unwrap();
-    unpack(&archive, into.path(), &Limits::default(), &|| false).unwrap();
+    unpack(&archive, None, into.path(), &Limits::default(), &|| false).unwrap();
     assert_eq!(
         listing(into.path()),
         ["dir/s.tf=1", "in->run", "out.tf=1", "round=1", "run=1"]
@@ -493,7 +499,7 @@ proptest! {
         let outer = TempDir::new().unwrap();
         let into = outer.path().canonicalize().unwrap().join("a");
         fs::create_dir(&into).unwrap();
-        let result = unpack(&tar(&entries), &into, &Limits::default(), &|| false);
+        let result = unpack(&tar(&entries), None, &into, &Limits::default(), &|| false);
         prop_assert!(!result.is_err_and(|error| error.is_io()));
         prop_assert_eq!(crate::fs::children(outer.path()).unwrap().len(), 1);
         for line in listing(&into) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{
     entries::{Archive, Entry, Kind, Limits},
     error::{UnpackError, shown},
-    names::{is_finder_data, is_within, normalize, parts, split},
+    names::{below, is_finder_data, is_within, normalize, parts, split},
 };
 use crate::{limits, template::source::is_configuration};
 
@@ -142,21 +142,30 @@ impl Tree {
             let folder = shown(&top);
             return Err(UnpackError::Misplaced { folder });
         }
-        let below = |name: &[u8]| Some(name.strip_prefix(&*top)?.strip_prefix(b"/")?.to_vec());
         let nodes = std::mem::take(&mut self.nodes).into_iter();
-        self.nodes = (nodes.filter_map(|(name, node)| Some((below(&name)?, node)))).collect();
+        self.nodes =
+            (nodes.filter_map(|(name, node)| Some((below(&name, &top)?.to_vec(), node)))).collect();
         Ok(())
+    }
+
+    /// Refuses a root folder that holds no configuration.
+    pub fn check_root(&self, root: &str) -> Result<(), UnpackError> {
+        let mut configuration = self
+            .nodes
+            .iter()
+            .filter(|(name, node)| configures(name, node));
+        if configuration.any(|(name, _)| split(name).0 == root.as_bytes()) {
+            return Ok(());
+        }
+        Err(UnpackError::NoRoot {
+            folder: shown(root.as_bytes()),
+        })
     }
 
     /// Removes what `unwanted` names, with one warning for each file or tree.
     pub fn leave_out(&mut self, reason: &str, unwanted: impl Fn(&[u8], &Node) -> bool) {
-        // The directory itself stays, for the modules that it may hold.
-        let goes = |name: &[u8], node: &Node| {
-            let holds_modules = name == b".terraform" && matches!(node, Node::Directory { .. });
-            unwanted(name, node) && !holds_modules
-        };
         let gone: BTreeMap<_, _> = (self.nodes)
-            .extract_if(.., |name, node| goes(name, node))
+            .extract_if(.., |name, node| unwanted(name, node))
             .collect();
         for name in gone.keys() {
             if !gone.contains_key(split(name).0) {

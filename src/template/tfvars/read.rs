@@ -106,6 +106,23 @@ impl VarFile {
         format!("{stem}.tfvars{json}")
     }
 
+    /// The file as a request would send it, less the variables that are to be left out.
+    pub fn without(&self, is_left_out: impl Fn(&str) -> bool) -> VariableFile {
+        let kept = self.assignments().filter(|it| !is_left_out(it.name));
+        let text = if self.source.is_json() {
+            let members =
+                kept.map(|it| format!("{}: {}", serde_json::Value::from(it.name), it.written));
+            format!("{{{}}}", Vec::from_iter(members).join(",\n"))
+        } else {
+            kept.map(|it| format!("{} = {}\n", it.name, it.written))
+                .collect()
+        };
+        VariableFile {
+            name: self.source.name.clone(),
+            content: Some(text.into()),
+        }
+    }
+
     pub fn assignments(&self) -> impl Iterator<Item = Assignment<'_>> {
         let attributes = self.source.body.attributes.iter();
         attributes

@@ -11,6 +11,8 @@ use crate::terraform::values::{self, FormatError};
 pub struct Changes {
     /// In the engine's order.
     pub resources: Vec<Change>,
+    /// What was changed outside the engine.
+    pub drift: Vec<Change>,
     /// Of the root module, by name. An address is `output.NAME`.
     pub outputs: Vec<Change>,
 }
@@ -18,6 +20,8 @@ pub struct Changes {
 #[derive(Debug)]
 pub struct Change {
     pub address: String,
+    /// Set for an object that a replacement has left behind at that address.
+    pub deposed: Option<String>,
     pub action: Action,
     /// Set if it is moved, whatever else happens to it.
     pub previous_address: Option<String>,
@@ -61,6 +65,7 @@ impl Action {
 #[derive(Deserialize)]
 struct Document {
     resource_changes: Option<Vec<Planned>>,
+    resource_drift: Option<Vec<Planned>>,
     output_changes: Option<BTreeMap<String, Steps>>,
 }
 
@@ -68,6 +73,7 @@ struct Document {
 struct Planned {
     address: String,
     previous_address: Option<String>,
+    deposed: Option<String>,
     action_reason: Option<String>,
     change: Steps,
 }
@@ -96,6 +102,12 @@ impl Changes {
         });
         Ok(Self {
             resources: resources.filter_map(Planned::into_change).collect(),
+            drift: document
+                .resource_drift
+                .into_iter()
+                .flatten()
+                .filter_map(Planned::into_change)
+                .collect(),
             outputs: outputs.filter_map(Planned::into_change).collect(),
         })
     }
@@ -118,6 +130,7 @@ impl Planned {
         };
         Some(Change {
             address: self.address,
+            deposed: self.deposed,
             action,
             previous_address: self.previous_address,
             import_id,

@@ -1,6 +1,9 @@
 //! What a plan's `show -json` says will exist, and what it replaces.
 
+pub mod attributes;
 pub mod changes;
+pub mod file;
+pub mod redact;
 mod references;
 mod replacement;
 mod rotation;

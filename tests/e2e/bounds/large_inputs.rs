@@ -50,6 +50,7 @@ fn beside_a_neighbour(input: &str, sender: impl FnOnce(&Daemon)) {
 
     neighbour.send(Request::Apply(ApplyRequest {
         metadata: start("neighbour").metadata,
+        ..ApplyRequest::default()
     }));
     assert_eq!(neighbour.applied().error, "");
     neighbour.close().unwrap();

@@ -84,6 +84,7 @@ fn an_apply_for_another_workspace_than_its_plan_is_refused() {
     assert_eq!(session.plan(start("a")).error, "");
     session.send(Request::Apply(ApplyRequest {
         metadata: start("b").metadata,
+        ..ApplyRequest::default()
     }));
     let refused = session.applied();
     assert_contains(&refused.error, "\"b\", but the plan was made for \"a\"");

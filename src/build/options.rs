@@ -1,0 +1,144 @@
+//! What a session's Config says about where and how its template runs.
+
+use std::{io, path::Path};
+
+use sha2::{Digest, Sha256};
+
+use crate::{
+    fs, limits,
+    proto::{Config, Setting},
+    template,
+    terraform::environment,
+};
+
+pub struct Options {
+    /// The root module's folder in the archive, if the client has named one.
+    pub root: Option<String>,
+    pub env: Vec<Setting>,
+    pub backend_config: Vec<Setting>,
+    /// Empty if the client has named none.
+    pub terraform_workspace: String,
+    /// Whether the client asked for the engine's own log.
+    pub debug: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OptionsError {
+    #[error("root_directory {0:?} cannot be used: {1}")]
+    Root(String, &'static str),
+    #[error("{field} {name:?} {problem}")]
+    Setting {
+        field: &'static str,
+        name: String,
+        problem: &'static str,
+    },
+    #[error(
+        "terraform_workspace {0:?} is no name that the engine takes; use letters, digits, `-`, `_` and `.`"
+    )]
+    Workspace(String),
+}
+
+impl Options {
+    pub fn new(config: &Config) -> Result<Self, OptionsError> {
+        let root = Some(&config.root_directory).filter(|root| !root.is_empty());
+        let root = root.map(|root| {
+            template::root_folder(root).map_err(|why| OptionsError::Root(root.clone(), why))
+        });
+        for (field, settings) in [
+            ("env", &config.env),
+            ("backend_config", &config.backend_config),
+        ] {
+            for setting in settings {
+                check(setting, field == "env").map_err(|problem| OptionsError::Setting {
+                    field,
+                    name: name_of(setting),
+                    problem,
+                })?;
+            }
+        }
+        let workspace = &config.terraform_workspace;
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.~$&+=:@".contains(c);
+        if !workspace.chars().all(is_plain)
+            || workspace.len() > limits::ARCHIVE_NAME_PART
+            || [".", ".."].contains(&workspace.as_str())
+        {
+            return Err(OptionsError::Workspace(workspace.clone()));
+        }
+        Ok(Self {
+            root: root.transpose()?,
+            env: config.env.clone(),
+            backend_config: config.backend_config.clone(),
+            terraform_workspace: workspace.clone(),
+            debug: !config.provisioner_log_level.is_empty(),
+        })
+    }
+
+    /// The engine's workspace as a part of a workspace's identity, where the default one has no name.
+    pub fn workspace_name(&self) -> &str {
+        Some(self.terraform_workspace.as_str())
+            .filter(|name| *name != "default")
+            .unwrap_or_default()
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let all = self.env.iter().chain(&self.backend_config);
+        all.filter(|it| it.sensitive).map(|it| it.value.clone())
+    }
+
+    /// A digest of the `env` whose names are wanted. `None` if there is no such variable.
+    pub fn env_digest(&self, is_wanted: impl Fn(&str) -> bool) -> Option<String> {
+        let wanted: Vec<_> = self
+            .env
+            .iter()
+            .filter(|it| is_wanted(&it.name))
+            .map(|it| (&it.name, &it.value, it.as_file))
+            .collect();
+        (!wanted.is_empty()).then(|| hex::encode(Sha256::digest(format!("{wanted:?}"))))
+    }
+}
+
+/// Each setting's name and value. One that is to be a file is written to `dir`, and has its path.
+pub fn resolve(settings: &[Setting], dir: &Path) -> io::Result<Vec<(String, String)>> {
+    let resolve = |(number, setting): (usize, &Setting)| {
+        if !setting.as_file {
+            return Ok((setting.name.clone(), setting.value.clone()));
+        }
+        let path = dir.join(number.to_string());
+        fs::create_private_dir(dir)?;
+        fs::write_private(&path, setting.value.as_bytes())?;
+        Ok((setting.name.clone(), path.display().to_string()))
+    };
+    settings.iter().enumerate().map(resolve).collect()
+}
+
+fn check(
+    Setting {
+        name,
+        value,
+        as_file,
+        ..
+    }: &Setting,
+    is_env: bool,
+) -> Result<(), &'static str> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        Err("has a name that is empty, or holds `=` or a NUL")
+    } else if is_env && environment::is_reserved(name) {
+        Err("is reserved: the daemon sets it, or it would undo what the daemon arranges")
+    } else if !as_file && value.contains('\0') {
+        Err("holds a NUL; send it with as_file")
+    } else if !as_file && name.len() + value.len() >= limits::ENVIRONMENT_ENTRY {
+        Err("is longer than the 128 KiB that Linux allows a variable; send it with as_file")
+    } else {
+        Ok(())
+    }
+}
+
+/// A name that was sent as `NAME=VALUE` by mistake may hold a secret.
+fn name_of(setting: &Setting) -> String {
+    setting
+        .name
+        .split_inclusive('=')
+        .next()
+        .unwrap_or_default()
+        .into()
+}

@@ -1,0 +1,239 @@
+//! Saves a plan as a blob, and takes one up again in another session.
+
+use std::{io, path::PathBuf};
+
+use bytes::Bytes;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    directory::Build,
+    error::BuildError,
+    init,
+    planned::{Planned, Progress},
+    select_engine,
+    variables::Given,
+};
+use crate::{
+    coder_provider::env,
+    command::Phase,
+    fs,
+    install::{Product, Release},
+    proto::{ApplyRequest, Metadata, PlanRequest},
+    recovery::Claim,
+    saved_plan::{self, BlobError, Listing, SavedPlan},
+    task::blocking,
+    terraform::{graph::Graph, layout, lock_file, state},
+};
+
+impl Build {
+    /// Before a Plan: notes what is in the directory, so that a blob need hold only what is new.
+    pub(super) fn note_unplanned(&mut self, request: &PlanRequest) -> io::Result<()> {
+        if self.unplanned.is_none() {
+            let listing = request
+                .save
+                .then(|| Listing::of(&self.source.dir, &[]))
+                .transpose()?;
+            self.unplanned = Some(listing.unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    /// The blob of the plan that has just been made.
+    pub(super) fn save(&self, request: &PlanRequest, claim: &Claim) -> Result<Bytes, BuildError> {
+        let metadata = request.metadata.clone().unwrap_or_default();
+        let mut saved = SavedPlan {
+            template_digest: self.source.digest.clone(),
+            root_directory: self.options.root.clone().unwrap_or_default(),
+            workspace_id: metadata.workspace_id,
+            template_id: metadata.template_id,
+            terraform_workspace: self.options.workspace_name().into(),
+            state_digest: state::digest(claim.state()),
+            secrets: env::secrets_of_plan(&PlanRequest {
+                variable_values: Vec::new(),
+                ..request.clone()
+            }),
+            ..SavedPlan::default()
+        };
+        if let Progress::Planned(planned) = &self.progress {
+            self.save_engines_part(planned, claim, &mut saved)?;
+        }
+        Ok(saved.to_blob()?)
+    }
+
+    fn save_engines_part(
+        &self,
+        planned: &Planned,
+        claim: &Claim,
+        saved: &mut SavedPlan,
+    ) -> Result<(), BuildError> {
+        let Planned {
+            spec, ready, given, ..
+        } = planned;
+        let state_file = ready.home.file().map(|file| spec.root.join(file));
+        match &state_file {
+            None => saved.state_digest.clear(),
+            Some(file) if state::content(claim.state()).is_empty() => {
+                saved.blank_state = fs::read_optional(file)?.unwrap_or_default().into();
+            }
+            Some(_) => {}
+        }
+        (saved.engine_version, saved.is_tofu) =
+            (spec.engine.cli.version.to_string(), spec.engine.cli.is_tofu);
+        saved.plan_file = fs_err::read(self.commands.dir.private.join(layout::PLAN))?.into();
+        saved.files = self.written_files(state_file)?;
+        saved.backend_config_digest = spec.backend_config_digest();
+        let is_ephemeral = |name: &str| self.outline.is_ephemeral(name);
+        saved.variable_files = self
+            .read_variable_files(given)?
+            .iter()
+            .map(|file| file.without(is_ephemeral))
+            .collect();
+        saved.variable_values = given
+            .values
+            .iter()
+            .filter(|it| !is_ephemeral(&it.name))
+            .cloned()
+            .collect();
+        saved.graph = planned.dot.clone();
+        saved.creations = serde_json::to_string(&planned.creations).map_err(io::Error::from)?;
+        (saved.parallelism, saved.all_providers_locked) = (planned.parallelism, ready.all_stored);
+        Ok(())
+    }
+
+    fn written_files(
+        &self,
+        state_file: Option<PathBuf>,
+    ) -> Result<Vec<saved_plan::File>, BuildError> {
+        let root = self.root();
+        let mut left_out = vec![root.join(layout::PROVIDERS), root.with_file_name(".coder")];
+        left_out.extend(
+            state_file
+                .iter()
+                .flat_map(|file| [file.clone(), file.with_added_extension("backup")]),
+        );
+        let (now, nothing) = (
+            Listing::of(&self.source.dir, &left_out)?,
+            Listing::default(),
+        );
+        let (before, limit) = (
+            self.unplanned.as_ref().unwrap_or(&nothing),
+            self.context.settings.archive.expanded_bytes,
+        );
+        if now.bytes_since(before) > limit {
+            return Err(BlobError::TooLarge(limit).into());
+        }
+        Ok(now.files_since(before, &self.source.dir)?)
+    }
+
+    /// Reads an Apply's blob, and checks that it is for this template and workspace. A request that
+    /// names no workspace gets the plan's.
+    pub fn expect_saved(&mut self, request: &mut ApplyRequest) -> Result<SavedPlan, BuildError> {
+        self.progress = Progress::Unpacked;
+        let limit = self.context.settings.archive.expanded_bytes;
+        let saved = blocking(|| SavedPlan::from_blob(&request.saved_plan, limit))?;
+        self.commands
+            .reporter
+            .add_secrets(saved.secrets.iter().cloned());
+        let Metadata {
+            workspace_id,
+            template_id,
+            ..
+        } = request.metadata.get_or_insert_default();
+        if workspace_id.is_empty() {
+            (*workspace_id, *template_id) = (saved.workspace_id.clone(), saved.template_id.clone());
+        }
+        let root = self.options.root.as_deref().unwrap_or_default();
+        for (what, planned, given) in [
+            ("workspace", &saved.workspace_id, workspace_id.as_str()),
+            ("template_id", &saved.template_id, template_id),
+            (
+                "terraform_workspace",
+                &saved.terraform_workspace,
+                self.options.workspace_name(),
+            ),
+            ("root_directory", &saved.root_directory, root),
+        ] {
+            if planned != given {
+                return Err(BuildError::Stale(format!(
+                    "its {what} is {planned:?}, and this session's is {given:?}"
+                )));
+            }
+        }
+        if saved.template_digest != self.source.digest {
+            return Err(BuildError::Stale(
+                "the template's files are not those that were planned".into(),
+            ));
+        }
+        Ok(saved)
+    }
+
+    /// Leaves the build as the saved plan's own session had it.
+    pub(super) async fn restore(
+        &mut self,
+        saved: SavedPlan,
+        claim: &Claim,
+        cancel: &CancellationToken,
+    ) -> Result<(), BuildError> {
+        check_state(&saved, claim)?;
+        if saved.plan_file.is_empty() {
+            self.progress = Progress::NothingToDestroy;
+            return Ok(());
+        }
+        self.commands.reporter.enter(Phase::Init);
+        let product = if saved.is_tofu {
+            Product::Tofu
+        } else {
+            Product::Terraform
+        };
+        let version = saved.engine_version.parse().map_err(BlobError::damaged)?;
+        let engine = select_engine::exactly(
+            &self.context,
+            &self.commands,
+            &Release { product, version },
+            cancel,
+        )
+        .await?;
+        let given = Given {
+            files: saved.variable_files.clone(),
+            values: saved.variable_values.clone(),
+        };
+        blocking(|| {
+            self.unplanned.get_or_insert_default();
+            saved_plan::restore(&saved.files, &self.source.dir)?;
+            self.source.pins = lock_file::read(&self.root());
+            self.mask_variables(&given);
+            Ok::<_, io::Error>(())
+        })?;
+        let spec = self.specify(engine)?;
+        let (variables, lock) = (self.write_variables(&given)?, claim.workspace_lock());
+        let step = self.step(&spec, &variables, lock.as_deref(), cancel);
+        let ready = init::resume(step, &saved, claim.state()).await?;
+        self.progress = Progress::Planned(Box::new(Planned {
+            graph: blocking(|| Graph::parse(&saved.graph))?,
+            creations: serde_json::from_str(&saved.creations).map_err(BlobError::damaged)?,
+            workspace_id: saved.workspace_id,
+            parallelism: saved.parallelism,
+            dot: saved.graph,
+            spec,
+            given,
+            variables,
+            ready,
+        }));
+        Ok(())
+    }
+}
+
+fn check_state(saved: &SavedPlan, claim: &Claim) -> Result<(), BuildError> {
+    if saved.state_digest.is_empty()
+        || saved.state_digest == blocking(|| state::digest(claim.state()))
+    {
+        return Ok(());
+    }
+    Err(BuildError::Stale(match claim.recovered_from() {
+        Some(entry) => format!(
+            "the state has been changed since by {}, whose result is in this reply",
+            entry.name()
+        ),
+        None => "the state is not the one that was planned against".into(),
+    }))
+}
