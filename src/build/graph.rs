@@ -1,50 +1,68 @@
 //! The template's graph, from the cache or from the engine.
 
-use std::io;
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use tokio::task::spawn_blocking;
 
 use super::{error::BuildError, initialized::Initialized, step::Step};
-use crate::{fs, terraform::layout};
-
-/// A workspace of the engine's that has no state, in which a graph for the cache is drawn.
-const STATELESS: &str = "provisionerd-graph";
+use crate::{command::Invocation, fs, terraform::layout};
 
 /// The graph in DOT. State adds only nodes for what is about to be destroyed, so one graph serves
 /// every workspace of a template, for Plan and Apply alike.
 pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildError> {
-    let context = &step.context;
-    let mut graph = step.with_providers(
-        ready,
-        "graph",
-        step.spec.engine.cli.graph(),
-        step.settings().plan_timeout,
-    );
-    if let Some(key) = &ready.graph_key {
-        let (cache, key) = (context.cache.clone(), key.clone());
-        let cached = spawn_blocking(move || cache.graph(&key))
-            .await
-            .unwrap_or_default();
-        context.metrics.cache_lookup("graph", cached.is_some());
-        if let Some(dot) = cached {
-            return Ok(dot);
-        }
-        graph.env.push(("TF_WORKSPACE".into(), STATELESS.into()));
+    let (context, cli) = (&step.context, &step.spec.engine.cli);
+    let graph = step.with_providers(ready, "graph", cli.graph(), step.settings().plan_timeout);
+    let text = |captured: &[u8]| String::from_utf8_lossy(captured).into_owned();
+    let Some(key) = ready.graph_key.clone() else {
+        return Ok(text(&step.succeed(graph, ready).await?.captured));
+    };
+    // A plan runs beside this in the same task, so nothing here may block.
+    let (cache, wanted) = (context.cache.clone(), key.clone());
+    let cached = spawn_blocking(move || cache.graph(&wanted))
+        .await
+        .unwrap_or_default();
+    context.metrics.cache_lookup("graph", cached.is_some());
+    if let Some(dot) = cached {
+        return Ok(dot);
     }
-    let dot = String::from_utf8_lossy(&step.succeed(graph, ready).await?.captured).into_owned();
-    if let Some(key) = &ready.graph_key {
-        let (cache, key, dot) = (context.cache.clone(), key.clone(), dot.clone());
-        let workspaces = step.path(layout::WORKSPACES);
-        let keep = move || {
-            if let Err(error) = cache.add_graph(&key, &dot) {
-                tracing::warn!(%error, "cannot cache a graph");
-            }
-            fs::remove_all(&workspaces.join(STATELESS))?;
-            // It stays if the template's own state is in there.
-            let _ = fs_err::remove_dir(workspaces);
-            Ok::<_, io::Error>(())
-        };
-        spawn_blocking(keep).await.map_err(io::Error::from)??;
+    let (top, root) = (step.spec.source.dir.clone(), step.spec.root.clone());
+    let place = step.commands.dir.private.join("graph");
+    let linked = spawn_blocking(move || link_without_state(&top, &root, place));
+    let dir = &linked.await.map_err(io::Error::from)??;
+    let dot = text(
+        &step
+            .succeed(Invocation { dir, ..graph }, ready)
+            .await?
+            .captured,
+    );
+    let (cache, kept) = (context.cache.clone(), dot.clone());
+    if let Ok(Err(error)) = spawn_blocking(move || cache.add_graph(&key, &kept)).await {
+        tracing::warn!(%error, "cannot cache a graph");
     }
     Ok(dot)
+}
+
+/// Makes the folders from `top` to `root` again in `place`, with links to all in them but the state.
+/// What the engine writes there, the plan beside it cannot see. Returns the new root.
+fn link_without_state(top: &Path, root: &Path, mut place: PathBuf) -> io::Result<PathBuf> {
+    fs::remove_all(&place)?;
+    let mut folders: Vec<_> = root
+        .ancestors()
+        .take_while(|it| it.starts_with(top))
+        .collect();
+    while let Some(folder) = folders.pop() {
+        place.push(fs::file_name(folder));
+        fs::create_private_dir(&place)?;
+        for child in fs::children(folder)? {
+            let name = child.file_name().unwrap_or_default();
+            let is_state = name == layout::STATE || name == layout::WORKSPACES;
+            if !is_state && folders.last() != Some(&child.as_path()) {
+                fs_err::os::unix::fs::symlink(&child, place.join(name))?;
+            }
+        }
+    }
+    Ok(place)
 }

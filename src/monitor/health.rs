@@ -69,7 +69,8 @@ mod tests {
         let unanswered = listener.accept().unwrap();
         let asked = heartbeat.silent_since().unwrap();
         drop(unanswered);
-        let _next = listener.accept().unwrap();
-        assert!(heartbeat.silent_since().unwrap() > asked);
+        // The client may dial again within the same check.
+        let is_asked_again = |_next| heartbeat.silent_since().is_some_and(|since| since > asked);
+        assert!(listener.incoming().take(10).any(is_asked_again));
     }
 }

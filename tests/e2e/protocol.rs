@@ -187,6 +187,8 @@ fn a_failed_plan_logs_its_diagnostic_and_leaves_the_session_usable() {
             failed,
             PlanComplete {
                 error: failed.error.clone(),
+                error_kind: ErrorKind::Template.into(),
+                diagnostics: failed.diagnostics.clone(),
                 ..PlanComplete::default()
             }
         );

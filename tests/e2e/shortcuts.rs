@@ -237,7 +237,8 @@ fn a_downloaded_module_is_reused_until_it_is_due_to_be_resolved_again() {
         "module \"m\" {{ source = \"http://127.0.0.1:{port}/m.tar.gz\" }}\noutput \"v\" {{ value = module.m.v }}"
     ));
     let output = |daemon: &Daemon| {
-        essence(&daemon.build(&main, b"", start("")))["outputs"]["v"]["value"].take()
+        // With a workspace, since an import always fetches its modules afresh.
+        essence(&daemon.build(&main, b"", start("w")))["outputs"]["v"]["value"].take()
     };
     let pair = Pair::start(Engine::Terraform);
     pair.agree(&main, b"", &start(""));
