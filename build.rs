@@ -43,11 +43,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let served = protox::compile(SERVED, ["proto"])?;
     fs::write(out.join("descriptors.bin"), served.encode_to_vec())?;
     generator().compile_fds(served.clone())?;
-    // Its code is included at another depth than its package's, so it needs the path to the rest.
-    let runs = out.join("runs");
-    fs::create_dir_all(&runs)?;
+    // The other packages are included at another depth than their own, so they need its path.
+    let services = out.join("services");
+    fs::create_dir_all(&services)?;
     let apart = generator().extern_path(".provisioner", "crate::proto");
-    apart.out_dir(runs).compile_fds(served)?;
+    apart.out_dir(services).compile_fds(served)?;
 
     let dialled = protox::compile(DIALLED, ["proto"])?;
     // The Go server of tests/coderd decodes messages by these descriptors.

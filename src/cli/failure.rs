@@ -21,6 +21,8 @@ pub enum Exit {
     Unavailable = 3,
     /// Infrastructure may have changed, but the state file could not be brought up to date.
     StateNotSaved = 4,
+    /// No error: `plan --detailed-exitcode` found changes.
+    Changes = 5,
     /// Ctrl-C or SIGTERM stopped the work.
     Interrupted = 130,
 }
@@ -65,11 +67,20 @@ impl Failure {
                 printable(text)
             );
         };
-        say("error", AnsiColor::Red, &self.message);
+        if !self.message.is_empty() {
+            say("error", AnsiColor::Red, &self.message);
+        }
         if let Some(hint) = &self.hint {
             say("hint", AnsiColor::Cyan, hint);
         }
         ExitCode::from(self.exit as u8)
+    }
+}
+
+/// The exit code alone, without a message.
+impl From<Exit> for Failure {
+    fn from(exit: Exit) -> Self {
+        Self::new(exit, "")
     }
 }
 

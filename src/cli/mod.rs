@@ -43,11 +43,13 @@ enum Command {
     /// Show a template's variables and tags
     Parse(parse::Args),
     /// Show what applying a template would change
-    Plan(build::Args),
+    Plan(build::plan::Args),
     /// Create or update what a template describes
-    Apply(build::Args),
+    Apply(build::apply::ApplyArgs),
     /// Destroy what a state file records
-    Destroy(build::Args),
+    Destroy(build::apply::Args),
+    /// Print the outputs of the last apply
+    Output(build::output::Args),
     /// Look at or cancel a daemon's running sessions
     Sessions(sessions::Args),
     /// Fetch or drop state that no client is known to have received
@@ -88,9 +90,10 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::run(args),
         Command::Connect(args) => connect::run(args),
         Command::Parse(args) => parse::run(args),
-        Command::Plan(args) => build::run(&args, build::Action::Plan),
-        Command::Apply(args) => build::run(&args, build::Action::Apply),
-        Command::Destroy(args) => build::run(&args, build::Action::Destroy),
+        Command::Plan(args) => build::plan::run(&args),
+        Command::Apply(args) => build::apply::apply(&args),
+        Command::Destroy(args) => build::apply::destroy(&args),
+        Command::Output(args) => build::output::run(&args),
         Command::Sessions(args) => sessions::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Unlock(args) => unlock::run(args),

@@ -25,14 +25,17 @@ pub struct Args {
 }
 
 pub fn run(Args { template, call }: Args) -> Result<(), Failure> {
-    let archive = template.archive(&Vec::from_iter(call.data.path()))?;
+    let archive = template.archive_to_parse(&Vec::from_iter(call.data.path()))?;
     // A daemon would add nothing here, and would need an engine to start.
     let parsed = if call.server.is_given() {
-        block_on(async { ask(&call.server.connect(&call.data).await?, archive).await })?
+        block_on(async { ask(&call.server.connect(&call.data).await?, archive.config()).await })?
     } else {
-        let (dir, warnings) = super::build::unpacked(&archive)?;
-        warnings.iter().for_each(|warning| render::warn(warning));
-        template::parse(dir.path(), template::Dialect::Terraform)
+        let unpacked = archive.unpack()?;
+        unpacked
+            .warnings
+            .iter()
+            .for_each(|warning| render::warn(warning));
+        template::parse(&unpacked.root, template::Dialect::Terraform)
     };
     call.output
         .print(|| to_json(&parsed), || to_text(&parsed))?;
@@ -43,11 +46,7 @@ pub fn run(Args { template, call }: Args) -> Result<(), Failure> {
     Ok(())
 }
 
-async fn ask(client: &Client, archive: Vec<u8>) -> Result<ParseComplete, Failure> {
-    let config = Config {
-        template_source_archive: archive.into(),
-        ..Config::default()
-    };
+async fn ask(client: &Client, config: Config) -> Result<ParseComplete, Failure> {
     let mut session = client.session(config).await?;
     session.send(request::Type::Parse(ParseRequest {})).await?;
     session.close();

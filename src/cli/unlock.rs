@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    build::{TemplateArg, pairs},
+    build::{SettingFlags, TemplateArg, VariableFlags},
     failure::Failure,
     remote::{ServerFlags, prefer_admin_token},
     render::{self, Output},
@@ -23,14 +23,11 @@ pub struct Args {
     #[arg(long, env = "PROVISIONERD_LOCK_ID", value_name = "ID")]
     id: String,
 
-    /// A variable that the backend's settings refer to (repeatable)
-    #[arg(
-        long,
-        env = "PROVISIONERD_VAR",
-        hide_env_values = true,
-        value_name = "NAME=VALUE"
-    )]
-    var: Vec<String>,
+    #[command(flatten)]
+    variables: VariableFlags,
+
+    #[command(flatten)]
+    settings: SettingFlags,
 
     #[command(flatten)]
     output: Output,
@@ -43,15 +40,21 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    let archive = args
-        .template
-        .archive(&Vec::from_iter(args.session.data.path()))?;
+    let private = Vec::from_iter(args.settings.files().chain(args.session.data.path()));
+    let archive = args.template.archive(&private)?;
+    let config = args.settings.config(&archive)?;
+    let asked = config.clone();
     let request = UnlockRequest {
-        template_source_archive: archive.into(),
+        template_source_archive: config.template_source_archive,
         lock_id: args.id.clone(),
-        variables: pairs("--var", &args.var)?.into_iter().collect(),
+        variables: args.variables.flattened(&archive)?,
+        root_directory: config.root_directory,
+        env: config.env,
+        backend_config: config.backend_config,
+        terraform_workspace: config.terraform_workspace,
     };
     let release = async |client: &Client| {
+        client.check_admin_understands(asked).await?;
         let reply = client.admin(async |admin| admin.unlock(request).await);
         Ok(reply.await?)
     };

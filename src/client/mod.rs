@@ -3,6 +3,7 @@
 mod bearer;
 mod session;
 mod transport;
+mod understood;
 
 use std::io;
 
@@ -11,7 +12,10 @@ use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
 
-use self::bearer::{Bearer, Service};
+use self::{
+    bearer::{Bearer, Service},
+    understood::Understood,
+};
 pub use self::{
     session::Session,
     transport::{Settings, Tls},
@@ -19,7 +23,12 @@ pub use self::{
 use crate::{
     address::Address,
     limits,
-    proto::{Config, admin::admin_client::AdminClient},
+    proto::{
+        Config,
+        admin::{ListSessionsRequest, admin_client::AdminClient},
+        request,
+        understood::used_by,
+    },
     tls::{self, root_cause},
 };
 
@@ -78,6 +87,17 @@ impl Client {
         let reply = tokio::time::timeout(limits::CLIENT_ADMIN_CALL, call(&mut client)).await;
         let reply = reply.map_err(|_| Status::deadline_exceeded("the daemon did not answer"))?;
         Ok(reply?.into_inner())
+    }
+
+    /// Fails if an admin call would ignore one of these settings. It takes no session's slot.
+    pub async fn check_admin_understands(&self, config: Config) -> Result<(), Status> {
+        let needed = used_by(&request::Type::Config(config));
+        let check = async |admin: &mut AdminClient<Service>| {
+            let reply = admin.list_sessions(ListSessionsRequest {}).await?;
+            Understood::of(reply.metadata()).require(&needed)?;
+            Ok(reply)
+        };
+        self.admin(check).await.map(drop)
     }
 
     pub async fn is_serving(&self) -> Result<bool, Status> {

@@ -4,7 +4,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-use super::bearer::Service;
+use super::{bearer::Service, understood::Understood};
 use crate::proto::{
     AcknowledgeRequest, CancelRequest, Config, Request, Response,
     provisioner_client::ProvisionerClient, request, response, understood,
@@ -18,8 +18,7 @@ const QUEUE: usize = 16;
 pub struct Session {
     requests: Option<mpsc::Sender<Request>>,
     responses: Streaming<Response>,
-    /// The fields that the daemon says it understands.
-    understood: Vec<String>,
+    understood: Understood,
 }
 
 impl Session {
@@ -31,21 +30,25 @@ impl Session {
         send(&requests, config).await;
         let mut client = ProvisionerClient::new(service).max_decoding_message_size(usize::MAX);
         let responses = client.session(ReceiverStream::new(queued)).await?;
-        let headers = responses.metadata().get_all(understood::HEADER).iter();
-        let names = headers.flat_map(|it| it.to_str().unwrap_or_default().split(','));
-        let session = Self {
+        let understood = Understood::of(responses.metadata());
+        understood.require(&needed)?;
+        Ok(Self {
             requests: Some(requests),
-            understood: names.map(|name| name.trim().to_owned()).collect(),
             responses: responses.into_inner(),
-        };
-        session.require(&needed).map(|()| session)
+            understood,
+        })
     }
 
     /// Sends a request, unless the daemon would ignore a part of it.
     pub async fn send(&self, request: request::Type) -> Result<(), Status> {
-        self.require(&understood::used_by(&request))?;
+        self.check(&request)?;
         self.queue(request).await;
         Ok(())
+    }
+
+    /// Fails if the daemon would ignore a part of the request.
+    pub fn check(&self, request: &request::Type) -> Result<(), Status> {
+        self.understood.require(&understood::used_by(request))
     }
 
     pub async fn cancel(&self) {
@@ -57,14 +60,9 @@ impl Session {
             .await;
     }
 
-    fn require(&self, fields: &[&str]) -> Result<(), Status> {
-        let unknown = |field: &&&str| !self.understood.iter().any(|it| it == *field);
-        match fields.iter().find(unknown) {
-            Some(field) => Err(Status::unimplemented(format!(
-                "the daemon is older than this client, and would ignore {field}; upgrade it"
-            ))),
-            None => Ok(()),
-        }
+    /// A field is named as in `PlanRequest.describe`.
+    pub fn understands(&self, field: &str) -> bool {
+        self.understood.includes(field)
     }
 
     /// If the call has ended, the request is lost and `next` says why.

@@ -11,12 +11,12 @@ mod session {
 
 /// The package `provisionerd.admin.v1`.
 pub mod admin {
-    tonic::include_proto!("provisionerd.admin.v1");
+    tonic::include_proto!("services/provisionerd.admin.v1");
 }
 
 /// The package `provisionerd.runs.v1`.
 pub mod runs {
-    tonic::include_proto!("runs/provisionerd.runs.v1");
+    tonic::include_proto!("services/provisionerd.runs.v1");
 }
 
 /// The package `provisionerd`: the calls to a Coder server.

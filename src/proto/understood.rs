@@ -4,7 +4,7 @@
 
 use super::messages::request::Type as Request;
 
-/// Of the Session call. Its value is names, separated by commas.
+/// Of the Session and ListSessions calls. Its value is names, separated by commas.
 pub const HEADER: &str = "provisionerd-understands";
 
 type IsUsed = fn(&Request) -> bool;
@@ -30,9 +30,13 @@ fn is_set<T: Default + PartialEq>(field: &T) -> bool {
     *field != T::default()
 }
 
-/// The header's value for this daemon.
-pub fn all() -> String {
-    Vec::from_iter(FIELDS.iter().map(|(name, _)| *name)).join(",")
+/// A response with this daemon's header.
+pub fn announced<T>(message: T) -> tonic::Response<T> {
+    let names = Vec::from_iter(FIELDS.iter().map(|(name, _)| *name)).join(",");
+    let names = names.parse().expect("field names are ASCII");
+    let mut response = tonic::Response::new(message);
+    response.metadata_mut().insert(HEADER, names);
+    response
 }
 
 pub fn used_by(request: &Request) -> Vec<&'static str> {

@@ -11,7 +11,7 @@ use prost::Message;
 
 use crate::proto::{VariableFile, VariableValue};
 
-const NAME: &str = "provisionerd saved plan ";
+pub const NAME: &str = "provisionerd saved plan ";
 const VERSION: &str = "1";
 
 #[derive(Message)]

@@ -5,5 +5,5 @@ mod files;
 #[cfg(test)]
 mod tests;
 
-pub use blob::{BlobError, File, SavedPlan};
+pub use blob::{BlobError, File, NAME, SavedPlan};
 pub use files::{Listing, restore};

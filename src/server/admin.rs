@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tonic::{Request, Response, Status};
 
 use crate::{
-    proto::{Config, VariableValue, admin::*, request},
+    proto::{Config, VariableValue, admin::*, request, understood},
     recovery::RecordError,
     session::{Caller, Sessions},
     task::blocking,
@@ -18,7 +18,7 @@ pub struct AdminService(pub Sessions);
 #[tonic::async_trait]
 impl admin_server::Admin for AdminService {
     async fn list_sessions(&self, _: Request<ListSessionsRequest>) -> Reply<ListSessionsResponse> {
-        Ok(Response::new(ListSessionsResponse {
+        Ok(understood::announced(ListSessionsResponse {
             sessions: self.0.list().map_err(RecordError::Io)?,
         }))
     }
@@ -71,22 +71,23 @@ impl admin_server::Admin for AdminService {
     }
 
     async fn unlock(&self, request: Request<UnlockRequest>) -> Reply<UnlockResponse> {
-        let UnlockRequest {
-            template_source_archive,
-            lock_id,
-            variables,
-        } = request.into_inner();
-        let variables = variables.into_iter().map(|(name, value)| VariableValue {
+        let unlock = request.into_inner();
+        let variables = unlock.variables.into_iter();
+        let variables = variables.map(|(name, value)| VariableValue {
             name,
             value,
             sensitive: false,
         });
         let (mut requests, mut events) = self.0.open(Caller::Client, &BTreeMap::new())?;
         requests.send(request::Type::Config(Config {
-            template_source_archive,
+            template_source_archive: unlock.template_source_archive,
+            root_directory: unlock.root_directory,
+            env: unlock.env,
+            backend_config: unlock.backend_config,
+            terraform_workspace: unlock.terraform_workspace,
             ..Config::default()
         }));
-        requests.unlock(lock_id, variables.collect());
+        requests.unlock(unlock.lock_id, variables.collect());
         requests.close();
         while events.next().await.transpose()?.is_some() {}
         Ok(Response::new(UnlockResponse {}))

@@ -40,10 +40,7 @@ impl Provisioner for SessionService {
         self.0.check_room()?;
         let call = stream::once(Call::begin(self.0.clone(), request));
         let responses = call.map_ok(|call| stream::unfold(call, Call::next));
-        let mut response = Response::new(responses.try_flatten().boxed());
-        let fields = understood::all().parse().expect("field names are ASCII");
-        response.metadata_mut().insert(understood::HEADER, fields);
-        Ok(response)
+        Ok(understood::announced(responses.try_flatten().boxed()))
     }
 }
 

@@ -13,7 +13,7 @@ mod source;
 mod tags;
 mod tfvars;
 
-pub use archive::{Limits, UnpackError, pack, root_folder, unpack, unpack_modules};
+pub use archive::{Folders, Limits, UnpackError, pack, root_folder, unpack, unpack_modules};
 pub use modules::{local_modules, outline, outline_for};
 pub use outline::Outline;
 pub use parse::parse;

@@ -1,73 +1,12 @@
 //! Building from folders as people keep them, beside plain Terraform and beside one another.
 
-use std::{
-    fs,
-    path::PathBuf,
-    process::{Command, Output, Stdio},
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::*;
+use crate::{desk::Desk, support::*};
 
 const THING: &str = "resource \"terraform_data\" \"NAME\" {}\n";
-
-/// A user's directory, and a daemon.
-struct Desk(Daemon);
-
-impl Desk {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let desk = Self(Daemon::start());
-        for (name, content) in files {
-            desk.write(name, content);
-        }
-        desk
-    }
-
-    fn at(&self, name: &str) -> PathBuf {
-        self.0.dir().join("desk").join(name)
-    }
-
-    fn write(&self, name: &str, content: &str) {
-        fs::create_dir_all(self.at(name).parent().unwrap()).unwrap();
-        fs::write(self.at(name), content).unwrap();
-    }
-
-    /// Runs a script, in which `p` is the client and `terraform` the plain engine.
-    fn sh(&self, script: &str) -> Output {
-        let functions = r#"p() { "$P" "$@"; }; terraform() { "$T" "$@" >/dev/null; }"#;
-        Command::new("sh")
-            .args(["-ec", &format!("{functions}\n{script}")])
-            .env_clear()
-            .envs(provisionerd().get_envs().filter_map(|(k, v)| Some((k, v?))))
-            .env("P", provisionerd().get_program())
-            .env("T", Engine::Terraform.path())
-            .env("PROVISIONERD_SERVER", &self.0.address)
-            .current_dir(self.at(""))
-            .stdin(Stdio::null())
-            .output()
-            .unwrap()
-    }
-
-    /// What the script prints on stdout, and on stderr.
-    #[track_caller]
-    fn exits(&self, code: i32, script: &str) -> (String, String) {
-        let output = self.sh(script);
-        assert_eq!(output.status.code(), Some(code), "{script}: {output:?}");
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        (text(output.stdout), text(output.stderr))
-    }
-
-    #[track_caller]
-    fn json(&self, script: &str) -> Value {
-        serde_json::from_str(&self.exits(0, &format!("{script} --json")).0).unwrap()
-    }
-
-    fn saved(&self) -> Vec<String> {
-        resources_in(&fs::read(self.at("terraform.tfstate")).unwrap())
-    }
-}
 
 #[test]
 fn the_state_of_plain_terraform_is_not_passed_over() {
@@ -222,7 +161,10 @@ fn imports_moves_and_outputs_are_changes_and_nothing_else_is() {
         (main("a", 1), json!([]), "no changes"),
         (
             main("a", 2),
-            json!([{"address": "output.o", "action": "update"}]),
+            json!([{"address": "output.o", "action": "update", "attributes": [{
+                "path": "", "before": 1, "after": 2,
+                "sensitive": false, "unknown": false, "forces_replacement": false,
+            }]}]),
             "1 output to change",
         ),
         (

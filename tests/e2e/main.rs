@@ -11,6 +11,8 @@ mod builds;
 mod busy;
 mod cache;
 mod cli;
+mod cli_flags;
+mod desk;
 mod engines;
 mod folders;
 mod formats;

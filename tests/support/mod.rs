@@ -87,7 +87,8 @@ pub fn testdata(name: &str) -> PathBuf {
 
 /// A tar of a directory of `testdata/`.
 pub fn packed(name: &str) -> Vec<u8> {
-    provisionerd::internals::template::pack(&testdata(name), &[]).unwrap()
+    use provisionerd::internals::template::{Folders, pack};
+    pack(&Folders::of(&testdata(name), "").unwrap(), &|_| false).unwrap()
 }
 
 pub fn config(archive: &[u8], state: &[u8]) -> Config {

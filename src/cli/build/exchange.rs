@@ -13,10 +13,17 @@ use crate::{
     client::{Client, Session},
     daemon::signals::{self, Signals},
     proto::{
-        ApplyComplete, ApplyRequest, Config, Log, LogLevel, PlanComplete, PlanRequest, request,
-        response,
+        ApplyComplete, ApplyRequest, Change, Config, Log, LogLevel, PlanComplete, PlanRequest,
+        request, response,
+    },
+    terraform::{
+        outputs,
+        plan::changes::{self, Changes},
     },
 };
+
+/// A daemon that understands this field also lists a plan's changes.
+pub const DESCRIBE: &str = "PlanRequest.describe";
 
 const FRAME: Duration = Duration::from_millis(100);
 
@@ -45,16 +52,26 @@ impl Exchange {
         })
     }
 
+    pub fn understands(&self, field: &str) -> bool {
+        self.session.understands(field)
+    }
+
+    /// Fails if the daemon would ignore a part of the request.
+    pub fn check_apply(&self, request: &ApplyRequest) -> Result<(), Status> {
+        self.session.check(&request::Type::Apply(request.clone()))
+    }
+
     pub async fn plan(&mut self, request: PlanRequest) -> Result<PlanComplete, Status> {
         match self.ask(request::Type::Plan(request)).await? {
-            response::Type::Plan(complete) => Ok(complete),
+            response::Type::Plan(complete) if self.understands(DESCRIBE) => Ok(complete),
+            response::Type::Plan(complete) => Ok(with_changes(complete)),
             _ => Err(Status::internal("the daemon did not answer with a plan")),
         }
     }
 
     pub async fn apply(&mut self, request: ApplyRequest) -> Result<ApplyComplete, Status> {
         match self.ask(request::Type::Apply(request)).await? {
-            response::Type::Apply(complete) => Ok(complete),
+            response::Type::Apply(complete) => Ok(with_outputs(complete)),
             _ => Err(Status::internal("the daemon did not answer with an apply")),
         }
     }
@@ -102,4 +119,33 @@ impl Exchange {
             self.session.cancel().await;
         }
     }
+}
+
+/// Lists the changes that an older daemon leaves in the plan's JSON.
+fn with_changes(plan: PlanComplete) -> PlanComplete {
+    let change = |change: changes::Change| Change {
+        address: change.address,
+        action: change.action.name().into(),
+        previous_address: change.previous_address.unwrap_or_default(),
+        import_id: change.import_id.unwrap_or_default(),
+        reason: change.reason.unwrap_or_default(),
+        attributes: Vec::new(),
+    };
+    // A build that made no plan has no changes.
+    let found = Changes::parse(&plan.plan).unwrap_or_default();
+    PlanComplete {
+        has_changes: !found.resources.is_empty() || !found.outputs.is_empty(),
+        changes: found.resources.into_iter().map(change).collect(),
+        drift: found.drift.into_iter().map(change).collect(),
+        output_changes: found.outputs.into_iter().map(change).collect(),
+        ..plan
+    }
+}
+
+/// An older daemon sends none, and no daemon does after a failure. The state may have them.
+fn with_outputs(mut apply: ApplyComplete) -> ApplyComplete {
+    if apply.outputs.is_empty() {
+        apply.outputs = outputs::read(&apply.state).unwrap_or_default();
+    }
+    apply
 }

@@ -22,22 +22,17 @@ use crate::{
 pub struct StateFile(PathBuf);
 
 impl StateFile {
-    /// Resolves links, so that a file has one name, and a link to it is not replaced by a copy.
+    /// A file that the user has named, in a directory that exists.
+    pub fn named(given: &Path) -> Result<Self, Failure> {
+        let file = Self::locate(given)?;
+        fs_err::metadata(file.0.parent().unwrap_or(&file.0)).map_err(inaccessible)?;
+        Ok(file)
+    }
+
+    /// A file whose directory is made when it is claimed.
     pub fn locate(given: &Path) -> Result<Self, Failure> {
-        let absolute = std::path::absolute(given).map_err(inaccessible)?;
-        let place = absolute.parent().zip(absolute.file_name());
-        let file = match (absolute.canonicalize(), place) {
-            (Ok(real), _) => Self(real),
-            (Err(error), Some((dir, name))) if error.kind() == io::ErrorKind::NotFound => {
-                match absolute.read_link() {
-                    Ok(target) => Self::locate(&dir.join(target))?,
-                    Err(_) => Self(fs_err::canonicalize(dir).map_err(inaccessible)?.join(name)),
-                }
-            }
-            (Err(error), ..) => {
-                return Err(Self(absolute).unusable(format!("is unusable: {error}")));
-            }
-        };
+        let unusable = |error| Self(given.into()).unusable(format!("is unusable: {error}"));
+        let file = Self(resolve(given).map_err(unusable)?);
         if file.0.exists() && !file.0.is_file() {
             return Err(file.unusable("is not a regular file"));
         }
@@ -89,6 +84,22 @@ impl StateFile {
     }
 }
 
+/// Resolves links, so that a file has one name, and a link to it is not replaced by a copy. The
+/// file need not exist.
+pub fn resolve(given: &Path) -> io::Result<PathBuf> {
+    let absolute = std::path::absolute(given)?;
+    let place = absolute.parent().zip(absolute.file_name());
+    match (absolute.canonicalize(), place) {
+        (Err(error), Some((dir, name))) if error.kind() == io::ErrorKind::NotFound => {
+            match absolute.read_link() {
+                Ok(target) => resolve(&dir.join(target)),
+                Err(_) => Ok(resolve(dir)?.join(name)),
+            }
+        }
+        (real, _) => real,
+    }
+}
+
 fn inaccessible(error: io::Error) -> Failure {
     Failure::usage(format!("cannot use the state file: {error}"))
 }
@@ -108,6 +119,7 @@ impl Claim {
             ".provisionerd-lock".as_ref(),
         ]);
         let path = state.with_file_name(name);
+        fs::create_private_dir(path.parent().unwrap_or(&path))?;
         let mut announced = false;
         loop {
             let lock = fs::private_file().open(&path)?;
@@ -172,7 +184,7 @@ mod tests {
     #[test]
     fn a_link_leads_to_the_file_even_before_it_exists() {
         let dir = tempfile::tempdir().unwrap();
-        let locate = |name| StateFile::locate(&dir.path().join(name)).map(|file| file.0);
+        let locate = |name| StateFile::named(&dir.path().join(name)).map(|file| file.0);
         std::os::unix::fs::symlink("real", dir.path().join("link")).unwrap();
         std::os::unix::fs::symlink("loop", dir.path().join("loop")).unwrap();
         assert_eq!(locate("link").unwrap(), locate("real").unwrap());

@@ -6,7 +6,7 @@ use clap::builder::NonEmptyStringValueParser;
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use super::{inputs::pairs, state_file::StateFile};
+use super::{state_file::StateFile, variables::pairs};
 use crate::{
     cli::failure::Failure,
     proto::{
@@ -176,6 +176,15 @@ impl WorkspaceFlags {
             omit_module_files: true,
             ..PlanRequest::default()
         })
+    }
+
+    /// The flags that only a Plan reads, and whether each is given.
+    pub fn planning_flags(&self) -> [(&'static str, bool); 3] {
+        [
+            ("--param", !self.param.is_empty()),
+            ("--previous-param", !self.previous_param.is_empty()),
+            ("--external-auth", !self.external_auth.is_empty()),
+        ]
     }
 
     fn transition(&self, action: Action) -> Result<WorkspaceTransition, Failure> {

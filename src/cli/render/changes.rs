@@ -1,56 +1,60 @@
 //! A plan's changes as text: a line for each, and their counts.
 
 use super::format::{DIM, GREEN, RED, YELLOW, cell};
-use crate::terraform::plan::changes::{Action, Change, Changes};
+use crate::proto::{Change, PlanComplete};
 
-/// What is counted, in order, with the word for it once it is done.
-const COUNTED: [(Action, &str); 7] = [
-    (Action::Import, "imported"),
-    (Action::Move, "moved"),
-    (Action::Create, "created"),
-    (Action::Update, "updated"),
-    (Action::Replace, "replaced"),
-    (Action::Delete, "deleted"),
-    (Action::Forget, "forgotten"),
+/// The actions that are counted, in order, each with the word for it once it is done.
+const COUNTED: [(&str, &str); 7] = [
+    ("import", "imported"),
+    ("move", "moved"),
+    ("create", "created"),
+    ("update", "updated"),
+    ("replace", "replaced"),
+    ("delete", "deleted"),
+    ("forget", "forgotten"),
 ];
 
 pub fn line(change: &Change) -> String {
-    let (style, sign) = match change.action {
-        Action::Create => (GREEN, "+"),
-        Action::Delete => (RED, "-"),
-        Action::Replace => (RED, "±"),
+    let (style, sign) = match change.action.as_str() {
+        "create" => (GREEN, "+"),
+        "delete" => (RED, "-"),
+        "replace" => (RED, "±"),
         _ => (YELLOW, "~"),
     };
-    let mut detail = change.action.name().to_owned();
-    if let Some(previous) = &change.previous_address {
-        detail += &format!(", was {previous}");
+    let mut detail = change.action.clone();
+    if !change.previous_address.is_empty() {
+        detail += &format!(", was {}", change.previous_address);
     }
-    if let Some(id) = change.import_id.as_ref().filter(|id| !id.is_empty()) {
-        detail += &format!(", from id {id}");
+    if !change.import_id.is_empty() {
+        detail += &format!(", from id {}", change.import_id);
     }
     let (address, detail) = (cell(&change.address), cell(&detail));
     format!("{style}{sign}{style:#} {address} {DIM}{detail}{DIM:#}")
 }
 
 /// Such as "1 to import, 2 to create. 1 output to change".
-pub fn counts(changes: &Changes, done: bool) -> String {
+pub fn counts(plan: &PlanComplete, done: bool) -> String {
     let resources = COUNTED.iter().filter_map(|&(action, past)| {
-        let includes = |change: &&Change| match action {
-            Action::Import => change.import_id.is_some(),
-            Action::Move => change.previous_address.is_some(),
-            _ => change.action == action,
-        };
-        match changes.resources.iter().filter(includes).count() {
+        match plan
+            .changes
+            .iter()
+            .filter(|it| includes(it, action))
+            .count()
+        {
             0 => None,
             count if done => Some(format!("{count} {past}")),
-            count => Some(format!("{count} to {}", action.name())),
+            count => Some(format!("{count} to {action}")),
         }
     });
     let resources = Vec::from_iter(resources).join(", ");
     let change = if done { "changed" } else { "to change" };
-    let outputs = match changes.outputs.len() {
-        0 if resources.is_empty() => return "no changes".to_owned(),
-        0 => return resources,
+    let outputs = match plan.output_changes.len() {
+        0 if !resources.is_empty() => return resources,
+        // As in a plan that only refreshes.
+        0 if plan.has_changes && !plan.drift.is_empty() => {
+            return format!("only the state {change}");
+        }
+        0 => return "no changes".to_owned(),
         1 => format!("1 output {change}"),
         count => format!("{count} outputs {change}"),
     };
@@ -59,4 +63,11 @@ pub fn counts(changes: &Changes, done: bool) -> String {
     } else {
         format!("{resources}. {outputs}")
     }
+}
+
+/// What is imported or moved may have another action too.
+fn includes(change: &Change, action: &str) -> bool {
+    change.action == action
+        || (action == "import" && !change.import_id.is_empty())
+        || (action == "move" && !change.previous_address.is_empty())
 }

@@ -2,21 +2,18 @@
 //!
 //! Members are listed by hand: they are a contract, and tokens and other secrets stay out.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     format::rfc3339,
-    summary::{OutputValue, Summary},
+    outputs::{Outputs, raw},
+    summary::Summary,
     timeline,
 };
-use crate::{
-    proto::{
-        Agent, App, Devcontainer, Preset, Resource, RichParameter, Script, StateLock, resource,
-    },
-    terraform::plan::changes::{Change, Changes},
+use crate::proto::{
+    Agent, App, AttributeChange, Change, Devcontainer, Diagnostic, ErrorKind, Preset, Resource,
+    RichParameter, Script, StateLock, resource,
 };
 
 /// An object of a value's named fields. Further members follow a `;`, as `json!` takes them.
@@ -27,27 +24,47 @@ macro_rules! members {
 }
 pub(crate) use members;
 
-/// Outputs stand apart, as a `Value` would round their numbers.
+/// The template's values stand apart, as a `Value` would round their numbers.
 #[derive(Serialize)]
 struct Build<'a> {
     #[serde(flatten)]
     members: Value,
-    outputs: BTreeMap<String, OutputValue<'a>>,
+    changes: Vec<Changed<'a>>,
+    drift: Vec<Changed<'a>>,
+    #[serde(flatten)]
+    outputs: Outputs<'a>,
+}
+
+#[derive(Serialize)]
+struct Changed<'a> {
+    #[serde(flatten)]
+    members: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attributes: Vec<Attribute<'a>>,
+}
+
+#[derive(Serialize)]
+struct Attribute<'a> {
+    #[serde(flatten)]
+    members: Value,
+    before: Option<&'a RawValue>,
+    after: Option<&'a RawValue>,
 }
 
 impl Summary {
     pub fn to_json(&self) -> impl Serialize {
-        let (members, outputs) = (self.members(), self.outputs());
-        Build { members, outputs }
+        Build {
+            members: self.members(),
+            changes: self.changes().map(change).collect(),
+            drift: self.drift().iter().map(change).collect(),
+            outputs: self.outputs(),
+        }
     }
 
     fn members(&self) -> Value {
         let spans = timeline::spans(&self.timings());
         let stages = spans.iter().filter(|span| span.is_stage());
         let stages = stages.map(|span| (&span.timing.stage, span.duration.as_secs_f64()));
-        let Changes {
-            resources, outputs, ..
-        } = self.changes();
         let (plan, apply) = (self.plan.as_ref(), self.apply.as_ref());
         let kept = apply.filter(|apply| !self.state_saved && !apply.recovery_id.is_empty());
         members!(self: command, error, workspace_id, state_saved;
@@ -55,7 +72,12 @@ impl Summary {
             "recovery_id": kept.map(|apply| &apply.recovery_id),
             "possibly_existing": apply.map_or(&[][..], |apply| &apply.possibly_existing),
             "state_lock": self.state_lock().map(state_lock),
-            "changes": Value::from_iter(resources.iter().chain(&outputs).map(change)),
+            "error_kind": self.error_kind(),
+            "diagnostics": Value::from_iter(self.diagnostics().map(diagnostic)),
+            "recovered_from": plan.map(|plan| &plan.recovered_from).filter(|id| !id.is_empty()),
+            "has_changes": plan.filter(|plan| plan.error.is_empty()).map(|plan| plan.has_changes),
+            "diff": self.diff(),
+            "plan_file": self.plan_file.as_ref().map(|file| file.to_string_lossy()),
             "resources": each(self.resources(), resource),
             "parameters": each(self.parameters(), parameter),
             "presets": each(plan.map_or(&[], |plan| &plan.presets), preset),
@@ -66,20 +88,51 @@ impl Summary {
             "timings": each(&spans, timing),
         )
     }
+
+    fn error_kind(&self) -> Option<String> {
+        let kind = match &self.apply {
+            Some(apply) => apply.error_kind(),
+            None => self.plan.as_ref()?.error_kind(),
+        };
+        let name = kind.as_str_name().trim_start_matches("ERROR_KIND_");
+        (kind != ErrorKind::Unspecified).then(|| name.to_lowercase())
+    }
+
+    fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        let planning = self.plan.iter().flat_map(|plan| &plan.diagnostics);
+        planning.chain(self.apply.iter().flat_map(|apply| &apply.diagnostics))
+    }
 }
 
 pub fn each<T>(items: &[T], convert: impl Fn(&T) -> Value) -> Value {
     items.iter().map(convert).collect()
 }
 
-fn change(change: &Change) -> Value {
-    let mut object = members!(change: address, previous_address, import_id, reason;
-        "action": change.action.name(),
-    );
-    if let Value::Object(members) = &mut object {
-        members.retain(|_, value| !value.is_null());
+fn change(change: &Change) -> Changed<'_> {
+    let mut members = members!(change: address, action, previous_address, import_id, reason);
+    if let Value::Object(members) = &mut members {
+        // An import by identity has an empty id.
+        members.retain(|name, value| {
+            value != "" || (name == "import_id" && change.action == "import")
+        });
     }
-    object
+    let attributes = change.attributes.iter().map(attribute).collect();
+    Changed {
+        members,
+        attributes,
+    }
+}
+
+fn attribute(change: &AttributeChange) -> Attribute<'_> {
+    Attribute {
+        members: members!(change: path, sensitive, unknown, forces_replacement),
+        before: raw(&change.before_json),
+        after: raw(&change.after_json),
+    }
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> Value {
+    members!(diagnostic: severity, summary, detail, address, file, line)
 }
 
 fn resource(resource: &Resource) -> Value {

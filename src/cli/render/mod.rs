@@ -1,9 +1,11 @@
 //! What the client subcommands show: results on stdout, everything else on stderr.
 
 mod changes;
+mod diff;
 mod format;
 mod json;
 mod output;
+mod outputs;
 mod progress;
 mod summary;
 mod table;
@@ -14,6 +16,7 @@ pub(super) use self::{
     format::{age, cell, coarse, rfc3339, workspace},
     json::{each, members},
     output::{Output, confirm, log, note, print, warn, warn_of_unrecorded},
+    outputs::{Outputs, output_value},
     progress::Progress,
     summary::Summary,
     table::Table,

@@ -1,19 +1,16 @@
 //! What a build came to, and that as text.
 
-use std::{collections::BTreeMap, path::PathBuf};
-
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, value::RawValue};
+use std::path::PathBuf;
 
 use super::{
-    changes,
+    changes, diff,
     format::{BOLD, DIM, cell},
+    outputs::Outputs,
     timeline, tree,
 };
 use crate::{
     cli::failure::{Exit, Failure},
-    proto::{ApplyComplete, PlanComplete, Resource, RichParameter, StateLock, Timing},
-    terraform::plan::changes::{Action, Changes},
+    proto::{ApplyComplete, Change, PlanComplete, Resource, RichParameter, StateLock, Timing},
 };
 
 #[derive(Debug, Default)]
@@ -21,20 +18,13 @@ pub struct Summary {
     pub command: String,
     pub workspace_id: String,
     pub state_file: PathBuf,
+    /// The saved plan that was written or applied.
+    pub plan_file: Option<PathBuf>,
     pub plan: Option<PlanComplete>,
     pub apply: Option<ApplyComplete>,
     /// The state file holds the result of the apply.
     pub state_saved: bool,
     pub error: Option<String>,
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub struct OutputValue<'a> {
-    #[serde(default)]
-    sensitive: bool,
-    /// As the state has it, since a number may have any size and a value any depth.
-    #[serde(borrow)]
-    value: Option<&'a RawValue>,
 }
 
 impl Summary {
@@ -69,27 +59,23 @@ impl Summary {
         }
     }
 
-    /// Reading a data source changes nothing. A build that made no plan has no changes.
-    pub(super) fn changes(&self) -> Changes {
-        let plan = self.plan.as_ref().map_or(&[][..], |plan| &plan.plan);
-        let mut changes = Changes::parse(plan).unwrap_or_default();
-        changes.resources.retain(|it| it.action != Action::Read);
-        changes
+    /// Those of resources, and then of outputs. Reading a data source changes nothing.
+    pub(super) fn changes(&self) -> impl Iterator<Item = &Change> {
+        let plans = self.plan.iter();
+        let all = plans.flat_map(|plan| plan.changes.iter().chain(&plan.output_changes));
+        all.filter(|change| change.action != "read")
     }
 
-    /// The root module's outputs after an apply, without the values of sensitive ones.
-    pub(super) fn outputs(&self) -> BTreeMap<String, OutputValue<'_>> {
-        #[derive(Deserialize)]
-        struct State<'a> {
-            #[serde(borrow)]
-            outputs: BTreeMap<String, OutputValue<'a>>,
-        }
-        let state = (self.apply.as_ref()).and_then(|done| serde_json::from_slice(&done.state).ok());
-        let mut outputs = state.map_or_else(BTreeMap::new, |state: State| state.outputs);
-        for output in outputs.values_mut().filter(|output| output.sensitive) {
-            output.value = None;
-        }
-        outputs
+    pub(super) fn drift(&self) -> &[Change] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.drift)
+    }
+
+    pub(super) fn diff(&self) -> Option<&str> {
+        Some(self.plan.as_ref()?.rendered.as_str()).filter(|diff| !diff.is_empty())
+    }
+
+    pub(super) fn outputs(&self) -> Outputs<'_> {
+        Outputs::without_secrets(self.apply.as_ref().map_or(&[], |apply| &apply.outputs))
     }
 
     /// Empty for a failure, whose cause should be the last thing on the screen.
@@ -97,36 +83,43 @@ impl Summary {
         if self.error.is_some() {
             return String::new();
         }
-        let changes = self.changes();
-        let all = changes.resources.iter().chain(&changes.outputs);
-        let pending = all.filter(|_| self.apply.is_none());
+        let pending = self.changes().filter(|_| self.apply.is_none());
         let sections = [
+            (
+                "Changed outside",
+                self.drift().iter().map(changes::line).collect(),
+            ),
             ("Changes", pending.map(changes::line).collect()),
             (
                 "Parameters",
                 self.parameters().iter().map(parameter_line).collect(),
             ),
             ("Resources", tree::lines(self.resources())),
-            ("Outputs", self.outputs().iter().map(output_line).collect()),
+            ("Outputs", self.outputs().lines()),
             ("Timeline", timeline::lines(&self.timings())),
         ];
-        let mut text = String::new();
+        let diff = self
+            .diff()
+            .map(|diff| format!("\n{}", diff::coloured(diff)));
+        let mut text = diff.unwrap_or_default();
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
             text += &format!("\n{BOLD}{title}{BOLD:#}\n");
             text.extend(lines.iter().map(|line| format!("  {line}\n")));
         }
-        text + &format!("\n{BOLD}{}{BOLD:#}\n", self.conclusion(&changes))
+        text + &format!("\n{BOLD}{}{BOLD:#}\n", self.conclusion())
     }
 
-    fn conclusion(&self, changes: &Changes) -> String {
-        let counts = changes::counts(changes, self.apply.is_some());
-        match &self.apply {
-            None => format!("Plan: {counts}."),
-            Some(apply) if apply.state.is_empty() => format!("Done: {counts}."),
-            Some(_) => {
-                let file = cell(&self.state_file.to_string_lossy());
-                format!("Done: {counts}. The state is in {file}")
-            }
+    fn conclusion(&self) -> String {
+        let counts = match &self.plan {
+            Some(plan) => changes::counts(plan, self.apply.is_some()),
+            None => "the saved plan is applied".to_owned(),
+        };
+        let name = |file: &PathBuf| cell(&file.to_string_lossy());
+        match (&self.apply, &self.plan_file) {
+            (None, None) => format!("Plan: {counts}."),
+            (None, Some(file)) => format!("Plan: {counts}. It is saved in {}", name(file)),
+            (Some(apply), _) if apply.state.is_empty() => format!("Done: {counts}."),
+            (Some(_), _) => format!("Done: {counts}. The state is in {}", name(&self.state_file)),
         }
     }
 }
@@ -139,27 +132,4 @@ fn parameter_line(parameter: &RichParameter) -> String {
     };
     let (name, r#type) = (cell(&parameter.name), cell(&parameter.r#type));
     format!("{name} {DIM}{type}, {default}{DIM:#}")
-}
-
-fn output_line((name, output): (&String, &OutputValue)) -> String {
-    let value = match output.sensitive {
-        true => "(sensitive)".to_owned(),
-        false => compact(output.value.unwrap_or(RawValue::NULL)),
-    };
-    cell(&format!("{name} = {value}"))
-}
-
-/// The value without spaces or needless escapes. Numbers stay as they are written.
-fn compact(value: &RawValue) -> String {
-    let (mut compact, mut rest) = (String::new(), value.get());
-    loop {
-        let (bare, quoted) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-        compact.extend(bare.split_ascii_whitespace());
-        let mut reader = serde_json::Deserializer::from_str(quoted).into_iter::<Value>();
-        let Some(Ok(string)) = reader.next() else {
-            return compact + quoted;
-        };
-        compact += &string.to_string();
-        rest = &quoted[reader.byte_offset()..];
-    }
 }

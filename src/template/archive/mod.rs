@@ -5,6 +5,7 @@
 
 mod entries;
 mod error;
+mod folders;
 mod formats;
 mod names;
 mod pack;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 pub use entries::Limits;
 pub use error::UnpackError;
+pub use folders::Folders;
 use names::{below, is_module_file, is_state, is_within};
 pub use pack::pack;
 use tree::{Node, Tree};

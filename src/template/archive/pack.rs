@@ -1,4 +1,4 @@
-//! Packs a template directory into a tar whose bytes depend on its content alone.
+//! Packs a template's folders into a tar whose bytes depend on its content alone.
 
 use std::{
     io,
@@ -8,38 +8,34 @@ use std::{
 
 use tar::{Builder, EntryType, Header};
 
-use super::names::is_state;
+use super::{folders::Folders, names::is_state};
 use crate::{fs, template::source::is_configuration};
 
-/// Packs everything but `.git`, `.terraform`, the template's own states and what is `private`.
+/// Packs everything but `.git`, `.terraform`, the template's own states and what is private.
 ///
-/// A link that stays inside the directory remains a link. Any other is packed as what it leads to.
-pub fn pack(dir: &Path, private: &[PathBuf]) -> io::Result<Vec<u8>> {
-    let root = fs_err::canonicalize(dir)?;
+/// A link that stays inside the folders remains a link. Any other is packed as what it leads to.
+pub fn pack(folders: &Folders, is_private: &dyn Fn(&Path) -> bool) -> io::Result<Vec<u8>> {
     let mut packer = Packer {
         tar: Builder::new(Vec::new()),
         open: Vec::new(),
-        root: root.clone(),
-        reads_states: reads_states(&root)?,
-        private: private
-            .iter()
-            .flat_map(|path| path.canonicalize())
-            .collect(),
+        reads_states: reads_states(&folders.root)?,
+        folders,
+        is_private,
     };
-    packer.children(&root, Path::new(""))?;
+    packer.children(&folders.top, Path::new(""))?;
     packer.tar.into_inner()
 }
 
-struct Packer {
+struct Packer<'a> {
     tar: Builder<Vec<u8>>,
-    root: PathBuf,
-    private: Vec<PathBuf>,
+    folders: &'a Folders,
+    is_private: &'a dyn Fn(&Path) -> bool,
     reads_states: bool,
     /// The real paths of the directories that are being packed, outermost first.
     open: Vec<PathBuf>,
 }
 
-impl Packer {
+impl Packer<'_> {
     fn children(&mut self, dir: &Path, name: &Path) -> io::Result<()> {
         let real = fs_err::canonicalize(dir)?;
         if self.open.iter().any(|open| open.starts_with(&real)) {
@@ -58,7 +54,7 @@ impl Packer {
     }
 
     fn add(&mut self, path: &Path, name: &Path) -> io::Result<()> {
-        if (path.canonicalize()).is_ok_and(|real| self.private.contains(&real)) {
+        if (self.is_private)(path) {
             return Ok(());
         }
         if path.is_symlink() {
@@ -95,22 +91,31 @@ impl Packer {
                 _ => return false,
             }
         }
-        (path.canonicalize()).is_ok_and(|real| real == self.root.join(written))
+        (path.canonicalize()).is_ok_and(|real| real == self.folders.top.join(written))
     }
 
-    /// A state in a folder is some other module's, which this one may read. One at the top is more
-    /// likely that of another of its own workspaces, whose secrets this build has no use for.
     fn leaves_out(&self, name: &Path) -> bool {
-        let (last, name) = (fs::file_name(name), name.as_os_str().as_bytes());
+        let (last, path) = (fs::file_name(name), self.folders.top.join(name));
         // Terraform's own backups have a time between the two extensions.
         let backup = last.contains(".tfstate.") && last.ends_with(".backup");
-        let state_at_top = name.ends_with(b".tfstate") && !name.contains(&b'/');
-        [".git", ".terraform"].contains(&&*last)
+        !(self.folders.holds(&path) || self.folders.lies_on_the_way(&path))
+            || [".git", ".terraform"].contains(&&*last)
             || last.ends_with(".provisionerd-lock")
             || last.ends_with(".provisionerd-origin")
             || backup
-            || is_state(name)
-            || (state_at_top && !self.reads_states)
+            || self.is_needless_state(&path)
+    }
+
+    /// A state in a folder of the root module is some other module's, which this one may read. Any
+    /// other is more likely another workspace's, whose secrets this build has no use for.
+    fn is_needless_state(&self, path: &Path) -> bool {
+        let unread = path.as_os_str().as_bytes().ends_with(b".tfstate") && !self.reads_states;
+        match path.strip_prefix(&self.folders.root) {
+            Ok(name) => {
+                is_state(name.as_os_str().as_bytes()) || (unread && name.iter().count() == 1)
+            }
+            Err(_) => unread,
+        }
     }
 }
 

@@ -461,9 +461,10 @@ fn packing_keeps_what_an_author_expects() {
     ] {
         symlink(target, at("t").join(link)).unwrap();
     }
-    let archive = pack(&at("t"), &[]).unwrap();
+    let packed = || pack(&Folders::of(&at("t"), "").unwrap(), &|_| false);
+    let archive = packed().unwrap();
     fs::write(at("t/run"), "1").unwrap();
-    assert_eq!(pack(&at("t"), &[]).unwrap(), archive);
+    assert_eq!(packed().unwrap(), archive);
 
     let into = TempDir::new().unwrap();
     unpack(&archive, None, into.path(), &Limits::default(), &|| false).unwrap();
@@ -481,12 +482,7 @@ fn packing_keeps_what_an_author_expects() {
     );
 
     symlink("..", at("t/up")).unwrap();
-    assert!(
-        pack(&at("t"), &[])
-            .unwrap_err()
-            .to_string()
-            .contains("above it")
-    );
+    assert!(packed().unwrap_err().to_string().contains("above it"));
 }
 
 proptest! {
