@@ -1,34 +1,112 @@
 #!/usr/bin/env python3
-"""A small control plane: it keeps workspaces' state in SQLite and has provisionerd build them.
+"""A small control plane: it has provisionerd plan now, and apply exactly that plan once it is approved.
+
+It keeps plans and states in SQLite. Credentials come from its environment and are never stored.
 
     pip install -r requirements.txt
-    ./control_plane.py start ../hello my-workspace --server unix:/run/provisionerd/provisionerd.sock
+    common=(--server unix:/run/provisionerd/provisionerd.sock --env AWS_ACCESS_KEY_ID --env AWS_SECRET_ACCESS_KEY)
+    ./control_plane.py plan red ~/infra --root envs/team --backend-config key=red "${common[@]}"
+    ./control_plane.py apply red "${common[@]}"
+    ./control_plane.py drift red "${common[@]}"
 """
 
 import argparse
 import hashlib
 import io
-import queue
+import os
 import sqlite3
 import sys
 import tarfile
-from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import grpc
+from daemon import BuildFailed, Daemon, Session, data, messages
 
-# A real project would generate its stubs ahead of time. These are compiled on import.
-sys.path.append(str(Path(__file__).resolve().parents[2] / "proto"))
-data = grpc.protos("provisioner/data.proto")
-session, services = grpc.protos_and_services("provisioner/session.proto")
-
-# gRPC's default of 4 MiB is less than a large state.
-CHANNEL_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
+# `config` is the template with its root and backend settings, as the latest plan had them.
+SCHEMA = "CREATE TABLE IF NOT EXISTS workspaces (id TEXT PRIMARY KEY, config BLOB, plan BLOB, state BLOB)"
 
 
-class BuildFailed(Exception):
-    pass
+def plan(args: argparse.Namespace, database: sqlite3.Connection) -> None:
+    """Shows what would change, and stores the plan. No daemon holds anything while it waits for approval."""
+    config = messages.Config(
+        template_source_archive=pack(args.repository),
+        root_directory=args.root,
+        backend_config=[messages.Setting(name=name, value=value) for name, value in args.backend_config],
+    )
+    request = messages.PlanRequest(
+        metadata=metadata(args, "DESTROY" if args.destroy else "START"),
+        replace=args.replace,
+        describe=True,
+        save=True,
+    )
+    with closing(open_session(args, database, config)) as session:
+        result = succeeded(session.ask("plan", request))
+    with database:
+        database.execute("INSERT OR IGNORE INTO workspaces (id) VALUES (?)", [args.workspace])
+        database.execute(
+            "UPDATE workspaces SET config = ?, plan = ? WHERE id = ?",
+            [config.SerializeToString(), result.saved_plan, args.workspace],
+        )
+    print(result.rendered)
+
+
+def apply(args: argparse.Namespace, database: sqlite3.Connection) -> None:
+    """Applies the stored plan, and prints the outputs. A plan that has gone stale changes nothing."""
+    config, saved_plan = stored(args, database)
+    request = messages.ApplyRequest(metadata=metadata(args), saved_plan=saved_plan)
+    with closing(open_session(args, database, config)) as session:
+        result = session.ask("apply", request)
+        # A failed apply may have created things, so its state is stored too. Only then is the
+        # daemon told that it can forget its copy.
+        with database:
+            database.execute("UPDATE workspaces SET state = ? WHERE id = ?", [result.state, args.workspace])
+        session.acknowledge()
+    for output in succeeded(result).outputs:
+        print(output.name, "=", "(sensitive)" if output.sensitive else output.value_json)
+
+
+def drift(args: argparse.Namespace, database: sqlite3.Connection) -> None:
+    """Prints what was changed by hand. It takes no lock, so it can run at any time."""
+    config, _ = stored(args, database)
+    request = messages.PlanRequest(metadata=metadata(args), refresh_only=True, speculative=True, describe=True)
+    with closing(open_session(args, database, config)) as session:
+        result = succeeded(session.ask("plan", request))
+    for change in result.drift:
+        print(change.action, change.address)
+        for attribute in change.attributes:
+            values = "(sensitive)" if attribute.sensitive else f"{attribute.before_json} -> {attribute.after_json}"
+            print(f"  {attribute.path}: {values}")
+
+
+def open_session(args: argparse.Namespace, database: sqlite3.Connection, config: Any) -> Session:
+    """Adds what may be new in each session: the state and the credentials."""
+    row = database.execute("SELECT state FROM workspaces WHERE id = ?", [args.workspace]).fetchone()
+    current = messages.Config(
+        state=row and row[0],
+        env=[messages.Setting(name=name, value=value, sensitive=True) for name, value in args.env],
+    )
+    current.MergeFrom(config)
+    return Session(Daemon(replica_for(args.workspace, args.server), args.token_file, args.tls_ca), current)
+
+
+def stored(args: argparse.Namespace, database: sqlite3.Connection) -> tuple[Any, bytes]:
+    row = database.execute("SELECT config, plan FROM workspaces WHERE id = ?", [args.workspace]).fetchone()
+    if not row:
+        raise BuildFailed(f"{args.workspace} has not been planned")
+    return messages.Config.FromString(row[0]), row[1]
+
+
+def metadata(args: argparse.Namespace, transition: str = "START") -> Any:
+    """The id turns on the workspace's lock, and its healing after a crash on either side."""
+    return data.Metadata(workspace_id=args.workspace, workspace_name=args.workspace, workspace_transition=transition)
+
+
+def succeeded(result: Any) -> Any:
+    if result.error:
+        raise BuildFailed(f"{messages.ErrorKind.Name(result.error_kind)}: {result.error}")
+    return result
 
 
 def replica_for(workspace: str, servers: list[str]) -> str:
@@ -39,89 +117,57 @@ def replica_for(workspace: str, servers: list[str]) -> str:
     return max(servers, key=lambda server: hashlib.sha256(f"{server}\0{workspace}".encode()).digest())
 
 
-def pack(template: Path) -> bytes:
+def pack(repository: Path) -> bytes:
     def source_only(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
         return None if Path(entry.name).name in (".git", ".terraform") else entry
 
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        archive.add(template.resolve(), arcname=".", filter=source_only)
+        archive.add(repository.resolve(), arcname=".", filter=source_only)
     return buffer.getvalue()
 
 
-def wait_for(kind: str, responses: Iterator[Any]) -> Any:
-    """Prints logs until the request's one result arrives."""
-    for response in responses:
-        if response.HasField(kind):
-            return getattr(response, kind)
-        if response.HasField("log"):
-            print(response.log.output, file=sys.stderr)
-    raise BuildFailed(f"the session ended without the result of its {kind}")
+def setting(text: str) -> tuple[str, str]:
+    name, value = text.split("=", 1)
+    return name, value
 
 
-def build(args: argparse.Namespace, states: sqlite3.Connection, channel: grpc.Channel) -> list[Any]:
-    requests: queue.Queue[Any] = queue.Queue()
-    headers = [("authorization", f"Bearer {args.token_file.read_text().strip()}")] if args.token_file else []
-    responses = services.ProvisionerStub(channel).Session(iter(requests.get, None), metadata=headers)
-
-    row = states.execute("SELECT state FROM workspaces WHERE id = ?", [args.workspace]).fetchone()
-    config = session.Config(
-        template_source_archive=pack(args.template),
-        state=row[0] if row else b"",
-        explicit_acknowledge=True,
-    )
-    # The id turns on the workspace's lock, and its healing after a crash on either side.
-    metadata = data.Metadata(
-        workspace_id=args.workspace,
-        workspace_name=args.workspace,
-        workspace_transition=args.transition.upper(),
-    )
-    try:
-        requests.put(session.Request(config=config))
-        requests.put(session.Request(plan=session.PlanRequest(metadata=metadata)))
-        if error := wait_for("plan", responses).error:
-            raise BuildFailed(error)
-
-        requests.put(session.Request(apply=session.ApplyRequest(metadata=metadata)))
-        result = wait_for("apply", responses)
-        # A failed apply may have created things, so its state is stored too. Only then is the
-        # daemon told that it can forget its copy.
-        with states:
-            states.execute("REPLACE INTO workspaces VALUES (?, ?)", [args.workspace, result.state])
-        requests.put(session.Request(acknowledge=session.AcknowledgeRequest()))
-    finally:
-        requests.put(None)
-
-    # Reading to the end makes sure that the acknowledgement arrived.
-    list(responses)
-    if result.error:
-        raise BuildFailed(result.error)
-    return list(result.resources)
+def variable(name: str) -> tuple[str, str]:
+    if name not in os.environ:
+        raise argparse.ArgumentTypeError("it takes the name of a variable that is set")
+    return name, os.environ[name]
 
 
-def connect(address: str, authority: Path | None) -> grpc.Channel:
-    if authority:
-        return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority.read_bytes()), CHANNEL_OPTIONS)
-    return grpc.insecure_channel(address, CHANNEL_OPTIONS)
+def arguments() -> argparse.Namespace:
+    common = argparse.ArgumentParser(add_help=False)
+    common.add_argument("workspace")
+    common.add_argument("--env", type=variable, action="append", default=[], help="a credential to pass on")
+    common.add_argument("--server", action="append", required=True, help="once for each replica")
+    common.add_argument("--token-file", type=Path)
+    common.add_argument("--tls-ca", type=Path, help="use TLS, and trust this authority")
+    common.add_argument("--database", default="workspaces.db")
+
+    parser = argparse.ArgumentParser(description="Plans and applies with provisionerd.")
+    commands = parser.add_subparsers(required=True)
+    for command in (plan, apply, drift):
+        commands.add_parser(command.__name__, parents=[common], help=command.__doc__).set_defaults(run=command)
+    planning = commands.choices["plan"]
+    planning.add_argument("repository", type=Path)
+    planning.add_argument("--root", help="the root module's folder in the repository")
+    planning.add_argument("--backend-config", type=setting, action="append", default=[], metavar="NAME=VALUE")
+    planning.add_argument("--replace", action="append", metavar="ADDRESS")
+    planning.add_argument("--destroy", action="store_true")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Builds a workspace with provisionerd.")
-    parser.add_argument("transition", choices=["start", "stop", "destroy"])
-    parser.add_argument("template", type=Path, help="a directory of Terraform files")
-    parser.add_argument("workspace")
-    parser.add_argument("--server", action="append", required=True, help="once for each replica")
-    parser.add_argument("--token-file", type=Path)
-    parser.add_argument("--tls-ca", type=Path, help="use TLS, and trust this authority")
-    parser.add_argument("--database", default="workspaces.db")
-    args = parser.parse_args()
-
+    args = arguments()
+    # The database holds secrets.
+    os.umask(0o077)
     try:
-        states = sqlite3.connect(args.database)
-        states.execute("CREATE TABLE IF NOT EXISTS workspaces (id TEXT PRIMARY KEY, state BLOB)")
-        with connect(replica_for(args.workspace, args.server), args.tls_ca) as channel:
-            for resource in build(args, states, channel):
-                print(f"{resource.type}.{resource.name}")
+        database = sqlite3.connect(args.database)
+        database.execute(SCHEMA)
+        args.run(args, database)
     except grpc.RpcError as error:
         sys.exit(f"error: {error.code().name}: {error.details()}")
     except (BuildFailed, OSError, sqlite3.Error) as error:
