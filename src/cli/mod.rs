@@ -86,7 +86,7 @@ pub fn main() -> ExitCode {
     {
         return crate::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
-    let outcome = match read(connect::translate(args)) {
+    let outcome = match read(build::single_dash::translate(connect::translate(args))) {
         Command::Serve(args) => serve::run(args),
         Command::Connect(args) => connect::run(args),
         Command::Parse(args) => parse::run(args),

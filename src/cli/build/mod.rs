@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod output;
 pub mod plan;
+pub mod single_dash;
 
 mod archive;
 mod default_state;

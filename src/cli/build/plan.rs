@@ -34,6 +34,11 @@ pub struct Args {
     #[arg(long, env = "PROVISIONERD_REDACTED_PLAN", value_name = "FILE", help_heading = HEADING)]
     redacted_plan: Option<PathBuf>,
 
+    /// Plan to destroy everything
+    #[arg(long, env = "PROVISIONERD_DESTROY", help_heading = HEADING)]
+    #[arg(value_parser = BoolishValueParser::new())]
+    destroy: bool,
+
     /// Take no lock and wait for nobody. Such a plan cannot be saved
     #[arg(long, env = "PROVISIONERD_SPECULATIVE", help_heading = HEADING)]
     #[arg(value_parser = BoolishValueParser::new())]
@@ -58,10 +63,14 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     )?;
     let (flags, file) = (&args.build, args.build.state_file()?);
     let files = Files::of(args, file.path())?;
+    let planned = match args.destroy {
+        true => Action::Destroy,
+        false => Action::Plan,
+    };
     let mut request = PlanRequest {
         speculative: args.speculative,
         save: files.saved.is_some(),
-        ..args.options.add_to(flags.request(Action::Plan, &file)?)?
+        ..args.options.add_to(flags.request(planned, &file)?)?
     };
     let Build {
         config,

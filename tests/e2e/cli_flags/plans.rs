@@ -58,7 +58,7 @@ fn a_saved_plan_is_applied_as_it_was_shown_and_only_once() {
 #[test]
 fn a_saved_plan_can_destroy_and_belongs_to_its_template() {
     let desk = Desk::with(&[("t/main.tf", TWO), ("other/main.tf", "")]);
-    desk.exits(0, "p apply t; p plan t --transition destroy --out gone");
+    desk.exits(0, "p apply t; p plan t -destroy -out=gone");
     let said = desk.exits(1, "p apply other --plan gone").1;
     assert_contains(&said, "the template is not the one");
     assert_eq!(desk.saved().len(), 2);
@@ -76,7 +76,7 @@ fn the_plan_options_reach_the_engine() {
     );
     desk.exits(
         0,
-        "p apply t --parallelism 1 --target terraform_data.a --target local_file.f",
+        "p apply t -parallelism=1 -target terraform_data.a --target local_file.f",
     );
     assert_eq!(desk.saved(), ["local_file.f", "terraform_data.a"]);
 
