@@ -1,5 +1,7 @@
 //! A build's two requests, and what their replies mean for the state file and the exit code.
 
+use tonic::{Code, Status};
+
 use super::{exchange::Exchange, state_file::Claim, workspace};
 use crate::{
     cli::{
@@ -38,15 +40,8 @@ pub async fn apply(
     summary: &mut Summary,
 ) -> Result<(), Failure> {
     exchange.check_apply(&request)?;
-    let apply = exchange.apply(request).await.map_err(|status| {
-        let message = format!(
-            "the apply's result did not arrive: {}",
-            remote::describe(&status)
-        );
-        summary
-            .fail(Exit::StateNotSaved, message)
-            .hint(way_back(""))
-    })?;
+    let apply = exchange.apply(request).await;
+    let apply = apply.map_err(|status| without_result(status, summary))?;
     let saved = claim.save(&apply.state, apply.error.is_empty());
     let (error, recovery_id) = (apply.error.clone(), apply.recovery_id.clone());
     summary.apply = Some(apply);
@@ -63,6 +58,17 @@ pub async fn apply(
         (false, true) => Err(summary.fail(Exit::Interrupted, error)),
         (false, false) => Err(summary.fail(Exit::Failed, error)),
     }
+}
+
+fn without_result(status: Status, summary: &mut Summary) -> Failure {
+    // A Config has no reply, so with a saved plan its refusal arrives here. Nothing has run.
+    if summary.plan.is_none() && status.code() == Code::InvalidArgument {
+        return status.into();
+    }
+    let cause = remote::describe(&status);
+    let message = format!("the apply's result did not arrive: {cause}");
+    let failure = summary.fail(Exit::StateNotSaved, message);
+    failure.hint(way_back(""))
 }
 
 /// How to get at state that did not reach its file.

@@ -67,6 +67,16 @@ fn a_saved_plan_can_destroy_and_belongs_to_its_template() {
 }
 
 #[test]
+fn a_refused_saved_plan_is_not_taken_for_a_lost_result() {
+    let desk = Desk::with(&[("t/main.tf", TWO)]);
+    desk.exits(0, "p plan t --out saved; head -c 200 saved >cut");
+    let said = desk.exits(2, "p apply t --plan saved --env TMPDIR=x").1;
+    assert_contains(&said, "TMPDIR");
+    assert_contains(&desk.exits(1, "p apply t --plan cut").1, "damaged");
+    assert!(!desk.at("terraform.tfstate").exists());
+}
+
+#[test]
 fn the_plan_options_reach_the_engine() {
     let file = "resource local_file f {\n filename = \"DIR/made\"\n content = \"x\"\n}";
     let desk = Desk::with(&[("t/main.tf", TWO)]);
