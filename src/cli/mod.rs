@@ -24,7 +24,7 @@ mod render;
 mod session_flags;
 mod startup;
 
-use std::{env, ffi::OsString, process::ExitCode};
+use std::{env, ffi::OsString, path::{Path, PathBuf}, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
@@ -69,6 +69,11 @@ enum Command {
     Init(init::Args),
     /// Print a shell's completion script
     Completions { shell: Shell },
+    /// Write a man page for each command into a directory
+    Man {
+        #[arg(value_name = "DIR")]
+        dir: PathBuf,
+    },
 }
 
 /// The whole command line, from which `docs/reference.md` is generated.
@@ -103,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Health(args) => health::run(args),
         Command::Init(args) => init::run(args).map_err(Failure::from),
         Command::Completions { shell } => completions(shell),
+        Command::Man { dir } => man_pages(&dir),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -112,6 +118,11 @@ fn completions(shell: Shell) -> Result<(), Failure> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), "provisionerd", &mut script);
     render::print(&script)
+}
+
+fn man_pages(dir: &Path) -> Result<(), Failure> {
+    fs_err::create_dir_all(dir)?;
+    Ok(clap_mangen::generate_to(Command::command(), dir)?)
 }
 
 /// Exits if the command line is wrong, or asks for help.
