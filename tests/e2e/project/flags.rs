@@ -37,29 +37,73 @@ pub fn commands() -> String {
 }
 
 pub fn flags() -> String {
-    // Under each heading, each flag's row with the commands that take it.
-    let mut sections = BTreeMap::<String, BTreeMap<String, Vec<String>>>::new();
-    let mut headings = BTreeMap::new();
-    for (name, command) in leaves(&cli::definition(), "", &[]) {
-        for flag in command.get_arguments() {
-            if flag.is_hide_set() || flag.is_positional() {
-                continue;
-            }
-            let (row, heading) = (describe(flag), flag.get_help_heading().unwrap_or("General"));
-            let first = headings.entry(row.clone()).or_insert(heading.to_owned());
-            assert_eq!(first, heading, "{row} stands under two headings");
-            let rows = sections.entry(heading.to_owned()).or_default();
-            rows.entry(row).or_default().push(name.clone());
-        }
-    }
     let mut text = String::from("\n## Flags\n");
-    for (heading, rows) in sections {
-        write!(text, "\n### {heading}\n\n| Flag | Variable | Default | Meaning | Commands |\n|---|---|---|---|---|\n").unwrap();
-        for (row, commands) in rows {
-            writeln!(text, "| {row} | {} |", commands.join(", ")).unwrap();
+    for (heading, rows) in sections() {
+        write!(text, "\n### {heading}\n\n").unwrap();
+        // What holds for every row is said once.
+        let shared = rows.iter().all(|row| row.commands == rows[0].commands);
+        if shared {
+            writeln!(text, "For {}.\n", rows[0].commands.join(", ")).unwrap();
+            text += "| Flag | Variable | Default | Meaning |\n|---|---|---|---|\n";
+        } else {
+            text += "| Flag | Variable | Default | Meaning | For |\n|---|---|---|---|---|\n";
+        }
+        for Row { cells, commands } in rows {
+            match shared {
+                true => writeln!(text, "| {cells} |").unwrap(),
+                false => writeln!(text, "| {cells} | {} |", commands.join(", ")).unwrap(),
+            }
         }
     }
     text
+}
+
+struct Row {
+    cells: String,
+    commands: Vec<String>,
+}
+
+/// The flags under each heading, in the order of `--help`.
+fn sections() -> Vec<(String, Vec<Row>)> {
+    const MAIN: &str = "Main flags";
+    let mut sections = vec![(MAIN.to_owned(), Vec::<Row>::new())];
+    let mut headings = BTreeMap::new();
+    for (name, command) in leaves(&cli::definition(), "", &[]) {
+        let flags = command.get_arguments();
+        for flag in flags.filter(|flag| !flag.is_hide_set() && !flag.is_positional()) {
+            let (cells, heading) = (describe(flag), flag.get_help_heading().unwrap_or(MAIN));
+            let first = headings.entry(cells.clone()).or_insert(heading.to_owned());
+            assert_eq!(first, heading, "{cells} stands under two headings");
+            let section = (heading.to_owned(), Vec::new());
+            let (_, rows) = find_or_add(&mut sections, section, |it| &it.0);
+            let commands = Vec::new();
+            let row = find_or_add(rows, Row { cells, commands }, |it| &it.cells);
+            row.commands.push(name.clone());
+        }
+    }
+    let rows = sections.iter_mut().flat_map(|(_, rows)| rows);
+    rows.for_each(|row| shorten(&mut row.commands));
+    sections
+}
+
+fn find_or_add<T>(list: &mut Vec<T>, item: T, key: fn(&T) -> &String) -> &mut T {
+    let index = list.iter().position(|it| key(it) == key(&item));
+    let index = index.unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    });
+    &mut list[index]
+}
+
+/// Names a command in place of all its subcommands.
+fn shorten(names: &mut Vec<String>) {
+    for command in cli::definition().get_subcommands() {
+        let below = leaves(command, command.get_name(), &[]);
+        let below = Vec::from_iter(below.into_iter().map(|(name, _)| name));
+        if let Some(start) = names.windows(below.len()).position(|it| it == below) {
+            names.splice(start..start + below.len(), [command.get_name().to_owned()]);
+        }
+    }
 }
 
 fn describe(flag: &Arg) -> String {
