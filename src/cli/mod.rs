@@ -24,7 +24,12 @@ mod render;
 mod session_flags;
 mod startup;
 
-use std::{env, ffi::OsString, path::{Path, PathBuf}, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;

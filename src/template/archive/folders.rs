@@ -28,6 +28,10 @@ impl Folders {
     /// The directory alone. `root` is the root module's folder in it, and may be empty.
     pub fn of(dir: &Path, root: &str) -> io::Result<Self> {
         let top = fs_err::canonicalize(dir)?;
+        if !top.join(root).is_dir() {
+            let problem = format!("there is no folder `{root}` in `{}`", dir.display());
+            return Err(io::Error::new(io::ErrorKind::NotFound, problem));
+        }
         Ok(Self {
             root: top.join(root).components().collect(),
             whole: vec![top.clone()],

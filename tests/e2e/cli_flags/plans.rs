@@ -60,7 +60,7 @@ fn a_saved_plan_can_destroy_and_belongs_to_its_template() {
     let desk = Desk::with(&[("t/main.tf", TWO), ("other/main.tf", "")]);
     desk.exits(0, "p apply t; p plan t -destroy -out=gone");
     let said = desk.exits(1, "p apply other --plan gone").1;
-    assert_contains(&said, "the template is not the one");
+    assert_contains(&said, "the template's files are not");
     assert_eq!(desk.saved().len(), 2);
     desk.exits(0, "p apply t --plan gone");
     assert!(desk.saved().is_empty());
@@ -218,7 +218,7 @@ fn wrong_flags_are_refused_before_anything_starts() {
         ("plan t --out t", "not a regular file"),
         ("plan t --out absent/f", "does not exist"),
         ("plan t --root ../t", "leads out of the template"),
-        ("plan t --root absent", "absent"),
+        ("plan t --root absent", "no folder `absent`"),
         ("apply t --terraform-workspace ../x", "use letters"),
         ("plan t --env UNSET", "UNSET: it is not set"),
         ("plan t --env =canary", "NAME=VALUE"),

@@ -28,7 +28,8 @@ fn a_folder_brings_the_modules_that_it_calls_and_nothing_else() {
         desk.exits(0, script);
         let seen = desk.json("p output")["outputs"]["o"]["value"].take();
         let mut seen: Vec<String> = serde_json::from_value(seen).unwrap();
-        seen.retain(|name| !name.contains(".terraform/") && name != "envs/dev/terraform.tfstate");
+        // The engine makes these itself.
+        seen.retain(|name| !name.starts_with("envs/dev/.") && name != "envs/dev/terraform.tfstate");
         seen
     };
     let mut expected = vec![
