@@ -20,9 +20,11 @@ mod command;
 mod monitor;
 
 mod recovery;
+mod runs;
 
 mod cache;
 mod coder_provider;
+mod events;
 mod install;
 mod saved_plan;
 
@@ -37,6 +39,7 @@ mod hcl;
 mod limits;
 mod proto;
 mod secret;
+mod segments;
 mod task;
 mod telemetry;
 mod text;

@@ -40,7 +40,14 @@ limits! {
     count REQUESTS_AHEAD: usize = 64, "Requests that a client sends ahead";
     /// A client with gRPC's default limit refuses a larger message, and may still close cleanly.
     bytes RESULT_CONFIRMED_BY_CLOSE: usize = 4 << 20, "A result that closing the call confirms";
-    bytes UNREAD_OUTPUT: u64 = 64 << 20, "Output kept on disk for a slow client";
+    bytes KEPT_OUTPUT: u64 = 64 << 20, "A session's output on disk; of more, the middle is dropped";
+    bytes RUN_ID: usize = 256, "A run's id";
+    /// Their replies are all kept.
+    count RUN_REQUESTS: u64 = 1000, "Requests of one run";
+    count RUN_CALLS: usize = 500, "Calls that have attached to runs, at a time";
+    count RUNS_PAGE: usize = 1000, "Runs on one page of `ListRuns`";
+    /// A busy daemon cannot tell an attach from a new session before that.
+    time FIRST_REQUEST_WHEN_BUSY: Duration = Duration::from_secs(1), "The wait for a call's `AttachRequest` while new sessions are refused";
     count DIAGNOSTICS: usize = 50, "Errors, and warnings, of one command in `diagnostics`; the log has all";
     bytes DIAGNOSTIC_TEXT: usize = 8 << 10, "One text of such a diagnostic; a longer one is cut";
     time LEDGER_LOCK: Duration = Duration::from_secs(10), "The wait while another process changes a workspace's ledger";

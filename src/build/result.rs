@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::error::BuildError;
 use crate::{
     coder_provider::resources,
-    command::CommandError,
+    command::{CommandError, Output},
     proto::{ApplyComplete, ErrorKind},
     recovery::{Claim, Entry, Outcome, Record, possibly_existing_warning},
     terraform::{graph::Graph, outputs, state, values::Instances},
@@ -71,16 +71,22 @@ pub fn from_state(claim: &Claim, graph: &Graph) -> Result<Option<ApplyComplete>,
     instances.map(|it| describe(&it, state, graph)).transpose()
 }
 
-/// The result that an apply's session would have sent, had it lived.
-pub fn resumed_result(claim: &Claim, record: &Record) -> ApplyComplete {
+/// The result that an apply's session would have sent, had it lived. `output` is the engine's.
+pub fn resumed_result(claim: &Claim, record: &Record, output: Output) -> ApplyComplete {
     let describe = || {
-        claim
-            .basis()
-            .and_then(Entry::outcome)
-            .map_or(Ok(()), check)?;
+        if let Some(outcome) = claim.basis().and_then(Entry::outcome)
+            && let Some(error) = outcome.error.clone()
+        {
+            let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
+            return Err(CommandError::of_ending("apply", error, kind, &output, "", false).into());
+        }
         let unreadable = "the apply succeeded, but its resources cannot be read from its state";
         let described = from_state(claim, &Graph::parse(&record.graph()?)?)?;
         Ok(described.ok_or_else(|| CommandError::Ended(unreadable.into(), ErrorKind::Crash))?)
     };
-    complete(claim, describe())
+    let complete = complete(claim, describe());
+    ApplyComplete {
+        diagnostics: output.diagnostics,
+        ..complete
+    }
 }

@@ -14,7 +14,7 @@ use crate::{
     build,
     command::BuildLogs,
     recovery::{Healing, Retention},
-    session, template,
+    runs, session, template,
     terraform::cli::Locking,
 };
 
@@ -144,6 +144,16 @@ pub struct SessionFlags {
     #[arg(help_heading = STATE, default_value = "1d", value_parser = time)]
     closed_ttl: Duration,
 
+    /// How long a run that has ended can be listed and replayed
+    #[arg(long, env = "PROVISIONERD_RUN_RETENTION", value_name = "TIME")]
+    #[arg(help_heading = STATE, default_value = "7d", value_parser = positive_time)]
+    run_retention: Duration,
+
+    /// What the runs that have ended may hold together; the oldest go first
+    #[arg(long, env = "PROVISIONERD_RUN_MAX_SIZE", value_name = "SIZE")]
+    #[arg(help_heading = STATE, default_value = "1GiB")]
+    run_max_size: ByteSize,
+
     /// What the cache may hold; entries in use can exceed it
     #[arg(long, env = "PROVISIONERD_CACHE_MAX_SIZE", value_name = "SIZE")]
     #[arg(help_heading = CACHE, default_value = "10GiB")]
@@ -196,6 +206,10 @@ impl SessionFlags {
                 unconfirmed: self.unconfirmed_ttl,
                 closed: self.closed_ttl,
             },
+            runs: Some(runs::Retention {
+                age: self.run_retention,
+                bytes: self.run_max_size.as_u64(),
+            }),
             cache_max_bytes: self.cache_max_size.as_u64(),
             cache_max_age: self.cache_max_age,
             engine,

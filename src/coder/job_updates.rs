@@ -83,6 +83,14 @@ impl JobUpdates {
         self.batcher.send_modify(|it| it.push(level, line));
     }
 
+    /// The same for a line that is the session's response with this number.
+    pub fn forward(&self, level: LogLevel, line: &str, sequence: i64) {
+        self.batcher.send_modify(|batcher| {
+            batcher.push(level, line);
+            batcher.complete(sequence);
+        });
+    }
+
     /// Waits for the server, and then for it to store the log so far.
     pub async fn flush(&self) {
         self.batcher.send_modify(|batcher| batcher.urgent = true);
@@ -133,7 +141,12 @@ impl JobUpdates {
                 complained = true;
                 tracing::warn!(%error, "the server refused a job's logs or heartbeat");
             }
-            self.batcher.send_modify(|batcher| batcher.remove(count));
+            let mut logged = None;
+            self.batcher.send_modify(|it| logged = it.remove(count));
+            if let Some(sequence) = logged.filter(|sequence| *sequence > 0) {
+                // An older number only makes a restart repeat some lines.
+                let _ = self.entry.note_logged(sequence).await;
+            }
             if self.acknowledged_at().abs_diff(saved_at) >= SAVE_CONTACT_EVERY {
                 saved_at = self.acknowledged_at();
                 // An older time on disk only makes a restart more cautious.

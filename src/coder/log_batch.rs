@@ -27,13 +27,20 @@ const OVERHEAD: usize = 128;
 
 #[derive(Default)]
 pub struct LogBatcher {
-    entries: VecDeque<(Instant, Log)>,
+    entries: VecDeque<Queued>,
     bytes: usize,
     dropped: u64,
     /// The stages that have been opened. Lines go to the last.
     stages: Vec<&'static str>,
     /// Set while someone waits for every line to be sent.
     pub urgent: bool,
+}
+
+struct Queued {
+    at: Instant,
+    log: Log,
+    /// The number of the session's response that ends with this entry.
+    completes: Option<i64>,
 }
 
 impl LogBatcher {
@@ -66,8 +73,15 @@ impl LogBatcher {
         self.append(LogSource::Provisioner, level, &note);
     }
 
+    /// Says that the entries so far hold the session's responses up to this one.
+    pub fn complete(&mut self, sequence: i64) {
+        if let Some(newest) = self.entries.back_mut() {
+            newest.completes = Some(sequence);
+        }
+    }
+
     pub fn oldest(&self) -> Option<Instant> {
-        self.entries.front().map(|(queued, _)| *queued)
+        self.entries.front().map(|queued| queued.at)
     }
 
     pub fn is_due(&self) -> bool {
@@ -77,13 +91,17 @@ impl LogBatcher {
     /// The oldest entries. They stay until `remove` says that the server has answered.
     pub fn batch(&self) -> Vec<Log> {
         let oldest = self.entries.iter().take(BATCH);
-        oldest.map(|(_, log)| log.clone()).collect()
+        oldest.map(|queued| queued.log.clone()).collect()
     }
 
-    pub fn remove(&mut self, count: usize) {
-        for (_, log) in self.entries.drain(..count) {
-            self.bytes -= OVERHEAD + log.output.len();
+    /// Returns the number of the last response that the server now has.
+    pub fn remove(&mut self, count: usize) -> Option<i64> {
+        let mut completed = None;
+        for queued in self.entries.drain(..count) {
+            self.bytes -= OVERHEAD + queued.log.output.len();
+            completed = queued.completes.or(completed);
         }
+        completed
     }
 
     fn own_up(&mut self) {
@@ -104,7 +122,11 @@ impl LogBatcher {
             output: storable(output),
         };
         self.bytes += OVERHEAD + log.output.len();
-        self.entries.push_back((Instant::now(), log));
+        self.entries.push_back(Queued {
+            at: Instant::now(),
+            log,
+            completes: None,
+        });
     }
 }
 

@@ -44,6 +44,25 @@ impl CommandError {
                 command += &format!("; {provider}");
             }
         }
+        Self::of_ending(
+            step,
+            command,
+            outcome.error_kind(),
+            output,
+            backend,
+            disk_full,
+        )
+    }
+
+    /// Adds what its output says to the words and the kind of a command's end.
+    pub fn of_ending(
+        step: &str,
+        mut command: String,
+        kind: ErrorKind,
+        output: &Output,
+        backend: &str,
+        disk_full: bool,
+    ) -> Self {
         let is_full = disk_full || output.errors.contains("no space left on device");
         if is_full {
             command.push_str("; the disk is full");
@@ -64,7 +83,7 @@ impl CommandError {
                 command,
                 conflict: conflict.into(),
             },
-            None => Self::Ended(command, kind_of(step, outcome, output, is_full)),
+            None => Self::Ended(command, kind_of(step, kind, output, is_full)),
         }
     }
 
@@ -97,9 +116,9 @@ impl CommandError {
 }
 
 /// Whose move it is after a command that did not succeed.
-fn kind_of(step: &str, outcome: &Outcome, output: &Output, disk_full: bool) -> ErrorKind {
+fn kind_of(step: &str, of_end: ErrorKind, output: &Output, disk_full: bool) -> ErrorKind {
     let first_error = output.diagnostics.iter().find(|it| it.severity == "error");
-    match (outcome.error_kind(), first_error) {
+    match (of_end, first_error) {
         (ErrorKind::Engine, _) if disk_full => ErrorKind::Limit,
         (ErrorKind::Engine, Some(error)) if error.summary.starts_with("Saved plan ") => {
             ErrorKind::Stale

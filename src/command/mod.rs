@@ -5,11 +5,13 @@ mod error;
 mod headlines;
 mod log_files;
 mod output;
+mod replay;
 mod reporter;
 mod runner;
 
 pub use error::{CommandError, explain_conflict};
 pub use log_files::BuildLogs;
 pub use output::Output;
-pub use reporter::{Phase, Reporter};
+pub use replay::Replay;
+pub use reporter::{Phase, Reporter, Sink};
 pub use runner::{CommandRunner, Finished, Invocation, Rules};

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{headlines::Headlines, reporter::Reporter};
 use crate::{
     limits,
-    process::Stream,
+    process::{Line, Stream},
     proto::{Diagnostic, Log, LogLevel, ResourceProgress, Stage, Timing, TimingState},
     terraform::{
         busy, diagnostic,
@@ -54,11 +54,18 @@ impl<'a> Collector<'a> {
         }
     }
 
-    pub fn line(&mut self, stream: Stream, bytes: &[u8], cut: bool) {
-        let text = String::from_utf8_lossy(bytes);
+    pub fn line(&mut self, line: &Line) {
+        let logs = self.take(line);
+        let number = (self.stage == Some(Stage::Apply)).then_some(line.number);
+        self.reporter.relay(logs, number);
+    }
+
+    /// Keeps what is needed of a line, and returns what the client is to see of it.
+    pub fn take(&mut self, line: &Line) -> Vec<Log> {
+        let (stream, text) = (line.stream, String::from_utf8_lossy(&line.text));
         let mut text = text.trim_end_matches('\r');
         let shortened;
-        if cut {
+        if line.cut {
             let masked = self.reporter.mask(text);
             shortened = format!(
                 "{} [cut: the line is over 4 MiB long]",
@@ -67,7 +74,7 @@ impl<'a> Collector<'a> {
             text = &shortened;
         }
         if text.trim().is_empty() {
-            return;
+            return Vec::new();
         }
         let (logs, mut progress) = match stream {
             Stream::Stderr => (self.stderr.logs(text), None),
@@ -76,16 +83,16 @@ impl<'a> Collector<'a> {
                 None => (vec![(LogLevel::Info, text.to_owned())], None),
             },
         };
+        let mut shown = Vec::new();
         for (level, text) in logs {
             self.keep(stream, level, &text);
-            if let Some(stage) = self.stage {
-                self.reporter.relay(Log {
-                    stage: stage.into(),
-                    progress: progress.take(),
-                    ..Log::new(level, text)
-                });
-            }
+            shown.extend(self.stage.map(|stage| Log {
+                stage: stage.into(),
+                progress: progress.take(),
+                ..Log::new(level, text)
+            }));
         }
+        shown
     }
 
     pub fn finish(mut self, captured: Bytes) -> (Output, Vec<Timing>) {

@@ -3,7 +3,9 @@
 use std::{
     borrow::Cow,
     collections::BTreeSet,
+    io,
     pin::pin,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
@@ -14,6 +16,7 @@ use crate::{
     process::Transcript,
     proto::{Log, LogLevel},
     secret::Masker,
+    segments::Segments,
     task::blocking,
 };
 
@@ -21,8 +24,18 @@ use crate::{
 const BRIEF: Duration = Duration::from_millis(100);
 const MAX_LAST_OUTPUT: usize = 200;
 
+/// Where a session's logs go.
+pub trait Sink: Send + Sync {
+    /// `line` is the number of the apply's line that they all came from.
+    fn add_logs(&self, logs: Vec<Log>, line: Option<u64>);
+
+    /// Called before the engine starts the apply of this entry. Returns where its output is to be
+    /// kept, if another daemon could take the session over.
+    fn begin_apply(&self, entry: &str) -> io::Result<Option<Segments>>;
+}
+
 pub struct Reporter {
-    sink: Box<dyn Fn(Log) + Send + Sync>,
+    sink: Arc<dyn Sink>,
     masker: RwLock<Masker>,
     transcript: Option<Transcript>,
     status: Mutex<Status>,
@@ -84,7 +97,7 @@ impl Status {
 }
 
 impl Reporter {
-    pub fn new(transcript: Option<Transcript>, sink: impl Fn(Log) + Send + Sync + 'static) -> Self {
+    pub fn new(transcript: Option<Transcript>, sink: Arc<dyn Sink>) -> Self {
         let status = Status {
             phase: Phase::Idle,
             phase_since: SystemTime::now(),
@@ -95,7 +108,7 @@ impl Reporter {
             monitors: BTreeSet::new(),
         };
         Self {
-            sink: Box::new(sink),
+            sink,
             masker: RwLock::default(),
             transcript,
             status: Mutex::new(status),
@@ -112,7 +125,7 @@ impl Reporter {
 
     pub fn log(&self, log: Log) {
         self.transcribe(log.level(), &log.output);
-        self.relay(log);
+        self.relay([log], None);
     }
 
     /// Adds the daemon's own words to the build's log file, if there is one.
@@ -127,13 +140,25 @@ impl Reporter {
         }
     }
 
-    /// What a monitor needs to add the engine's output to that file.
-    pub(super) fn transcript_for_monitor(&self) -> Option<(Transcript, Masker)> {
-        Some((self.transcript.clone()?, self.masker.read().clone()))
+    pub(super) fn transcript(&self) -> Option<Transcript> {
+        self.transcript.clone()
     }
 
-    /// Passes on a line of the engine's, which its monitor has put in the file.
-    pub(super) fn relay(&self, mut log: Log) {
+    pub(super) fn sink(&self) -> &dyn Sink {
+        &*self.sink
+    }
+
+    /// Passes on what a line of the engine's says. Its monitor has put it in the file.
+    pub(super) fn relay(&self, logs: impl IntoIterator<Item = Log>, line: Option<u64>) {
+        let mut messages = Vec::new();
+        for log in logs {
+            self.prepare(log, &mut messages);
+        }
+        self.sink.add_logs(messages, line);
+    }
+
+    /// Masks a log, and splits one that is too long.
+    fn prepare(&self, mut log: Log, messages: &mut Vec<Log>) {
         if let Cow::Owned(masked) = self.mask(&log.output) {
             log.output = masked;
         }
@@ -146,13 +171,13 @@ impl Reporter {
         }
         self.note_output(&log.output);
         if log.output.len() <= limits::LOG_MESSAGE {
-            return (self.sink)(log);
+            return messages.push(log);
         }
         let text = std::mem::take(&mut log.output);
         let mut rest = text.as_str();
         while !rest.is_empty() {
             let (piece, later) = rest.split_at(rest.floor_char_boundary(limits::LOG_MESSAGE));
-            (self.sink)(Log {
+            messages.push(Log {
                 output: piece.into(),
                 ..log.clone()
             });

@@ -26,6 +26,8 @@ use crate::{
     monitor::{ApplyTask, Launch, Task},
     process::{Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Diagnostic, ErrorKind, Stage, Timing},
+    secret::Masker,
+    task::blocking,
     telemetry::{CRITICAL, Metrics, trace},
     terraform::{environment::Environment, timings},
     workdir::{DataDir, SessionDir},
@@ -155,7 +157,7 @@ impl CommandRunner {
         if cancel.is_cancelled() {
             return Err(CommandError::Cancelled);
         }
-        let job = self.job(&invocation);
+        let job = self.job(&invocation)?;
         let Invocation {
             step,
             stage,
@@ -181,7 +183,7 @@ impl CommandRunner {
         let outcome = loop {
             self.show_monitor(&mut monitor, command.monitor());
             match command.next(&cancel).await {
-                Event::Line { stream, text, cut } => collector.line(stream, &text, cut),
+                Event::Line(line) => collector.line(&line),
                 Event::Captured(bytes) => {
                     if let Ok(held) = &mut capture
                         && let Err(full) = held.append(&bytes)
@@ -259,13 +261,18 @@ impl CommandRunner {
         std::mem::take(&mut self.diagnostics.lock())
     }
 
-    fn job(&self, invocation: &Invocation) -> Job {
+    fn job(&self, invocation: &Invocation) -> io::Result<Job> {
         let settings = &self.rules;
         let mut env = vec![("TMPDIR".to_owned(), self.tmp.display().to_string())];
         env.extend(trace::environment(&tracing::Span::current()));
         env.extend(invocation.environment.own().clone());
         env.extend(invocation.env.iter().cloned());
-        Job {
+        let journal = match &invocation.apply {
+            Some(apply) => blocking(|| self.reporter.sink().begin_apply(&apply.entry.id))?,
+            None => None,
+        };
+        let transcript = self.reporter.transcript();
+        Ok(Job {
             program: invocation.program.into(),
             args: invocation.args.clone(),
             env,
@@ -282,8 +289,13 @@ impl CommandRunner {
             outlives_daemon: invocation.apply.is_some(),
             spares_orphans: settings.keep_orphans,
             captures_stdout: invocation.stage.is_none(),
-            transcript: self.reporter.transcript_for_monitor(),
-        }
+            masker: match transcript.is_some() || journal.is_some() {
+                true => self.reporter.masker(),
+                false => Masker::default(),
+            },
+            transcript,
+            journal,
+        })
     }
 
     fn show_monitor(&self, shown: &mut i32, current: i32) {

@@ -1,10 +1,11 @@
 //! The daemon that works for a Coder deployment.
 
-use std::{future::pending, path::PathBuf};
+use std::{future::pending, path::PathBuf, sync::Arc};
 
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    hand_over::hand_over,
     host::{Host, Listen, StartError},
     signals::{self, Order, Signals},
     systemd,
@@ -13,7 +14,7 @@ use crate::{
     address::Address,
     coder::{Deployment, Shutdown, Worker, WorkerError},
     server::{Endpoint, Offer},
-    session,
+    session, telemetry,
 };
 
 /// `unlock` sends a template.
@@ -30,9 +31,12 @@ pub struct Settings {
 }
 
 /// Works until a signal says to stop. The inner error is the worker's.
-pub async fn run(settings: Settings) -> Result<Result<(), WorkerError>, StartError> {
+pub async fn run(
+    settings: Settings,
+    telemetry: Arc<telemetry::Guard>,
+) -> Result<Result<(), WorkerError>, StartError> {
     let (signals, shutdown) = (Signals::listen(signals::CONNECT)?, Shutdown::default());
-    let obey = obey(signals, shutdown.clone(), settings.quit_code);
+    let obey = obey(signals, shutdown.clone(), settings.quit_code, telemetry);
     let _obey = AbortOnDropHandle::new(tokio::spawn(obey));
     let admin = (settings.admin_socket).map(|path| (Endpoint::Unix(path), Offer::Admin));
     let mut listen = Listen::private(Vec::from_iter(admin), LARGEST_ADMIN_MESSAGE);
@@ -66,12 +70,20 @@ async fn work(
     }
 }
 
-async fn obey(mut signals: Signals, shutdown: Shutdown, quit_code: i32) {
+async fn obey(
+    mut signals: Signals,
+    shutdown: Shutdown,
+    quit_code: i32,
+    telemetry: Arc<telemetry::Guard>,
+) {
     loop {
         let order = signals.next().await;
         if order == Order::Quit {
             // Nothing is unwound, so a running apply goes on as it does after a crash.
             std::process::exit(quit_code);
+        }
+        if order == Order::HandOver {
+            hand_over(&telemetry);
         }
         if shutdown.has_begun() {
             tracing::info!("still stopping; SIGQUIT leaves the jobs to the next start");

@@ -34,6 +34,8 @@ impl Embedded {
         // A daemon that shares the directory may have been told to keep results for longer.
         (settings.retention.unconfirmed, settings.retention.closed) =
             (Duration::MAX, Duration::MAX);
+        // It ends with its client, and would cancel an apply that it had adopted.
+        settings.runs = None;
         Ok(Self {
             address,
             host: Host::start(settings, listen).await?,

@@ -3,6 +3,7 @@
 pub mod connect;
 mod embedded;
 mod exposure;
+mod hand_over;
 mod host;
 mod metrics_endpoint;
 pub mod serve;

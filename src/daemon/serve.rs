@@ -11,11 +11,17 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    hand_over::hand_over,
     host::{Host, Listen, StartError},
     signals::{self, Order, Signals},
     systemd,
 };
-use crate::{address::Address, server::Access, session, telemetry::Metrics};
+use crate::{
+    address::Address,
+    server::Access,
+    session,
+    telemetry::{self, Metrics},
+};
 
 /// How often the files of tokens and certificates are checked for a change.
 const RELOAD_INTERVAL: Duration = Duration::from_secs(2);
@@ -27,7 +33,19 @@ pub struct Settings {
 }
 
 /// Serves until a signal says to stop, and returns once every session has ended.
-pub async fn run(settings: Settings) -> Result<(), StartError> {
+pub async fn run(settings: Settings, telemetry: &telemetry::Guard) -> Result<(), StartError> {
+    let mut signals = Signals::listen(signals::SERVE)?;
+    let handing_over = async {
+        signals.next_of(&[Order::HandOver]).await;
+        hand_over(telemetry)
+    };
+    tokio::select! {
+        outcome = serve(settings) => outcome,
+        never = handing_over => never,
+    }
+}
+
+async fn serve(settings: Settings) -> Result<(), StartError> {
     let mut stops = Signals::listen(signals::SERVE)?;
     let reloads = Signals::listen(signals::SERVE)?;
     let access = Arc::clone(&settings.listen.access);

@@ -2,10 +2,10 @@
 
 use std::{future::poll_fn, io, task::Poll};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR2, c_int};
 use tokio::signal::unix::{Signal, signal};
 
-use self::Order::{Cancel, Drain, Quit, Reload};
+use self::Order::{Cancel, Drain, HandOver, Quit, Reload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -15,20 +15,28 @@ pub enum Order {
     Cancel,
     /// Exit at once.
     Quit,
+    /// Exit at once and with success, leaving the running applies to the next daemon.
+    HandOver,
     /// Read the credentials again.
     Reload,
 }
 
 type Table = &'static [(c_int, Order)];
 
-pub const SERVE: Table = &[(SIGINT, Cancel), (SIGTERM, Drain), (SIGHUP, Reload)];
+pub const SERVE: Table = &[
+    (SIGINT, Cancel),
+    (SIGTERM, Drain),
+    (SIGHUP, Reload),
+    (SIGUSR2, HandOver),
+];
 
-/// These mean what they mean to Coder's own provisioner.
+/// The first four mean what they mean to Coder's own provisioner.
 pub const CONNECT: Table = &[
     (SIGQUIT, Quit),
     (SIGINT, Cancel),
     (SIGTERM, Drain),
     (SIGHUP, Drain),
+    (SIGUSR2, HandOver),
 ];
 
 /// For `plan`, `apply` and `destroy`. Under `nohup`, a build is meant to outlast its terminal.
@@ -50,7 +58,7 @@ impl Signals {
     }
 
     pub async fn next(&mut self) -> Order {
-        self.next_of(&[Drain, Cancel, Quit, Reload]).await
+        self.next_of(&[Drain, Cancel, Quit, HandOver, Reload]).await
     }
 
     /// Waits for one of the `wanted` orders. The others stay pending.

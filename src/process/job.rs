@@ -9,7 +9,7 @@ use super::{
     transcript::Transcript,
     tree::{Identity, Process},
 };
-use crate::{proto::ErrorKind, secret::Masker};
+use crate::{proto::ErrorKind, secret::Masker, segments::Segments};
 
 /// A command and the rules it runs under.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,8 +35,12 @@ pub struct Job {
     pub spares_orphans: bool,
     /// Whether stdout is a result to be delivered whole, rather than lines of a log.
     pub captures_stdout: bool,
-    /// A file that receives all the output, and what to mask in it.
-    pub transcript: Option<(Transcript, Masker)>,
+    /// A file that receives all the output.
+    pub transcript: Option<Transcript>,
+    /// Where the lines are kept for a daemon that takes the command over.
+    pub journal: Option<Segments>,
+    /// What to mask in those two.
+    pub masker: Masker,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

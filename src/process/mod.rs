@@ -11,6 +11,7 @@ pub mod tree;
 
 mod handle;
 mod job;
+mod line;
 mod monitors;
 mod reaper;
 mod supervised;
@@ -19,6 +20,7 @@ mod wire;
 
 pub use handle::Handle;
 pub use job::{Exit, Job, Notice, Outcome, Stop, Stream};
+pub use line::Line;
 pub use monitors::Monitor;
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};

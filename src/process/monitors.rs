@@ -25,6 +25,12 @@ impl Monitor {
             .collect()
     }
 
+    pub fn of_session(id: &str) -> Vec<Self> {
+        let (mut monitors, prefix) = (Self::all(), format!("{id}/"));
+        monitors.retain(|monitor| monitor.mark.starts_with(&prefix));
+        monitors
+    }
+
     fn of(process: Process) -> Option<Self> {
         let (mark, is_orphan) = match &sweep::arguments(&process)[..] {
             [_, _, mark, daemon] => (mark.clone(), *daemon != process.parent.to_string()),

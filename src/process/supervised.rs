@@ -24,11 +24,13 @@ use tokio_util::{
 
 use super::{
     handle::Handle,
-    job::{EndedProcess, Exit, Job, Notice, Outcome, Stop, Stream},
+    job::{EndedProcess, Exit, Job, Notice, Outcome, Stop},
+    line::Line,
     sweep,
     tree::{self, Process},
     wire::{self, Assignment, Takeover, tag},
 };
+use crate::segments::Record;
 
 /// A monitor that dies again and again is given up on, and its command is killed.
 const MAX_TAKEOVERS: u32 = 2;
@@ -40,12 +42,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 const QUIET: Duration = Duration::from_secs(1);
 
 pub enum Event {
-    /// A line without its newline. Of an overlong one, `cut` is set and this is the start.
-    Line {
-        stream: Stream,
-        text: BytesMut,
-        cut: bool,
-    },
+    Line(Line),
     /// The next bytes of a stdout that is captured.
     Captured(BytesMut),
     Notice(Notice),
@@ -111,7 +108,6 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
 
     /// The next event. When `cancel` fires, the command is asked to stop and the events go on.
     pub async fn next(&mut self, cancel: &CancellationToken) -> Event {
-        let mut cut = false;
         loop {
             let frame = tokio::select! {
                 biased;
@@ -134,20 +130,9 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                 }
             };
             match payload.get_u8() {
-                tag::NEXT_IS_CUT => cut = true,
-                tag::STDOUT_LINE => {
-                    return Event::Line {
-                        stream: Stream::Stdout,
-                        text: payload,
-                        cut,
-                    };
-                }
-                tag::STDERR_LINE => {
-                    return Event::Line {
-                        stream: Stream::Stderr,
-                        text: payload,
-                        cut,
-                    };
+                tag::LINE => {
+                    let (number, content) = (payload.get_u64(), payload.freeze());
+                    return Event::Line(Record { number, content }.into());
                 }
                 tag::CAPTURED => return Event::Captured(payload),
                 tag::UNSAVED_RESULT => {

@@ -44,20 +44,21 @@ pub struct Takeover {
 }
 
 pub mod tag {
-    pub const STDOUT_LINE: u8 = 0;
-    pub const STDERR_LINE: u8 = 1;
-    /// Comes before a line of which only the start is sent.
-    pub const NEXT_IS_CUT: u8 = 2;
-    pub const CAPTURED: u8 = 3;
-    pub const NOTICE: u8 = 4;
-    pub const UNSAVED_RESULT: u8 = 5;
-    pub const OUTCOME: u8 = 6;
+    /// Its number, and then its content.
+    pub const LINE: u8 = 0;
+    pub const CAPTURED: u8 = 1;
+    pub const NOTICE: u8 = 2;
+    pub const UNSAVED_RESULT: u8 = 3;
+    pub const OUTCOME: u8 = 4;
 }
 
-pub fn append_frame(frames: &mut Vec<u8>, tag: u8, payload: &[u8]) {
-    frames.extend_from_slice(&(payload.len() as u32 + 1).to_be_bytes());
+pub fn append_frame(frames: &mut Vec<u8>, tag: u8, payload: &[&[u8]]) {
+    let length: usize = payload.iter().map(|part| part.len()).sum();
+    frames.extend_from_slice(&(length as u32 + 1).to_be_bytes());
     frames.push(tag);
-    frames.extend_from_slice(payload);
+    payload
+        .iter()
+        .for_each(|part| frames.extend_from_slice(part));
 }
 
 pub fn send_descriptors(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -62,12 +62,18 @@ debug_only! {
     coderd::failed_job::WorkspaceBuild { timings }
 }
 
-impl From<response::Type> for Response {
-    fn from(content: response::Type) -> Self {
-        Self {
-            r#type: Some(content),
-            sequence: 0,
-        }
+impl response::Type {
+    /// Whether it is the last response to its request.
+    pub(crate) fn is_answer(&self) -> bool {
+        matches!(self, Self::Parse(_) | Self::Plan(_) | Self::Apply(_))
+    }
+}
+
+impl Config {
+    /// The lowest level that the session sends.
+    pub(crate) fn log_level(&self) -> LogLevel {
+        let named = LogLevel::from_str_name(&self.provisioner_log_level.to_ascii_uppercase());
+        named.unwrap_or(LogLevel::Trace)
     }
 }
 

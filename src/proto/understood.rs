@@ -19,7 +19,8 @@ macro_rules! fields {
 }
 
 const FIELDS: &[(&str, IsUsed)] = fields! {
-    Config Config { root_directory, env, backend_config, terraform_workspace }
+    Config Config { root_directory, env, backend_config, terraform_workspace, run_id }
+    Attach AttachRequest { run_id }
     Plan PlanRequest {
         variable_files, refresh_only, targets, replace, skip_refresh, parallelism, speculative, save, describe
     }

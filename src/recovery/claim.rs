@@ -92,7 +92,8 @@ impl Claim {
     pub fn resume(ledgers: Ledgers, entry: Entry, base: Bytes) -> io::Result<Self> {
         let (result, base) = (ledgers.result(&entry)?, state::received(base));
         if result.is_none() && !entry.in_backend && state::digest(&base) != entry.base {
-            return Err(io::Error::other(
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
                 "it left the state unchanged, and that state is not at hand",
             ));
         }

@@ -78,7 +78,7 @@ impl admin_server::Admin for AdminService {
             value,
             sensitive: false,
         });
-        let (mut requests, mut events) = self.0.open(Caller::Client, &BTreeMap::new())?;
+        let (mut requests, mut responses) = self.0.open(Caller::Client, &BTreeMap::new())?;
         requests.send(request::Type::Config(Config {
             template_source_archive: unlock.template_source_archive,
             root_directory: unlock.root_directory,
@@ -89,7 +89,7 @@ impl admin_server::Admin for AdminService {
         }));
         requests.unlock(unlock.lock_id, variables.collect());
         requests.close();
-        while events.next().await.transpose()?.is_some() {}
+        while responses.next().await.transpose()?.is_some() {}
         Ok(Response::new(UnlockResponse {}))
     }
 }

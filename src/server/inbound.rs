@@ -5,14 +5,19 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
+use bytes::Bytes;
 use http_body_util::BodyExt;
-use tokio::sync::Notify;
+use hyper::body::Frame;
+use tokio_util::sync::CancellationToken;
 use tonic::body::Body;
+
+/// No `AttachRequest` has as many bytes.
+const ATTACH: usize = 4 << 10;
 
 /// It travels in the request's extensions.
 #[derive(Clone, Default)]
 pub struct Inbound {
-    begun: Arc<Notify>,
+    large: CancellationToken,
     broken: Arc<AtomicBool>,
 }
 
@@ -20,16 +25,23 @@ impl Inbound {
     pub fn watch(mut request: http::Request<Body>) -> http::Request<Body> {
         let inbound = Self::default();
         request.extensions_mut().insert(inbound.clone());
-        let Self { begun, broken } = inbound;
+        let Self { large, broken } = inbound;
+        let mut bytes = 0;
+        let count = move |frame: &Frame<Bytes>| {
+            bytes += frame.data_ref().map_or(0, Bytes::len);
+            if bytes > ATTACH {
+                large.cancel();
+            }
+        };
         request.map(|body| {
-            let body = body.inspect_frame(move |_| begun.notify_one());
+            let body = body.inspect_frame(count);
             Body::new(body.inspect_err(move |_| broken.store(true, Ordering::Relaxed)))
         })
     }
 
-    /// Waits until tonic has read some of the first request, which may be far from whole.
-    pub async fn begun(&self) {
-        self.begun.notified().await;
+    /// Waits until tonic has read that much, which may be far from a whole request.
+    pub async fn exceeds_an_attach(&self) {
+        self.large.cancelled().await;
     }
 
     /// Whether the body has ended in an error. tonic reports a reset as a clean end, and the

@@ -7,6 +7,7 @@ mod inbound;
 mod listener;
 mod reloading;
 mod routes;
+mod runs;
 mod session;
 mod unauthenticated;
 mod unix_authority;

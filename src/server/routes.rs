@@ -5,13 +5,17 @@ use tonic::{Status, body::Body};
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
-use super::{access::Right, admin::AdminService, inbound::Inbound, session::SessionService};
+use super::{
+    access::Right, admin::AdminService, inbound::Inbound, runs::RunsService,
+    session::SessionService,
+};
 use crate::{
     limits,
     proto::{
         self,
         admin::admin_server::{self, AdminServer},
         provisioner_server::{self, ProvisionerServer},
+        runs::runs_server::{self, RunsServer},
     },
     session::Sessions,
 };
@@ -41,7 +45,7 @@ impl Offer {
 /// What a call to this path asks for; `None` if anyone may make it.
 pub fn right_needed(path: &str) -> Result<Option<Right>, Status> {
     match path.split('/').nth(1).unwrap_or_default() {
-        provisioner_server::SERVICE_NAME => Ok(Some(Right::Build)),
+        provisioner_server::SERVICE_NAME | runs_server::SERVICE_NAME => Ok(Some(Right::Build)),
         admin_server::SERVICE_NAME => Ok(Some(Right::Administer)),
         "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection" => {
             Ok(Some(Right::Describe))
@@ -59,6 +63,7 @@ pub struct Routes {
 impl Routes {
     pub async fn new(sessions: Sessions, max_message_size: usize) -> Self {
         let session = ProvisionerServer::new(SessionService::new(sessions.clone()));
+        let runs = RunsServer::new(RunsService(sessions.clone()));
         let admin = AdminServer::new(AdminService(sessions));
         let (health, checks) = tonic_health::server::health_reporter();
         report(&health, ServingStatus::Serving).await;
@@ -67,6 +72,7 @@ impl Routes {
         let v1alpha = reflection().build_v1alpha().expect(valid);
         let services = tonic::service::Routes::default()
             .add_service(session.max_decoding_message_size(max_message_size))
+            .add_service(runs.max_decoding_message_size(limits::HEALTH_REQUEST))
             .add_service(admin.max_decoding_message_size(max_message_size))
             .add_service(checks.max_decoding_message_size(limits::HEALTH_REQUEST))
             .add_service(v1.max_decoding_message_size(limits::HEALTH_REQUEST))

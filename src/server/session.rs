@@ -1,21 +1,17 @@
 //! `provisioner.Provisioner/Session`: carries one session's requests and events over gRPC.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    pin::Pin,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::{collections::BTreeMap, pin::Pin, time::Duration};
 
 use futures_util::stream::{self, BoxStream, Peekable, StreamExt, TryStreamExt};
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming};
 
 use super::inbound::Inbound;
 use crate::{
     limits,
-    proto::{self, provisioner_server::Provisioner, response, understood},
-    session::{Caller, Events, Refused, Requests, SessionError, Sessions},
+    proto::{self, AttachRequest, provisioner_server::Provisioner, request, understood},
+    session::{Caller, Refused, Requests, Responses, Sessions},
 };
 
 /// Some clients that give up on a call close their side first and reset it a moment later.
@@ -37,8 +33,15 @@ impl Provisioner for SessionService {
         &self,
         request: Request<Streaming<proto::Request>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
-        self.0.check_room()?;
-        let call = stream::once(Call::begin(self.0.clone(), request));
+        let mut incoming = Incoming::new(request);
+        // A refusal comes ahead of the headers, since gRPC's retry policies apply only then.
+        if !self.0.has_room() {
+            let attach = timeout(limits::FIRST_REQUEST_WHEN_BUSY, incoming.attach()).await;
+            if !matches!(attach, Ok(Some(_))) {
+                self.0.check_room()?;
+            }
+        }
+        let call = stream::once(Call::begin(self.0.clone(), incoming));
         let responses = call.map_ok(|call| stream::unfold(call, Call::next));
         Ok(understood::announced(responses.try_flatten().boxed()))
     }
@@ -53,23 +56,45 @@ fn trace_context<T>(request: &Request<T>) -> BTreeMap<String, String> {
     names.into_iter().filter_map(header).collect()
 }
 
-async fn receive(
-    mut messages: Peekable<Streaming<proto::Request>>,
+/// The receiving side of a call.
+struct Incoming {
+    trace_context: BTreeMap<String, String>,
     inbound: Inbound,
-    mut requests: Requests,
-    unreadable: Arc<OnceLock<Status>>,
-) {
-    loop {
-        match messages.try_next().await {
-            Ok(Some(request)) => requests.send(request.r#type),
-            Ok(None) if inbound.is_broken() => return,
-            Ok(None) => {
-                requests.close();
-                return tokio::time::sleep(RESET_LAG).await;
-            }
-            Err(status) => {
-                unreadable.get_or_init(|| explain(status));
-                return;
+    messages: Peekable<Streaming<proto::Request>>,
+}
+
+impl Incoming {
+    fn new(request: Request<Streaming<proto::Request>>) -> Self {
+        Self {
+            trace_context: trace_context(&request),
+            inbound: request.extensions().get().cloned().unwrap_or_default(),
+            messages: request.into_inner().peekable(),
+        }
+    }
+
+    /// The first request, if it is an Attach. One that is too large for that is left unread.
+    async fn attach(&mut self) -> Option<AttachRequest> {
+        let first = tokio::select! {
+            biased;
+            first = Pin::new(&mut self.messages).peek() => first?.as_ref().ok()?,
+            () = self.inbound.exceeds_an_attach() => return None,
+        };
+        match &first.r#type {
+            Some(request::Type::Attach(attach)) => Some(attach.clone()),
+            _ => None,
+        }
+    }
+
+    async fn pass_to(mut self, mut requests: Requests) {
+        loop {
+            match self.messages.try_next().await {
+                Ok(Some(request)) => requests.send(request.r#type),
+                Ok(None) if self.inbound.is_broken() => return,
+                Ok(None) => {
+                    requests.close();
+                    return tokio::time::sleep(RESET_LAG).await;
+                }
+                Err(status) => return requests.break_off(explain(status)),
             }
         }
     }
@@ -84,87 +109,43 @@ fn explain(status: Status) -> Status {
     }
 }
 
-/// The sending side of a call. Dropping it cancels the session.
+/// The sending side of a call. Dropping it cancels a session that is no run.
 struct Call {
-    events: Events,
-    ready: VecDeque<response::Type>,
-    /// Why a request could not be read.
-    unreadable: Arc<OnceLock<Status>>,
+    responses: Responses,
     receiver: AbortOnDropHandle<()>,
 }
 
 impl Call {
-    /// Opens the session once the first request begins to arrive. A silent call thus takes no
-    /// place, and a large message is never read without one.
-    async fn begin(
-        sessions: Sessions,
-        request: Request<Streaming<proto::Request>>,
-    ) -> Result<Self, Status> {
-        let trace_context = trace_context(&request);
-        let inbound: Inbound = request.extensions().get().cloned().unwrap_or_default();
-        let mut messages = request.into_inner().peekable();
-        let first = Pin::new(&mut messages).peek();
-        tokio::select! {
-            _ = first => {}
-            () = inbound.begun() => {}
+    /// Opens a session once its first request is arriving. A silent call thus takes no place, and
+    /// a large message is never read without one.
+    async fn begin(sessions: Sessions, mut incoming: Incoming) -> Result<Self, Status> {
+        let attach = tokio::select! {
+            biased;
+            attach = incoming.attach() => attach,
             cause = sessions.give_up_on_silence() => return Err(cause.into()),
-        }
-        let (requests, events) = sessions.open(Caller::Client, &trace_context)?;
-        let unreadable = Arc::default();
-        let receiver = tokio::spawn(receive(
-            messages,
-            inbound,
-            requests,
-            Arc::clone(&unreadable),
-        ));
+        };
+        let (requests, responses) = match attach {
+            Some(attach) => {
+                incoming.messages.next().await;
+                sessions.attach(&attach)?
+            }
+            None => sessions.open(Caller::Client, &incoming.trace_context)?,
+        };
         Ok(Self {
-            events,
-            ready: VecDeque::new(),
-            unreadable,
-            receiver: AbortOnDropHandle::new(receiver),
+            responses,
+            receiver: AbortOnDropHandle::new(tokio::spawn(incoming.pass_to(requests))),
         })
     }
 
     async fn next(mut self) -> Option<(Result<proto::Response, Status>, Self)> {
-        if self.ready.is_empty() {
-            match self.events.next().await {
-                Some(Ok(response)) => self.prepare(response),
-                Some(Err(error)) => {
-                    self.end().await;
-                    let status = self.unreadable.get().cloned();
-                    return Some((Err(status.unwrap_or_else(|| error.into())), self));
-                }
-                None => {
-                    self.end().await;
-                    return None;
-                }
-            }
-        }
-        Some((Ok(self.ready.pop_front()?.into()), self))
-    }
-
-    async fn end(&mut self) {
-        if self.events.confirmation().awaits_end_of_call() {
+        let next = self.responses.next().await;
+        let confirmation = self.responses.confirmation();
+        if !matches!(next, Some(Ok(_))) && confirmation.awaits_end_of_call() {
             // The receiver ends once a reset has had its time to follow the close.
             let _ = (&mut self.receiver).await;
-            self.events.confirmation().call_ended();
+            confirmation.call_ended();
         }
-    }
-
-    fn prepare(&mut self, mut response: response::Type) {
-        let is_large = matches!(response, response::Type::Plan(_))
-            && response.encoded_len() > limits::INLINE_PLAN;
-        if let response::Type::Plan(plan) = &mut response
-            && is_large
-            && !plan.module_files.is_empty()
-        {
-            let (upload, pieces) = proto::chunks(&std::mem::take(&mut plan.module_files));
-            plan.module_files_hash = upload.data_hash.clone();
-            self.ready.push_back(response::Type::DataUpload(upload));
-            self.ready
-                .extend(pieces.into_iter().map(response::Type::ChunkPiece));
-        }
-        self.ready.push_back(response);
+        Some((next?, self))
     }
 }
 
@@ -174,23 +155,5 @@ impl From<Refused> for Status {
             Refused::Busy => Self::resource_exhausted(refused.to_string()),
             Refused::Draining => Self::unavailable(refused.to_string()),
         }
-    }
-}
-
-impl From<SessionError> for Status {
-    fn from(error: SessionError) -> Self {
-        use SessionError::*;
-        let code = match &error {
-            BadConfig(_) | ConfigNeeded | SecondConfig | EmptyRequest => Code::InvalidArgument,
-            Archive(error) if error.is_io() => Code::Internal,
-            Archive(_) => Code::InvalidArgument,
-            PlanNeeded | Unlock(_) => Code::FailedPrecondition,
-            TooFarAhead(_) | QueueTooLarge => Code::ResourceExhausted,
-            Idle(_) | NoConfig(_) => Code::DeadlineExceeded,
-            CancelledInQueue | CancelledByOperator | Disconnected => Code::Cancelled,
-            ShuttingDown => Code::Unavailable,
-            Panicked => Code::Internal,
-        };
-        Self::new(code, error.to_string())
     }
 }

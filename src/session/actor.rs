@@ -1,31 +1,29 @@
 //! The task of one session: it takes requests in their legal order, one at a time.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::Ordering};
 
+use prost::Message;
 use tokio::sync::mpsc;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use tracing::Instrument;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     admission::Ticket,
-    entry::Session,
+    entry::{Caller, Session},
     error::SessionError,
-    outbox::Outgoing,
+    inbox::{Queued, Work},
     shared::Shared,
-    stream::{Queued, Work},
     workspace,
 };
 use crate::{
     build::{self, Build, BuildError, Options},
     command::Phase,
+    limits,
     proto::{
-        ApplyRequest, Config, Log, LogLevel, Metadata, ParseComplete, PlanComplete, PlanRequest,
+        self, ApplyRequest, Config, LogLevel, Metadata, ParseComplete, PlanComplete, PlanRequest,
         request, response,
     },
     recovery::Claim,
+    runs::Request,
     task::blocking,
     template::UnpackError,
 };
@@ -48,66 +46,60 @@ impl Actor {
         inbox: mpsc::Receiver<Queued>,
         ticket: Ticket,
         claim: Claim,
-    ) {
-        let heartbeat = heartbeat(Arc::clone(&session), shared.settings.heartbeat_interval);
-        let heartbeat = AbortOnDropHandle::new(tokio::spawn(heartbeat));
+    ) -> (Result<(), SessionError>, Ticket) {
         let mut actor = Self {
             shared,
-            session: Arc::clone(&session),
+            session,
             inbox,
             ticket,
             claim,
             config: None,
             build: None,
         };
-        // A task of its own, so that even a panic ends the call rather than leaving it open.
-        let served = async move {
-            let outcome = actor.serve().await;
-            blocking(|| actor.close());
-            outcome
-        };
-        let outcome = tokio::spawn(served.in_current_span())
-            .await
-            .unwrap_or(Err(SessionError::Panicked));
-        drop(heartbeat);
-        match &outcome {
-            Ok(()) => tracing::debug!("session closed"),
-            Err(error) => {
-                let cause = error.to_string();
-                tracing::info!(cause = %session.reporter.mask(&cause), "session ended");
-                session.reporter.transcribe(LogLevel::Error, &cause);
-            }
-        }
-        session.outbox.push(Outgoing::End(outcome));
+        let outcome = actor.serve().await;
+        (outcome, blocking(|| actor.close()))
     }
 
     /// Removes the session's directory, unless it may hold the only copy of a state.
-    fn close(self) {
+    fn close(self) -> Ticket {
         if let Some(build) = self.build.filter(|_| !self.claim.is_unsettled())
             && let Err(error) = build.close()
         {
             tracing::warn!(%error, "cannot remove the session's directory; trying again later");
         }
+        self.ticket
     }
 
     async fn serve(&mut self) -> Result<(), SessionError> {
         self.configure().await?;
         // The token of the request that a Cancel hit. Those queued behind it are dropped.
         let mut answered: Option<CancellationToken> = None;
-        while let Some(Queued { work, cancel, .. }) = self.next().await? {
+        while let Some(queued) = self.next().await? {
+            let Queued {
+                work,
+                place,
+                cancel,
+                room,
+            } = queued;
+            drop(room);
             if answered.as_ref() == Some(&cancel) {
                 continue;
             }
+            let outbox = &self.session.outbox;
             let reply = match work {
-                Work::Request(Some(request::Type::Parse(_))) => self.parse(&cancel).await?,
+                Work::Request(Some(request::Type::Parse(_))) => {
+                    outbox.begin(Request::Parse, place);
+                    self.parse(&cancel).await?
+                }
                 Work::Request(Some(request::Type::Plan(request))) => {
+                    outbox.begin(Request::Plan, place);
                     self.plan(&request, &cancel).await?
                 }
                 Work::Request(Some(request::Type::Apply(request))) => {
+                    outbox.begin(Request::Apply, place);
                     self.apply(request, &cancel).await?
                 }
-                Work::Request(Some(_)) => return Err(SessionError::SecondConfig),
-                Work::Request(None) => return Err(SessionError::EmptyRequest),
+                Work::Request(other) => return Err(SessionError::of_misplaced(other.as_ref())),
                 Work::Unlock { id, variables } => {
                     let build = self
                         .unpacked(&cancel)
@@ -121,9 +113,7 @@ impl Actor {
             };
             let entry = self.claim.basis().map(|entry| entry.id.clone());
             answered = cancel.is_cancelled().then_some(cancel);
-            self.session
-                .outbox
-                .push(Outgoing::Response(Box::new(reply), entry));
+            self.session.outbox.reply(reply, entry);
         }
         Ok(())
     }
@@ -131,13 +121,10 @@ impl Actor {
     async fn configure(&mut self) -> Result<(), SessionError> {
         let mut first = self.next().await?.ok_or(SessionError::ConfigNeeded)?;
         let config = config_of(&first).ok_or(SessionError::ConfigNeeded)?;
-        let level = LogLevel::from_str_name(&config.provisioner_log_level.to_ascii_uppercase());
-        self.session
-            .outbox
-            .set_threshold(level.unwrap_or(LogLevel::Trace));
+        self.session.outbox.set_threshold(config.log_level());
         let options = Arc::new(Options::new(config)?);
         blocking(|| self.claim.present(config.state.clone()));
-        if let Some(slot) = first.slot.take() {
+        if let Some(slot) = first.room.slot.take() {
             self.ticket.occupy(slot);
         }
         let cancel = first.cancel.clone();
@@ -156,13 +143,20 @@ impl Actor {
         self.session.reporter.enter(Phase::Idle);
         let (session, patience) = (&self.session, self.shared.settings.idle_timeout);
         let next = async {
-            session.outbox.room().await;
+            session.outbox.events.room().await;
             self.inbox.recv().await
+        };
+        let idle = async {
+            match session.is_run() {
+                true => session.inbox.unattended_for(patience).await,
+                false => tokio::time::sleep(patience).await,
+            }
         };
         tokio::select! {
             biased;
             () = session.ending.cancelled() => Err(session.cause_of_end()),
-            next = tokio::time::timeout(patience, next) => next.map_err(|_| SessionError::Idle(patience)),
+            next = next => Ok(next),
+            () = idle => Err(SessionError::Idle(patience)),
         }
     }
 
@@ -260,7 +254,24 @@ impl Actor {
         let mut complete = planned.await.unwrap_or_else(PlanComplete::from);
         complete.error = self.session.reporter.mask(&complete.error).into_owned();
         self.conclude("plan", &complete.error, cancel);
+        if self.session.caller == Caller::Client {
+            self.send_modules_ahead(&mut complete);
+        }
         Ok(response::Type::Plan(complete))
+    }
+
+    /// Takes the module files out of a plan that is too large for one message.
+    fn send_modules_ahead(&self, plan: &mut PlanComplete) {
+        if plan.module_files.is_empty() || plan.encoded_len() <= limits::INLINE_PLAN {
+            return;
+        }
+        let (upload, pieces) = proto::chunks(&std::mem::take(&mut plan.module_files));
+        plan.module_files_hash = upload.data_hash.clone();
+        let outbox = &self.session.outbox;
+        outbox.reply(response::Type::DataUpload(upload), None);
+        for piece in pieces {
+            outbox.reply(response::Type::ChunkPiece(piece), None);
+        }
     }
 
     async fn apply(
@@ -332,25 +343,5 @@ fn config_of(queued: &Queued) -> Option<&Config> {
     match &queued.work {
         Work::Request(Some(request::Type::Config(config))) => Some(config),
         _ => None,
-    }
-}
-
-/// Breaks every long silence, whatever the log level, so that no control plane takes it for a hang.
-async fn heartbeat(session: Arc<Session>, interval: Duration) {
-    loop {
-        let (threshold, last) = session.outbox.threshold_and_last();
-        if let Some(left) = interval.checked_sub(last.elapsed()) {
-            tokio::time::sleep(left).await;
-            continue;
-        }
-        let activity = session.reporter.status().describe();
-        match activity {
-            Some(text) => {
-                let log = Log::new(threshold.max(LogLevel::Info), session.reporter.mask(&text));
-                session.reporter.transcribe(log.level(), &log.output);
-                session.outbox.log(&log);
-            }
-            None => tokio::time::sleep(interval / 2).await,
-        }
     }
 }

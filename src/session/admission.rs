@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use super::{entry::Session, error::SessionError, settings::Settings};
+use super::{entry::Session, error::SessionError, inbox::Slot, settings::Settings};
 use crate::telemetry::Metrics;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +32,7 @@ pub struct Admission(Arc<Inner>);
 struct Inner {
     max_running: usize,
     max_open: usize,
-    open: Mutex<BTreeMap<String, Arc<Session>>>,
+    open: Mutex<Open>,
     /// First come, first served.
     slots: Arc<Semaphore>,
     /// In KiB.
@@ -49,7 +49,7 @@ pub struct Ticket {
     _task: TaskTrackerToken,
 }
 
-pub type Slot = OwnedSemaphorePermit;
+type Open = BTreeMap<String, Arc<Session>>;
 
 impl Admission {
     pub fn new(settings: &Settings, metrics: Metrics) -> Self {
@@ -68,17 +68,43 @@ impl Admission {
     pub fn admit(&self, session: &Arc<Session>) -> Result<Ticket, Refused> {
         // Taken first, so that a drain that begins now waits for this session or refuses it.
         let task = self.0.tasks.token();
-        let mut open = self.0.open.lock();
+        let open = self.0.open.lock();
         self.check_room_beside(open.len())?;
+        Ok(self.enter(open, session, task))
+    }
+
+    /// For a session that runs already, so that there need be no room. `None` during a drain.
+    pub fn readmit(&self, session: &Arc<Session>) -> Option<Ticket> {
+        let task = self.0.tasks.token();
+        if self.0.tasks.is_closed() {
+            return None;
+        }
+        let mut ticket = self.enter(self.0.open.lock(), session, task);
+        if let Some(slot) = self.free_slot() {
+            ticket.occupy(slot);
+        }
+        Some(ticket)
+    }
+
+    fn enter(
+        &self,
+        mut open: MutexGuard<Open>,
+        session: &Arc<Session>,
+        task: TaskTrackerToken,
+    ) -> Ticket {
         open.insert(session.id.clone(), Arc::clone(session));
         drop(open);
         self.publish_load();
-        Ok(Ticket {
+        Ticket {
             admission: self.clone(),
             id: session.id.clone(),
             slot: None,
             _task: task,
-        })
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.0.tasks.is_closed() && self.0.open.lock().len() < self.0.max_open
     }
 
     pub fn check_room(&self) -> Result<(), Refused> {

@@ -1,6 +1,6 @@
-//! Which of a session's results its client has confirmed, and how.
+//! Which of the results that a call has carried its client has confirmed, and how.
 
-use std::{collections::VecDeque, time::SystemTime};
+use std::{collections::VecDeque, io, time::SystemTime};
 
 use tokio::sync::watch;
 
@@ -23,6 +23,8 @@ struct Pending {
     /// Oldest first.
     sent: VecDeque<Option<String>>,
     sent_before_close: Vec<String>,
+    /// What an Acknowledge means that comes before this call has carried any result.
+    sent_earlier: Option<String>,
     client_is_done: bool,
 }
 
@@ -39,10 +41,24 @@ impl Confirmation {
             .send_modify(|it| it.close_proves_nothing = true);
     }
 
+    /// For a call that attaches to a run. `read` is the newest result that its client says it has,
+    /// and `last` that of a run that has ended.
+    pub fn resume(&self, read: Option<String>, last: Option<String>) -> io::Result<()> {
+        let entry = |id: Option<String>| id.map_or(Ok(None), |id| self.ledgers.entry(&id));
+        let read = entry(read)?.filter(|entry| !entry.is_confirmed());
+        let last = entry(last)?.filter(|entry| matches!(entry.delivery, Delivery::Sent(_)));
+        self.pending.send_modify(|pending| {
+            pending.sent.extend(read.map(|entry| Some(entry.id)));
+            pending.sent_earlier = last.map(|entry| entry.id);
+        });
+        Ok(())
+    }
+
     pub fn sent(&self, entry: Option<String>, bytes: usize) {
         self.report(&entry, Delivery::Sent(SystemTime::now()));
         self.pending.send_modify(|pending| {
             pending.sent.push_back(entry);
+            pending.sent_earlier = None;
             pending.close_proves_nothing |= bytes > limits::RESULT_CONFIRMED_BY_CLOSE;
         });
     }
@@ -53,7 +69,13 @@ impl Confirmation {
     }
 
     pub fn acknowledged(&self) {
-        let oldest = self.pending.borrow().sent.front().cloned().flatten();
+        let pending = self.pending.borrow();
+        let oldest = pending
+            .sent
+            .front()
+            .unwrap_or(&pending.sent_earlier)
+            .clone();
+        drop(pending);
         self.report(&oldest, Delivery::Delivered);
         self.pending.send_modify(|it| drop(it.sent.pop_front()));
     }
@@ -70,6 +92,14 @@ impl Confirmation {
 
     /// Gives a client whose session ends under it the time to confirm what it has been sent.
     pub async fn wait_for_client(&self) {
+        let is_settled = |id: &String| {
+            blocking(|| self.ledgers.entry(id))
+                .is_ok_and(|it| it.is_none_or(|it| it.is_confirmed()))
+        };
+        let sent = self.pending.borrow().sent.clone();
+        if sent.iter().flatten().all(is_settled) {
+            return;
+        }
         let mut pending = self.pending.subscribe();
         let answered =
             pending.wait_for(|it| it.client_is_done || it.sent.iter().all(Option::is_none));

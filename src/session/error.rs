@@ -1,9 +1,14 @@
 //! Why a session ends other than by its client's close.
 
-use std::time::Duration;
+use std::{io, time::Duration};
+
+use tonic::{Code, Status};
 
 use crate::{
     build::{BuildError, OptionsError},
+    limits,
+    proto::{ErrorKind, request},
+    runs::RunError,
     template::UnpackError,
 };
 
@@ -17,6 +22,27 @@ pub enum SessionError {
     BadConfig(#[from] OptionsError),
     #[error("a session takes only one Config")]
     SecondConfig,
+    #[error("Attach must be the first request of its call")]
+    LateAttach,
+    #[error("after_sequence must not be negative")]
+    NegativeSequence,
+    #[error(transparent)]
+    Run(#[from] RunError),
+    #[error("the run takes no more requests, as its client has closed it")]
+    Closed,
+    #[error("another daemon has the run; here it can be followed, canceled and acknowledged")]
+    Elsewhere,
+    #[error("a run takes at most {} requests", limits::RUN_REQUESTS)]
+    TooManyRequests,
+    #[error(
+        "{} calls are attached to runs already; try again later",
+        limits::RUN_CALLS
+    )]
+    TooManyCalls,
+    #[error("the run's daemon stopped {0}")]
+    Crashed(String),
+    #[error("cannot read the session's events: {0}")]
+    Events(#[from] io::Error),
     #[error("the request has no member set")]
     EmptyRequest,
     #[error("Apply needs a successful plan first, and each plan can be applied once")]
@@ -41,4 +67,53 @@ pub enum SessionError {
     Unlock(Box<BuildError>),
     #[error("the session ended with an internal error; see the daemon's log")]
     Panicked,
+}
+
+impl SessionError {
+    /// For a request that is no Parse, Plan or Apply, and came where only those can.
+    pub(super) fn of_misplaced(request: Option<&request::Type>) -> Self {
+        match request {
+            Some(request::Type::Attach(_)) => Self::LateAttach,
+            Some(_) => Self::SecondConfig,
+            None => Self::EmptyRequest,
+        }
+    }
+
+    pub(super) fn code(&self) -> Code {
+        use SessionError::*;
+        match self {
+            BadConfig(_) | ConfigNeeded | SecondConfig | EmptyRequest => Code::InvalidArgument,
+            LateAttach | NegativeSequence | Run(RunError::BadId) => Code::InvalidArgument,
+            Archive(error) if error.is_io() => Code::Internal,
+            Archive(_) => Code::InvalidArgument,
+            Run(RunError::Unknown(_)) => Code::NotFound,
+            Run(RunError::Exists(_)) => Code::AlreadyExists,
+            PlanNeeded | Unlock(_) | Closed | Elsewhere => Code::FailedPrecondition,
+            TooFarAhead(_) | QueueTooLarge | TooManyRequests | TooManyCalls => {
+                Code::ResourceExhausted
+            }
+            Idle(_) | NoConfig(_) => Code::DeadlineExceeded,
+            CancelledInQueue | CancelledByOperator | Disconnected => Code::Cancelled,
+            ShuttingDown => Code::Unavailable,
+            Crashed(_) => Code::Aborted,
+            Panicked | Events(_) | Run(RunError::Io(_)) => Code::Internal,
+        }
+    }
+
+    pub(super) fn kind(&self) -> ErrorKind {
+        match self.code() {
+            Code::InvalidArgument | Code::FailedPrecondition => ErrorKind::Template,
+            Code::ResourceExhausted => ErrorKind::Limit,
+            Code::DeadlineExceeded => ErrorKind::Timeout,
+            Code::Cancelled | Code::Unavailable => ErrorKind::Cancelled,
+            Code::Aborted => ErrorKind::Crash,
+            _ => ErrorKind::Internal,
+        }
+    }
+}
+
+impl From<SessionError> for Status {
+    fn from(error: SessionError) -> Self {
+        Self::new(error.code(), error.to_string())
+    }
 }

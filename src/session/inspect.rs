@@ -33,8 +33,7 @@ impl Sessions {
             session.end(SessionError::CancelledByOperator);
             return Ok(true);
         }
-        let mut monitors = blocking(Monitor::all);
-        monitors.retain(|monitor| monitor.mark.starts_with(&format!("{id}/")));
+        let monitors = blocking(|| Monitor::of_session(id));
         let is_here = !monitors.is_empty() && SessionDir::exists(&self.shared.context.data, id)?;
         if is_here {
             monitors.iter().for_each(Monitor::interrupt);

@@ -1,127 +1,141 @@
-//! What a session has to say, in order, until its client reads it.
+//! What a session says: it goes to its log and, in a run, to the run's record.
 
-use std::{collections::VecDeque, path::PathBuf, time::Instant};
+use std::{io, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::SetOnce;
+use tonic::{Code, Status};
 
-use super::{error::SessionError, unread_logs::UnreadLogs};
+use super::error::SessionError;
 use crate::{
+    command::Sink,
+    events::{End, EventLog},
     proto::{Log, LogLevel, response},
-    telemetry::Metrics,
+    runs::{self, OpenRun, Run, Verdict, Working},
+    segments::Segments,
+    task::blocking,
 };
 
-/// Replies are never dropped, so a session whose client leaves this many unread takes no request.
-const MAX_UNREAD_REPLIES: usize = 4;
-
 pub struct Outbox {
-    queue: Mutex<Queue>,
-    added: Notify,
-    reply_taken: Notify,
-    spill_dir: PathBuf,
-    metrics: Metrics,
+    pub events: Arc<EventLog>,
+    /// Set before the session's first event, if it is a run.
+    pub run: SetOnce<OpenRun>,
+    said: Mutex<Said>,
 }
 
-struct Queue {
-    items: VecDeque<Item>,
+struct Said {
     threshold: LogLevel,
-    last_added: Instant,
-}
-
-enum Item {
-    Logs(UnreadLogs),
-    Other(Outgoing),
-}
-
-pub enum Outgoing {
-    /// With the id of the ledger's entry whose content it carries.
-    Response(Box<response::Type>, Option<String>),
-    End(Result<(), SessionError>),
+    last_at: Instant,
+    /// Of the last reply.
+    verdict: Verdict,
+    /// The place of the last Apply that was answered.
+    applied: Option<u64>,
 }
 
 impl Outbox {
-    pub fn new(spill_dir: PathBuf, metrics: Metrics) -> Self {
-        let queue = Queue {
-            items: VecDeque::new(),
+    pub fn new(events: Arc<EventLog>, run: Option<OpenRun>) -> Self {
+        let said = Said {
             threshold: LogLevel::Trace,
-            last_added: Instant::now(),
+            last_at: Instant::now(),
+            verdict: Verdict::default(),
+            applied: None,
         };
         Self {
-            queue: Mutex::new(queue),
-            added: Notify::new(),
-            reply_taken: Notify::new(),
-            spill_dir,
-            metrics,
+            events,
+            run: SetOnce::new_with(run),
+            said: Mutex::new(said),
         }
     }
 
     pub fn set_threshold(&self, level: LogLevel) {
-        self.queue.lock().threshold = level;
+        self.said.lock().threshold = level;
     }
 
     /// The lowest level that is sent, and when anything last was.
     pub fn threshold_and_last(&self) -> (LogLevel, Instant) {
-        let queue = self.queue.lock();
-        (queue.threshold, queue.last_added)
+        let said = self.said.lock();
+        (said.threshold, said.last_at)
     }
 
-    pub fn log(&self, log: &Log) {
-        let mut queue = self.queue.lock();
-        if log.level() < queue.threshold {
-            return;
+    /// Changes the run's record, if there is one. After a failure, its next save tries again.
+    pub fn note(&self, change: impl FnOnce(&mut Run)) {
+        if let Some(open) = self.run.get() {
+            change(&mut open.run());
+            let _ = blocking(|| open.save());
         }
-        if !matches!(queue.items.back(), Some(Item::Logs(_))) {
-            queue.items.push_back(Item::Logs(UnreadLogs::default()));
-        }
-        if let Some(Item::Logs(unread)) = queue.items.back_mut() {
-            self.metrics.logs_dropped(unread.push(log, &self.spill_dir));
-        }
-        queue.last_added = Instant::now();
-        self.added.notify_one();
     }
 
-    pub fn push(&self, outgoing: Outgoing) {
-        let mut queue = self.queue.lock();
-        queue.items.push_back(Item::Other(outgoing));
-        queue.last_added = Instant::now();
-        self.added.notify_one();
-    }
-
-    pub async fn room(&self) {
-        let unread = || {
-            self.queue
-                .lock()
-                .items
-                .iter()
-                .filter(|item| matches!(item, Item::Other(_)))
-                .count()
+    /// Says which request the next reply is for.
+    pub fn begin(&self, request: runs::Request, place: u64) {
+        let working = Working {
+            request,
+            place,
+            after: self.events.last(),
+            entry: None,
         };
-        while unread() >= MAX_UNREAD_REPLIES {
-            self.reply_taken.notified().await;
+        self.note(|run| (run.requests, run.working) = (run.requests.max(place), Some(working)));
+    }
+
+    /// `entry` is the id of the ledger's entry whose outcome the reply carries.
+    pub fn reply(&self, reply: response::Type, entry: Option<String>) {
+        self.note_reply(&reply);
+        self.events.add_reply(reply, entry);
+    }
+
+    /// Takes up a reply for the run's verdict.
+    pub fn note_reply(&self, reply: &response::Type) {
+        let place = (self.run.get()).and_then(|open| Some(open.run().working.as_ref()?.place));
+        let mut said = self.said.lock();
+        said.last_at = Instant::now();
+        said.applied = place.filter(|_| matches!(reply, response::Type::Apply(_)));
+        if let Some(verdict) = Verdict::of_reply(reply) {
+            said.verdict = verdict;
         }
     }
 
-    pub async fn next(&self) -> Outgoing {
-        loop {
-            match self.pop() {
-                Some(outgoing) => return outgoing,
-                None => self.added.notified().await,
+    /// Stores a run's end. Returns how the session's calls end. `cause` is the error's masked text.
+    pub fn conclude(&self, failure: Option<(&SessionError, &str)>) -> End {
+        let Some(open) = self.run.get() else {
+            return failure.map_or(Ok(()), |(error, cause)| {
+                Err(Status::new(error.code(), cause))
+            });
+        };
+        let (mut verdict, applied) = {
+            let said = self.said.lock();
+            (said.verdict.clone(), said.applied)
+        };
+        let mut end = Ok(());
+        // Nothing is cut short in a run whose last request was an Apply that has its answer.
+        if let Some((error, cause)) = failure.filter(|_| applied != Some(open.run().requests)) {
+            if verdict.error.is_empty() {
+                verdict = Verdict::new(cause, error.kind());
             }
+            end = Err(match error.code() {
+                // That would tell a client to attach again.
+                Code::Unavailable => Status::aborted(cause),
+                code => Status::new(code, cause),
+            });
         }
+        if let Err(error) = blocking(|| open.end(verdict, &end)) {
+            tracing::warn!(%error, "cannot store the run's end; trying again later");
+        }
+        end
+    }
+}
+
+impl Sink for Outbox {
+    fn add_logs(&self, mut logs: Vec<Log>, line: Option<u64>) {
+        let mut said = self.said.lock();
+        logs.retain(|log| log.level() >= said.threshold);
+        if !logs.is_empty() {
+            said.last_at = Instant::now();
+        }
+        drop(said);
+        self.events.add_logs(logs, line);
     }
 
-    fn pop(&self) -> Option<Outgoing> {
-        let mut queue = self.queue.lock();
-        loop {
-            if let Item::Logs(unread) = queue.items.front_mut()?
-                && let Some(log) = unread.pop()
-            {
-                return Some(Outgoing::Response(Box::new(response::Type::Log(log)), None));
-            }
-            if let Item::Other(outgoing) = queue.items.pop_front()? {
-                self.reply_taken.notify_one();
-                return Some(outgoing);
-            }
-        }
+    fn begin_apply(&self, entry: &str) -> io::Result<Option<Segments>> {
+        let open = self.run.get();
+        open.map(|open| open.begin_apply(entry)).transpose()
     }
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::sessions::Sessions;
 use crate::{
     build,
+    command::Output,
     proto::{ApplyComplete, admin},
     recovery::{Claim, Entry},
     task::blocking,
@@ -36,7 +37,11 @@ impl Sessions {
                 return Ok(None);
             };
             let claim = Claim::resume(ledgers.clone(), entry, base)?;
-            Ok(Some(build::resumed_result(&claim, &ledgers.record(id))))
+            Ok(Some(build::resumed_result(
+                &claim,
+                &ledgers.record(id),
+                Output::default(),
+            )))
         })
     }
 

@@ -6,23 +6,30 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
+use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::{
     actor::Actor,
     admission::{Admission, Load, Refused},
-    entry::Caller,
+    call::{Call, Target},
+    entry::{Caller, Session},
     error::SessionError,
+    life,
+    outbox::Outbox,
+    requests::Requests,
+    responses::Responses,
     settings::Settings,
     shared::Shared,
-    stream::{self, Events, Requests},
     upkeep,
 };
 use crate::{
     build::BuildContext,
+    events::EventLog,
     limits, process,
     recovery::{Claim, Ledgers, Upkeep},
+    runs::Runs,
     task::blocking,
     telemetry::{Metrics, trace},
     workdir::DataDir,
@@ -32,7 +39,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Sessions {
     pub(super) shared: Arc<Shared>,
-    _chores: Arc<[AbortOnDropHandle<()>; 2]>,
+    chores: Arc<[AbortOnDropHandle<()>; 2]>,
 }
 
 impl Sessions {
@@ -46,6 +53,8 @@ impl Sessions {
             admission: Admission::new(&settings, metrics.clone()),
             upkeep: Upkeep::new(ledgers.clone(), settings.retention, metrics.clone()).into(),
             ledgers,
+            runs: Runs::new(&data),
+            attached: Arc::new(Semaphore::new(limits::RUN_CALLS)),
             context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
             settings,
         });
@@ -56,11 +65,16 @@ impl Sessions {
         ];
         Ok(Self {
             shared,
-            _chores: Arc::new(chores.map(AbortOnDropHandle::new)),
+            chores: Arc::new(chores.map(AbortOnDropHandle::new)),
         })
     }
 
     /// Whether a session could be opened now.
+    pub fn has_room(&self) -> bool {
+        self.shared.admission.has_room()
+    }
+
+    /// The same, for a call that is turned away if there is none.
     pub fn check_room(&self) -> Result<(), Refused> {
         self.shared.admission.check_room()
     }
@@ -79,25 +93,34 @@ impl Sessions {
         &self,
         caller: Caller,
         trace_context: &BTreeMap<String, String>,
-    ) -> Result<(Requests, Events), Refused> {
-        let (session, requests, events, inbox) = stream::create(&self.shared, caller);
-        let ticket = self.shared.admission.admit(&session)?;
-        let claim = blocking(|| Claim::new(self.shared.ledgers.clone(), &session.id));
-        let span = tracing::info_span!(
-            parent: None,
-            "session",
-            session = session.id,
-            workspace_id = tracing::field::Empty,
-            build_id = tracing::field::Empty,
-        );
+    ) -> Result<(Requests, Responses), Refused> {
+        let (shared, settings) = (&self.shared, &self.shared.settings);
+        let outbox = Outbox::new(Arc::new(EventLog::new(shared.runs.scratch())), None);
+        let (session, inbox) = Session::new(outbox, caller, settings.engine.build_logs.as_ref());
+        let ticket = shared.admission.admit(&session)?;
+        let claim = blocking(|| Claim::new(shared.ledgers.clone(), &session.id));
+        let span = life::span(&session);
         trace::continue_from(&span, trace_context);
-        // The clone keeps the reaper alive for as long as the session may start processes.
-        let sessions = self.clone();
+        let call = Call::new(shared, Target::Here(Arc::clone(&session)));
+        let work = Actor::run(
+            Arc::clone(shared),
+            Arc::clone(&session),
+            inbox,
+            ticket,
+            claim,
+        );
+        let life = life::run(session, settings.heartbeat_interval, work);
+        // The reaper must live for as long as the session may start processes.
+        let chores = Arc::clone(&self.chores);
         let run = async move {
-            Actor::run(Arc::clone(&sessions.shared), session, inbox, ticket, claim).await
+            life.await;
+            drop(chores);
         };
         tokio::spawn(run.instrument(span));
-        Ok((requests, events))
+        Ok((
+            Requests::new(Arc::clone(&call)),
+            Responses::new(call, 0, None),
+        ))
     }
 
     /// Refuses new sessions from now on, and sends the queued ones away.

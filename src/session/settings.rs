@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use crate::{
     build,
     recovery::{Healing, Retention},
+    runs,
 };
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub struct Settings {
     pub heartbeat_interval: Duration,
     pub healing: Healing,
     pub retention: Retention,
+    /// `None` if runs are left to the other daemons of the directory: none is adopted or removed.
+    pub runs: Option<runs::Retention>,
     pub cache_max_bytes: u64,
     pub cache_max_age: Duration,
     pub engine: build::Settings,

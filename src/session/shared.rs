@@ -3,12 +3,14 @@
 use std::{io, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::{admission::Admission, settings::Settings};
 use crate::{
     build::BuildContext,
     process::Monitor,
     recovery::{Ledgers, Upkeep},
+    runs::Runs,
     workdir::SessionDir,
 };
 
@@ -17,6 +19,9 @@ pub struct Shared {
     pub context: Arc<BuildContext>,
     pub ledgers: Ledgers,
     pub upkeep: Mutex<Upkeep>,
+    pub runs: Runs,
+    /// The places for calls that attach to runs.
+    pub attached: Arc<Semaphore>,
     pub admission: Admission,
 }
 

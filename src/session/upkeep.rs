@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use super::shared::Shared;
+use super::{adoption, shared::Shared};
 use crate::{command::BuildLogs, task::blocking, workdir::NamedLock};
 
 const TICK: Duration = Duration::from_secs(2);
@@ -29,9 +29,10 @@ pub async fn run(shared: Arc<Shared>) {
 }
 
 /// Settles leftovers and removes what is no longer needed.
-pub fn sweep(shared: &Shared) {
+pub fn sweep(shared: &Arc<Shared>) {
     let data = &shared.context.data;
     let chores = [
+        tend_runs(shared),
         resume_monitors(shared),
         shared.upkeep.lock().run_if_due(),
         NamedLock::tidy(&data.arrivals()),
@@ -47,6 +48,19 @@ pub fn sweep(shared: &Shared) {
         .iter()
         .filter_map(|chore| chore.as_ref().err())
         .for_each(complain);
+}
+
+/// One run's failure does not stop the rest.
+fn tend_runs(shared: &Arc<Shared>) -> io::Result<()> {
+    shared.runs.clear_scratch()?;
+    let Some(retention) = shared.settings.runs else {
+        return Ok(());
+    };
+    let mut outcome = Ok(());
+    for dir in shared.runs.unended()? {
+        outcome = outcome.and(adoption::adopt(shared, &dir));
+    }
+    outcome.and(shared.runs.prune(retention, SystemTime::now()))
 }
 
 /// A stopped monitor whose daemon has died would hold its workspace for good.

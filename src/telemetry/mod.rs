@@ -95,16 +95,23 @@ fn log_panics() {
     }));
 }
 
-impl Drop for Guard {
-    fn drop(&mut self) {
+impl Guard {
+    /// No span is exported after this.
+    pub fn flush(&self, timeout: Duration) {
         if let Some(export) = &self.export
-            && let Err(error) = export.shutdown_with_timeout(FLUSH_TIMEOUT)
+            && let Err(error) = export.shutdown_with_timeout(timeout)
         {
             tracing::warn!(%error, "the last spans were not exported");
         }
-        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        let deadline = Instant::now() + timeout;
         for queue in &self.queues {
             queue.flush(deadline);
         }
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.flush(FLUSH_TIMEOUT);
     }
 }

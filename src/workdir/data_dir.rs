@@ -36,6 +36,7 @@ impl DataDir {
             data.locks(),
             data.arrivals(),
             data.recovery(),
+            data.runs(),
         ];
         parts
             .iter()
@@ -100,6 +101,10 @@ impl DataDir {
 
     pub fn arrivals(&self) -> PathBuf {
         self.0.join("run/v1/arrivals")
+    }
+
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs/v1")
     }
 
     pub fn recovery(&self) -> PathBuf {

@@ -6,7 +6,7 @@ mod headers;
 mod output_flags;
 mod server_flags;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub use self::compat::translate;
 use self::{compat::variable, output_flags::OutputFlags, server_flags::ServerFlags};
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     });
     let (flags, mut deployment, sessions, (logs, metrics)) =
         problems.verdict("connect", checked)?;
-    let _telemetry = open_log::<Flags>("connect", logs)?;
+    let telemetry = Arc::new(open_log::<Flags>("connect", logs)?);
     block_on(async {
         // This comes first, since `Sessions::start` makes the process reap all its children.
         if let Some(command) = flags.server.header_command() {
@@ -85,7 +85,9 @@ pub fn run(args: Args) -> Result<(), Failure> {
             admin_socket: flags.admin_listen,
             quit_code: Exit::Interrupted as i32,
         };
-        let outcome = connect::run(settings).await.map_err(Failure::failed)?;
+        let outcome = connect::run(settings, Arc::clone(&telemetry))
+            .await
+            .map_err(Failure::failed)?;
         outcome.map_err(explain)
     })
 }

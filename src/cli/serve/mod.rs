@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
     let mut problems = Problems(args.problems);
     let checked = args.flags.and_then(|flags| flags.check(&mut problems));
     let (settings, logs, exposures) = problems.verdict("serve", checked)?;
-    let _telemetry = open_log::<Flags>("serve", logs)?;
+    let telemetry = open_log::<Flags>("serve", logs)?;
     for ((endpoint, _), exposure) in settings.listen.endpoints.iter().zip(exposures) {
         let address = endpoint.address();
         match exposure {
@@ -56,7 +56,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
             }
         }
     }
-    block_on(async { serve::run(settings).await.map_err(Failure::failed) })
+    block_on(async {
+        serve::run(settings, &telemetry)
+            .await
+            .map_err(Failure::failed)
+    })
 }
 
 impl Flags {

@@ -4,7 +4,7 @@ use std::{fmt::Display, io, pin::pin};
 
 use bytes::Bytes;
 
-use super::session::{JobSession, Template};
+use super::session::{JobSession, PLANNING, Template};
 use crate::{
     coder::{
         job_updates::JobUpdates,
@@ -31,7 +31,10 @@ pub async fn run(
     job: acquired_job::WorkspaceBuild,
 ) -> Outcome {
     let metadata = job.metadata.unwrap_or_default();
+    updates.entry.stored().transition = Some(metadata.workspace_transition);
+    let run_id = updates.entry.stored().run_id();
     let config = Config {
+        run_id,
         state: job.state.clone(),
         provisioner_log_level: job.log_level,
         module_files: modules(updates, &metadata.template_version_modules_file).await?,
@@ -61,12 +64,24 @@ pub async fn run(
             return Err(failure);
         }
     };
-    let applied = apply(updates, &mut session, metadata).await;
+    let apply = ApplyRequest {
+        metadata: Some(metadata),
+        ..ApplyRequest::default()
+    };
+    let applied = session.apply(apply).await;
     session.close().await;
     match applied {
         Ok(applied) => finish(planned, applied),
         Err(failure) => recover(template.sessions, updates, planned, failure.error).await,
     }
+}
+
+/// Sends the rest of the log of a build that an earlier daemon began, and waits for its apply.
+pub async fn follow(sessions: &Sessions, updates: &JobUpdates) -> Option<ApplyComplete> {
+    let mut session = JobSession::resume(updates, sessions).await?;
+    let applied = session.result().await;
+    session.close().await;
+    applied.ok()
 }
 
 /// Finds out what became of an apply that gave no answer, because of `cause`.
@@ -138,8 +153,7 @@ async fn prepare(
     metadata: &Metadata,
     state: Bytes,
 ) -> Result<Planned, JobFailure> {
-    let stage = (LogSource::Provisioner, "Planning Infrastructure");
-    let plan = session.plan(plan, stage).await?;
+    let plan = session.plan(plan, PLANNING).await?;
     if plan.ai_tasks.len() > 1 {
         let count = plan.ai_tasks.len();
         let error = format!("the plan has {count} coder_ai_task resources; Coder allows one");
@@ -195,27 +209,7 @@ async fn commit_quota(updates: &JobUpdates, daily_cost: i32) -> Result<(), JobFa
     Ok(())
 }
 
-async fn apply(
-    updates: &JobUpdates,
-    session: &mut JobSession<'_>,
-    metadata: Metadata,
-) -> Result<ApplyComplete, JobFailure> {
-    let stage = match metadata.workspace_transition() {
-        WorkspaceTransition::Start => "Starting workspace",
-        WorkspaceTransition::Stop => "Stopping workspace",
-        WorkspaceTransition::Destroy => "Destroying workspace",
-    };
-    updates.mark(stage);
-    let metadata = Some(metadata);
-    session
-        .apply(ApplyRequest {
-            metadata,
-            ..ApplyRequest::default()
-        })
-        .await
-}
-
-fn finish(mut build: Planned, applied: ApplyComplete) -> Outcome {
+pub fn finish(mut build: Planned, applied: ApplyComplete) -> Outcome {
     build.timings.extend(applied.timings);
     if !applied.error.is_empty() {
         return Err(JobFailure {

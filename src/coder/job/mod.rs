@@ -86,13 +86,19 @@ pub async fn resume(context: Arc<Context>, entry: Entry) {
     let work = async {
         tracing::info!("resuming a job of an earlier run");
         let cause = "the provisioner was restarted during the job";
-        match stored.progress {
-            Progress::Started => conclude(&updates, Err(JobFailure::new(cause))).await,
-            Progress::Applying(planned) => {
+        match (
+            stored.progress,
+            build::follow(&context.sessions, &updates).await,
+        ) {
+            (Progress::Started, _) => conclude(&updates, Err(JobFailure::new(cause))).await,
+            (Progress::Applying(planned), Some(applied)) => {
+                conclude(&updates, build::finish(planned, applied)).await;
+            }
+            (Progress::Applying(planned), None) => {
                 let outcome = build::recover(&context.sessions, &updates, planned, cause).await;
                 conclude(&updates, outcome).await;
             }
-            Progress::Completed(_) | Progress::Failed(_) => {}
+            (Progress::Completed(_) | Progress::Failed(_), _) => {}
         }
         deliver(&context, &updates).await
     };
@@ -206,6 +212,10 @@ async fn settle(context: &Context, entry: &Entry, delivery: Delivery) {
         }
     };
     blocking(|| context.sessions.ledgers().report(&recovery_id, reached));
+    let run_id = entry.stored().run_id();
+    if let Err(error) = context.sessions.remove_run(&run_id) {
+        tracing::warn!(%error, "cannot remove a finished job's run, so it stays until it expires");
+    }
     if let Err(error) = entry.remove().await {
         tracing::error!(%error, "cannot remove the record of a finished job");
     }

@@ -8,6 +8,7 @@ mod stored;
 
 use std::{
     io,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -18,9 +19,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 pub use stored::{Owner, Progress, StoredJob};
 
-use crate::{fs, workdir::Lock};
+use crate::{fs, task::blocking, workdir::Lock};
 
 const FILE: &str = "job.json";
+/// The number of the last response that the server has, in 8 big-endian bytes.
+const LOGGED: &str = "logged-v1";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 /// A directory without that file is another daemon's newest job, or at this age a crash's leftover.
@@ -105,6 +108,24 @@ impl Entry {
         let mut place = self.place.clone().lock_owned().await;
         let stored = self.stored().clone();
         tokio::task::spawn_blocking(move || place.write(&stored)).await?
+    }
+
+    /// Notes how far the server has the log of the job's run.
+    pub async fn note_logged(&self, sequence: i64) -> io::Result<()> {
+        let path = self.place.lock().await.dir.join(LOGGED);
+        blocking(|| {
+            fs::private_file()
+                .open(path)?
+                .file()
+                .write_all_at(&sequence.to_be_bytes(), 0)
+        })
+    }
+
+    /// 0 if that is not known.
+    pub async fn logged(&self) -> i64 {
+        let path = self.place.lock().await.dir.join(LOGGED);
+        let bytes = blocking(|| fs_err::read(path)).unwrap_or_default();
+        bytes.try_into().map_or(0, i64::from_be_bytes)
     }
 
     pub async fn remove(&self) -> io::Result<()> {

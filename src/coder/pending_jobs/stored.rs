@@ -26,6 +26,9 @@ pub struct StoredJob {
     pub kind: Kind,
     /// Finds the apply in the recovery store. Empty for other jobs.
     pub build_id: String,
+    /// A build's `WorkspaceTransition`. A job of the first release has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub transition: Option<i32>,
     /// The recovery record that holds the result's state, if there is one.
     pub recovery_id: String,
     #[serde(flatten)]
@@ -60,10 +63,16 @@ impl StoredJob {
             job_id,
             kind,
             build_id,
+            transition: None,
             recovery_id: String::new(),
             contact: Contact::at(SystemTime::now()),
             progress: Progress::Started,
         }
+    }
+
+    /// A build's session is a run, so that its log outlives the daemon.
+    pub fn run_id(&self) -> String {
+        format!("coder-job-{}", self.job_id)
     }
 
     pub fn parse(json: &[u8]) -> io::Result<Self> {

@@ -1,6 +1,7 @@
 //! The monitor process: a subreaper in a session of its own that sees one command to its end.
 
 mod hooks;
+mod lines;
 mod pipes;
 mod spool;
 mod supervisor;

@@ -6,23 +6,19 @@ use std::{
     thread,
 };
 
+use bytes::Bytes;
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::ioctl_fionread,
 };
 
-use super::{
-    hooks::Hooks,
-    spool::{Batch, Spool},
-};
+use super::{hooks::Hooks, lines::Lines, spool::Spool};
 use crate::{
     limits,
     process::{
         job::{Job, Stream},
-        transcript::Transcript,
-        wire::{self, tag},
+        line::Line,
     },
-    secret::Masker,
 };
 
 const CHUNK: usize = 64 << 10;
@@ -37,7 +33,8 @@ pub struct Pipes<'a, C> {
 struct Sinks<'a, C> {
     hooks: &'a C,
     spool: &'a Spool,
-    transcript: Option<&'a (Transcript, Masker)>,
+    job: &'a Job,
+    lines: Lines<'a>,
 }
 
 impl<'a, C: Hooks> Pipes<'a, C> {
@@ -45,7 +42,8 @@ impl<'a, C: Hooks> Pipes<'a, C> {
         let sinks = Sinks {
             hooks,
             spool,
-            transcript: job.transcript.as_ref(),
+            job,
+            lines: Lines::new(job, spool),
         };
         sinks.transcribe(format!("$ {} {}\n", job.program_name(), job.args.join(" ")).as_bytes());
         Ok(Self {
@@ -79,14 +77,12 @@ impl<C: Hooks> Sinks<'_, C> {
     fn read_lines(&self, stream: Stream, pipe: File, over: &PipeReader) {
         let mut splitter = Splitter::default();
         let mut feed = |bytes: &[u8]| {
-            let (mut batch, mut whole) = (Batch::default(), Vec::new());
+            let (mut lines, mut whole) = (Vec::new(), Vec::new());
             splitter.feed(bytes, |piece| {
-                self.take(stream, piece, &mut batch, &mut whole)
+                self.take(stream, piece, &mut lines, &mut whole)
             });
             self.transcribe(&whole);
-            if batch.lines > 0 {
-                self.spool.send_lines(batch);
-            }
+            self.lines.send(lines);
         };
         drain(pipe, over, &mut feed);
         // This ends a last line that has no newline of its own.
@@ -94,30 +90,22 @@ impl<C: Hooks> Sinks<'_, C> {
     }
 
     fn transcribe(&self, text: &[u8]) {
-        if let Some((transcript, masker)) = self.transcript.filter(|_| !text.is_empty()) {
-            transcript.append(&masker.mask_bytes(text));
+        if let Some(transcript) = self.job.transcript.as_ref().filter(|_| !text.is_empty()) {
+            transcript.append(&self.job.masker.mask_bytes(text));
         }
     }
 
-    fn take(&self, stream: Stream, piece: Piece, batch: &mut Batch, whole: &mut Vec<u8>) {
+    fn take(&self, stream: Stream, piece: Piece, lines: &mut Vec<Bytes>, whole: &mut Vec<u8>) {
         let blank = piece.starts_line && piece.text.is_empty();
         if blank || !self.hooks.observe(stream, piece.text, piece.ends_line) {
             return;
         }
-        if self.transcript.is_some() {
+        if self.job.transcript.is_some() {
             whole.extend_from_slice(piece.text);
             whole.extend(piece.ends_line.then_some(b'\n'));
         }
         if piece.starts_line {
-            if !piece.ends_line {
-                wire::append_frame(&mut batch.frames, tag::NEXT_IS_CUT, &[]);
-            }
-            let tag = match stream {
-                Stream::Stdout => tag::STDOUT_LINE,
-                Stream::Stderr => tag::STDERR_LINE,
-            };
-            wire::append_frame(&mut batch.frames, tag, piece.text);
-            batch.lines += 1;
+            lines.push(Line::content(stream, !piece.ends_line, piece.text));
         }
     }
 }

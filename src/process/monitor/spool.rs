@@ -114,7 +114,7 @@ impl Spool {
 impl Batch {
     fn of(tag: u8, payload: &[u8]) -> Self {
         let mut batch = Self::default();
-        wire::append_frame(&mut batch.frames, tag, payload);
+        wire::append_frame(&mut batch.frames, tag, &[payload]);
         batch
     }
 }

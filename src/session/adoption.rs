@@ -1,0 +1,207 @@
+//! Takes over a run whose daemon is gone: follows its apply to the end, or says that it crashed.
+
+use std::{
+    io,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::{
+    entry::{Caller, Session},
+    error::SessionError,
+    life,
+    outbox::Outbox,
+    shared::Shared,
+};
+use crate::{
+    build,
+    command::{Phase, Replay},
+    events::EventLog,
+    process::Monitor,
+    proto::{ApplyComplete, ErrorKind, LogLevel, ParseComplete, PlanComplete, response},
+    recovery::{Claim, Entry, possibly_existing_warning},
+    runs::{OpenRun, Request, Run, RunDir, Working},
+    task::blocking,
+};
+
+const POLL: Duration = Duration::from_millis(50);
+/// Finding monitors reads every process, so it is done at one poll in so many.
+const POLLS_PER_SEARCH: u32 = 20;
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Does nothing to a run that has ended or that a daemon has.
+pub fn adopt(shared: &Arc<Shared>, dir: &RunDir) -> io::Result<()> {
+    if shared.settings.runs.is_none() {
+        return Ok(());
+    }
+    let events = Arc::new(EventLog::new(shared.runs.scratch()));
+    let Some(open) = shared.runs.take(dir, Arc::clone(&events))? else {
+        return Ok(());
+    };
+    let build_logs = shared.settings.engine.build_logs.as_ref();
+    let (session, _) = Session::new(Outbox::new(events, Some(open)), Caller::Client, build_logs);
+    let Some(ticket) = shared.admission.readmit(&session) else {
+        return Ok(());
+    };
+    session.has_slot.store(true, Ordering::Relaxed);
+    let adopted = Adopted {
+        shared: Arc::clone(shared),
+        cancel: session.inbox.token(),
+        session: Arc::clone(&session),
+    };
+    let (span, interval) = (life::span(&session), shared.settings.heartbeat_interval);
+    let work = async move { (adopted.finish().await, ticket) };
+    tokio::spawn(life::run(session, interval, work).instrument(span));
+    Ok(())
+}
+
+struct Adopted {
+    shared: Arc<Shared>,
+    session: Arc<Session>,
+    cancel: CancellationToken,
+}
+
+impl Adopted {
+    /// Answers the request that was running. Those behind it were only in the old daemon's memory.
+    async fn finish(&self) -> Result<(), SessionError> {
+        let outbox = &self.session.outbox;
+        let open = outbox.run.wait().await;
+        let run = open.run().clone();
+        tracing::info!(run = run.id, "adopted a run");
+        outbox.set_threshold(LogLevel::try_from(run.log_level).unwrap_or(LogLevel::Trace));
+        if run.boot != Run::this_boot() {
+            let why = "The machine was restarted, and the last lines before that may be missing";
+            outbox.events.skip_ahead(why);
+            outbox.note(|run| run.boot = Run::this_boot());
+        }
+        let last = self.patiently(|| open.dir.events().last_reply()).await?;
+        let last = last.and_then(|event| Some((event.sequence(), event.response.r#type?)));
+        // The pieces of a large plan come ahead of its answer.
+        let last = last.filter(|(_, reply)| reply.is_answer());
+        match (&run.working, last) {
+            (Some(working), Some((sequence, reply))) if sequence > working.after => {
+                outbox.note_reply(&reply)
+            }
+            (Some(working), _) => self.answer(open, working).await?,
+            (None, _) => {}
+        }
+        Err(SessionError::Crashed("before the run was done".into()))
+    }
+
+    async fn answer(&self, open: &OpenRun, working: &Working) -> Result<(), SessionError> {
+        let error = "the daemon stopped during this request; nothing was applied".to_owned();
+        let (error_kind, mut entry) = (ErrorKind::Crash.into(), None);
+        let reply = match (working.request, &working.entry) {
+            (Request::Parse, _) => response::Type::Parse(ParseComplete {
+                error,
+                ..ParseComplete::default()
+            }),
+            (Request::Plan, _) => response::Type::Plan(PlanComplete {
+                error,
+                error_kind,
+                ..PlanComplete::default()
+            }),
+            (Request::Apply, None) => response::Type::Apply(ApplyComplete {
+                error,
+                error_kind,
+                state: self.patiently(|| open.dir.client_state()).await?,
+                ..ApplyComplete::default()
+            }),
+            (Request::Apply, Some(id)) => {
+                entry = Some(id.clone());
+                response::Type::Apply(self.follow_apply(open, id).await?)
+            }
+        };
+        self.session.outbox.reply(reply, entry);
+        Ok(())
+    }
+
+    async fn follow_apply(&self, open: &OpenRun, id: &str) -> Result<ApplyComplete, SessionError> {
+        let (reporter, ledgers) = (&self.session.reporter, &self.shared.ledgers);
+        reporter.enter(Phase::Apply);
+        let mut replay = Replay::new(
+            reporter,
+            open.dir.journal(),
+            self.session.outbox.events.lines(),
+        );
+        let (mut polls, mut is_interrupted) = (0, false);
+        loop {
+            let has_ended = self.patiently(|| ledgers.has_ended(id)).await?;
+            // No log is worth a result, so a journal that cannot be read is passed over.
+            let has_moved = replay.advance().unwrap_or(false);
+            if has_ended && !has_moved {
+                break;
+            }
+            let interrupt = self.cancel.is_cancelled() && !is_interrupted;
+            if polls % POLLS_PER_SEARCH == 0 || interrupt {
+                is_interrupted |= blocking(|| self.mind_monitors(interrupt));
+            }
+            polls = polls.wrapping_add(1);
+            match has_moved {
+                true => tokio::task::yield_now().await,
+                false => sleep(POLL).await,
+            }
+        }
+        let claim = self.patiently(|| self.claim(open, id)).await?;
+        let (output, timings) = replay.finish();
+        let complete = blocking(|| build::resumed_result(&claim, &ledgers.record(id), output));
+        let outcome = claim.basis().and_then(Entry::outcome);
+        let warnings = outcome
+            .into_iter()
+            .flat_map(|it| it.doubts.warnings.clone());
+        for warning in warnings.chain(possibly_existing_warning(&complete.possibly_existing)) {
+            reporter.warn(warning);
+        }
+        Ok(ApplyComplete {
+            timings,
+            ..complete
+        })
+    }
+
+    /// Shows the session's monitors and keeps them running. Returns whether it has interrupted one.
+    fn mind_monitors(&self, interrupt: bool) -> bool {
+        let monitors = Monitor::of_session(&self.session.id);
+        for monitor in &monitors {
+            match interrupt {
+                true => monitor.interrupt(),
+                false => drop(monitor.resume_if_stopped()),
+            }
+        }
+        let pids = monitors.iter().map(|monitor| monitor.process.id.pid);
+        self.session.reporter.status().monitors = pids.collect();
+        interrupt && !monitors.is_empty()
+    }
+
+    fn claim(&self, open: &OpenRun, id: &str) -> io::Result<Claim> {
+        let ledgers = &self.shared.ledgers;
+        let gone = format!("the recovery record {id} was dropped, or a later build took it over");
+        let entry = ledgers.entry(id)?;
+        let entry = entry.ok_or_else(|| io::Error::new(io::ErrorKind::InvalidData, gone))?;
+        Claim::resume(ledgers.clone(), entry, open.dir.client_state()?)
+    }
+
+    /// Reads until it works, as a reply is at stake. Only damage, or the session's end, ends that.
+    async fn patiently<T>(&self, read: impl Fn() -> io::Result<T>) -> Result<T, SessionError> {
+        loop {
+            let error = match blocking(&read) {
+                Ok(value) => return Ok(value),
+                Err(error) => error,
+            };
+            let is_damage = matches!(
+                error.kind(),
+                io::ErrorKind::InvalidData | io::ErrorKind::NotFound
+            );
+            if is_damage || self.session.ending.is_cancelled() {
+                return Err(SessionError::Crashed(format!(
+                    "during a request whose result cannot be read: {error}; see `provisionerd recover list`"
+                )));
+            }
+            tracing::warn!(%error, "cannot read what the run's daemon left; trying again");
+            sleep(RETRY).await;
+        }
+    }
+}

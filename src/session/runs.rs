@@ -1,0 +1,119 @@
+//! Runs as clients see them: attaching to one, listing them, cancelling one.
+
+use std::{io, sync::Arc};
+
+use super::{
+    adoption,
+    call::{Call, Target},
+    entry::Session,
+    error::SessionError,
+    requests::Requests,
+    responses::Responses,
+    sessions::Sessions,
+};
+use crate::{
+    events::Event,
+    proto::{self, AttachRequest},
+    runs::{Filter, Order, Run, RunDir, RunError},
+    task::blocking,
+};
+
+impl Sessions {
+    /// Opens another call to a run, whether it is this daemon's, another's, or over.
+    pub fn attach(&self, request: &AttachRequest) -> Result<(Requests, Responses), SessionError> {
+        let after = u64::try_from(request.after_sequence);
+        let after = after.map_err(|_| SessionError::NegativeSequence)?;
+        let place = Arc::clone(&self.shared.attached).try_acquire_owned();
+        let place = place.map_err(|_| SessionError::TooManyCalls)?;
+        let call = blocking(|| self.call_to(&request.run_id, after))?;
+        let requests = Requests::new(Arc::clone(&call));
+        Ok((requests, Responses::new(call, after, Some(place))))
+    }
+
+    /// Newest first, each with its place in the listing.
+    pub fn list_runs(
+        &self,
+        filter: &Filter,
+        size: usize,
+    ) -> io::Result<Vec<(proto::runs::Run, String)>> {
+        let describe = |run: Run| Ok((self.describe_run(&run)?, run.place()));
+        blocking(|| {
+            self.shared
+                .runs
+                .page(filter, size)?
+                .into_iter()
+                .map(describe)
+                .collect()
+        })
+    }
+
+    pub fn get_run(&self, id: &str) -> Result<proto::runs::Run, RunError> {
+        blocking(|| Ok(self.describe_run(&self.shared.runs.find(id)?.1)?))
+    }
+
+    pub fn cancel_run(&self, id: &str) -> Result<(), RunError> {
+        blocking(|| {
+            let (dir, run) = self.shared.runs.find(id)?;
+            // First, so that it holds whatever becomes of this daemon.
+            let ordered = dir.order(Order::Cancel);
+            match self.session_of(&run) {
+                Some(session) => session.end(SessionError::CancelledByOperator),
+                None => ordered?,
+            }
+            Ok(())
+        })
+    }
+
+    /// Removes a run that has ended, without waiting for its time.
+    pub fn remove_run(&self, id: &str) -> Result<(), RunError> {
+        let runs = &self.shared.runs;
+        blocking(|| Ok(runs.remove(&runs.dir(id)?)?))
+    }
+
+    fn call_to(&self, id: &str, after: u64) -> Result<Arc<Call>, RunError> {
+        let (dir, run) = self.shared.runs.find(id)?;
+        if run.ended.is_none() && self.session_of(&run).is_none() {
+            adoption::adopt(&self.shared, &dir)?;
+        }
+        let read = entry_of(&dir, after)?;
+        let last = entry_of(&dir, if run.ended.is_some() { u64::MAX } else { 0 })?;
+        let target = match self.session_of(&run) {
+            Some(session) => Target::Here(session),
+            None => Target::Stored {
+                dir,
+                session_id: run.session_id,
+            },
+        };
+        let call = Call::new(&self.shared, target);
+        call.confirmation.resume(read, last)?;
+        Ok(call)
+    }
+
+    fn session_of(&self, run: &Run) -> Option<Arc<Session>> {
+        self.shared.admission.session(&run.session_id)
+    }
+
+    fn describe_run(&self, run: &Run) -> io::Result<proto::runs::Run> {
+        let mut described = run.to_proto();
+        if run.ended.is_some() {
+            return Ok(described);
+        }
+        if let Some(session) = self.session_of(run) {
+            described.phase = session.reporter.status().phase.name();
+            described.requests = session.inbox.received().max(run.requests).cast_signed();
+            described.last_sequence = session.outbox.events.last().cast_signed();
+        } else if let Ok(dir) = self.shared.runs.dir(&run.id) {
+            let last = dir.events().last()?;
+            described.last_sequence = last.as_ref().map_or(0, Event::sequence).cast_signed();
+        }
+        Ok(described)
+    }
+}
+
+/// The ledger's entry of the run's newest result whose number is at most `up_to`.
+fn entry_of(dir: &RunDir, up_to: u64) -> io::Result<Option<String>> {
+    Ok(dir
+        .events()
+        .last_result(up_to)?
+        .and_then(|event| event.entry))
+}
