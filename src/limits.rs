@@ -100,6 +100,7 @@ limits! {
     time METRICS_SCRAPE: Duration = Duration::from_secs(10), "One scrape";
     time CLIENT_CONNECT: Duration = Duration::from_secs(20), "The command line's attempt to connect";
     /// How long a call other than a session may take.
+    time CLIENT_REATTACH: Duration = Duration::from_secs(300), "The command line's attempts to attach to a run again";
     time CLIENT_ADMIN_CALL: Duration = Duration::from_secs(300), "The command line's wait for an admin call";
     /// The most that either side accepts in one packet.
     bytes CODER_MESSAGE: usize = 4 << 20, "A message to or from a Coder server";

@@ -1,7 +1,7 @@
 //! Whole builds through gRPC, in turns with two baselines. `docs/performance.md` has the figures.
 //!
-//! `cargo bench --bench builds -- [small] [coder] [many] [large] [daemon] [records]`; all but `large`
-//! and `records` by default.
+//! `cargo bench --bench builds -- [small] [coder] [many] [large] [daemon] [records] [runs]`; all but
+//! `large`, `records` and `runs` by default.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -10,6 +10,7 @@ mod baseline;
 mod daemon;
 mod measure;
 mod records;
+mod runs;
 
 use std::{env, path::Path};
 
@@ -58,7 +59,7 @@ fn main() {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let is_default = |name: &str| !matches!(name, "large" | "records");
+    let is_default = |name: &str| !matches!(name, "large" | "records" | "runs");
     let wanted =
         |name: &str| named.iter().any(|it| it == name) || (named.is_empty() && is_default(name));
     println!(
@@ -74,6 +75,9 @@ fn main() {
     }
     if wanted("records") {
         records::measure();
+    }
+    if wanted("runs") {
+        runs::measure();
     }
 }
 

@@ -93,10 +93,13 @@ impl Init {
         if monitors().is_empty() {
             return Child::Ended(code);
         }
-        if self.may_restart && (status.signaled() || code == PANICKED) {
-            say(&format!(
-                "the daemon crashed with status {code}; restarting it"
-            ));
+        // A daemon that nobody has asked to stop exits with 0 only to hand over.
+        if self.may_restart && (status.signaled() || code == PANICKED || code == 0) {
+            let what = match code {
+                0 => "handed over".to_owned(),
+                _ => format!("crashed with status {code}"),
+            };
+            say(&format!("the daemon {what}; restarting it"));
             thread::sleep(RESTART_PAUSE);
             match start(&self.subcommand) {
                 Ok(pid) => return Child::Running(pid),

@@ -9,6 +9,7 @@ mod health;
 mod init;
 mod parse;
 mod recover;
+mod runs;
 mod serve;
 mod sessions;
 mod unlock;
@@ -55,6 +56,8 @@ enum Command {
     Destroy(build::apply::Args),
     /// Print the outputs of the last apply
     Output(build::output::Args),
+    /// List, follow or cancel the builds that outlive their clients
+    Runs(runs::Args),
     /// Look at or cancel a daemon's running sessions
     Sessions(sessions::Args),
     /// Fetch or drop state that no client is known to have received
@@ -104,6 +107,7 @@ pub fn main() -> ExitCode {
         Command::Apply(args) => build::apply::apply(&args),
         Command::Destroy(args) => build::apply::destroy(&args),
         Command::Output(args) => build::output::run(&args),
+        Command::Runs(args) => runs::run(args),
         Command::Sessions(args) => sessions::run(args),
         Command::Recover(args) => recover::run(args),
         Command::Unlock(args) => unlock::run(args),

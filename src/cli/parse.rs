@@ -48,7 +48,7 @@ pub fn run(Args { template, call }: Args) -> Result<(), Failure> {
 
 async fn ask(client: &Client, config: Config) -> Result<ParseComplete, Failure> {
     let mut session = client.session(config).await?;
-    session.send(request::Type::Parse(ParseRequest {})).await?;
+    session.send(request::Type::Parse(ParseRequest {}))?;
     session.close();
     let mut parsed = None;
     while let Some(reply) = session.next().await? {

@@ -1,6 +1,8 @@
 //! The gRPC client of a daemon.
 
 mod bearer;
+mod call;
+mod run;
 mod session;
 mod transport;
 mod understood;
@@ -24,9 +26,10 @@ use crate::{
     address::Address,
     limits,
     proto::{
-        Config,
+        AttachRequest, Config,
         admin::{ListSessionsRequest, admin_client::AdminClient},
         request,
+        runs::runs_client::RunsClient,
         understood::used_by,
     },
     tls::{self, root_cause},
@@ -78,15 +81,30 @@ impl Client {
         Session::open(self.0.clone(), config).await
     }
 
+    /// Reads a run's responses after this number, through any loss of the connection.
+    pub async fn follow(&self, run_id: String, after_sequence: i64) -> Result<Session, Status> {
+        let attach = AttachRequest {
+            run_id,
+            after_sequence,
+        };
+        Session::follow(self.0.clone(), attach).await
+    }
+
+    /// Makes one call to the service for runs.
+    pub async fn runs<T>(
+        &self,
+        call: impl AsyncFnOnce(&mut RunsClient<Service>) -> Result<tonic::Response<T>, Status>,
+    ) -> Result<T, Status> {
+        in_time(call(&mut RunsClient::new(self.0.clone()))).await
+    }
+
     /// Makes one call to the admin service.
     pub async fn admin<T>(
         &self,
         call: impl AsyncFnOnce(&mut AdminClient<Service>) -> Result<tonic::Response<T>, Status>,
     ) -> Result<T, Status> {
         let mut client = AdminClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
-        let reply = tokio::time::timeout(limits::CLIENT_ADMIN_CALL, call(&mut client)).await;
-        let reply = reply.map_err(|_| Status::deadline_exceeded("the daemon did not answer"))?;
-        Ok(reply?.into_inner())
+        in_time(call(&mut client)).await
     }
 
     /// Fails if an admin call would ignore one of these settings. It takes no session's slot.
@@ -105,4 +123,12 @@ impl Client {
         let reply = health.check(HealthCheckRequest::default()).await?;
         Ok(reply.get_ref().status() == ServingStatus::Serving)
     }
+}
+
+async fn in_time<T>(
+    call: impl Future<Output = Result<tonic::Response<T>, Status>>,
+) -> Result<T, Status> {
+    let reply = tokio::time::timeout(limits::CLIENT_ADMIN_CALL, call).await;
+    let reply = reply.map_err(|_| Status::deadline_exceeded("the daemon did not answer"))?;
+    Ok(reply?.into_inner())
 }

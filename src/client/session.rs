@@ -1,48 +1,97 @@
 //! The client's end of a session.
 
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use std::time::Duration;
 
-use super::{bearer::Service, understood::Understood};
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::sync::watch;
+use tonic::Status;
+
+use super::{
+    bearer::Service,
+    call::{self, Sent},
+    run::{Follower, RunHandle},
+    understood::Understood,
+};
 use crate::proto::{
-    AcknowledgeRequest, CancelRequest, Config, Request, Response,
-    provisioner_client::ProvisionerClient, request, response, understood,
+    AcknowledgeRequest, AttachRequest, CancelRequest, Config, Response, request, response,
+    runs::Run, understood,
 };
 
-/// More than a client sends without waiting for a reply.
-const QUEUE: usize = 16;
+const POLL: Duration = Duration::from_millis(20);
 
-/// Dropping it resets the call, which cancels whatever still runs.
-#[derive(Debug)]
+/// Dropping it resets the call, which cancels whatever still runs unless the session is a run.
 pub struct Session {
-    requests: Option<mpsc::Sender<Request>>,
-    responses: Streaming<Response>,
+    responses: BoxStream<'static, Result<Response, Status>>,
+    sent: watch::Sender<Sent>,
     understood: Understood,
+    run: Option<RunHandle>,
 }
 
 impl Session {
     pub(super) async fn open(service: Service, config: Config) -> Result<Self, Status> {
-        let (requests, queued) = mpsc::channel(QUEUE);
+        let run_id = config.run_id.clone();
         let config = request::Type::Config(config);
         let needed = understood::used_by(&config);
         // A server need not answer the call before it has the first message.
-        send(&requests, config).await;
-        let mut client = ProvisionerClient::new(service).max_decoding_message_size(usize::MAX);
-        let responses = client.session(ReceiverStream::new(queued)).await?;
-        let understood = Understood::of(responses.metadata());
-        understood.require(&needed)?;
+        let sent = Sent {
+            requests: vec![config],
+            is_closed: false,
+        };
+        let session = Self::begin(service, run_id, None, sent).await?;
+        session.understood.require(&needed)?;
+        Ok(session)
+    }
+
+    /// Follows a run, and sends it nothing.
+    pub(super) async fn follow(service: Service, attach: AttachRequest) -> Result<Self, Status> {
+        let sent = Sent {
+            requests: Vec::new(),
+            is_closed: true,
+        };
+        Self::begin(service, attach.run_id.clone(), Some(attach), sent).await
+    }
+
+    async fn begin(
+        service: Service,
+        run_id: String,
+        attach: Option<AttachRequest>,
+        sent: Sent,
+    ) -> Result<Self, Status> {
+        let after = attach.as_ref().map_or(0, |attach| attach.after_sequence);
+        let (sent, outgoing) = watch::channel(sent);
+        let attach = attach.map(request::Type::Attach);
+        let (responses, understood) =
+            call::open(service.clone(), attach, outgoing.clone(), 0).await?;
+        let run = (!run_id.is_empty()).then_some(RunHandle {
+            service,
+            id: run_id,
+            sent: outgoing,
+        });
+        let responses = match &run {
+            Some(run) => {
+                let next = |mut follower: Follower| async {
+                    Ok(follower.next().await?.map(|response| (response, follower)))
+                };
+                stream::try_unfold(Follower::new(run.clone(), after, responses), next).boxed()
+            }
+            None => responses.boxed(),
+        };
         Ok(Self {
-            requests: Some(requests),
-            responses: responses.into_inner(),
+            responses,
+            sent,
             understood,
+            run,
         })
     }
 
+    pub fn is_run(&self) -> bool {
+        self.run.is_some()
+    }
+
     /// Sends a request, unless the daemon would ignore a part of it.
-    pub async fn send(&self, request: request::Type) -> Result<(), Status> {
+    pub fn send(&self, request: request::Type) -> Result<(), Status> {
         self.check(&request)?;
-        self.queue(request).await;
+        self.queue(request);
         Ok(())
     }
 
@@ -51,13 +100,14 @@ impl Session {
         self.understood.require(&understood::used_by(request))
     }
 
-    pub async fn cancel(&self) {
-        self.queue(request::Type::Cancel(CancelRequest {})).await;
+    /// In a run, no request may follow: a call that takes a lost one's place repeats this.
+    pub fn cancel(&self) {
+        self.queue(request::Type::Cancel(CancelRequest {}));
     }
 
-    pub async fn acknowledge(&self) {
-        self.queue(request::Type::Acknowledge(AcknowledgeRequest {}))
-            .await;
+    /// The same holds for this.
+    pub fn acknowledge(&self) {
+        self.queue(request::Type::Acknowledge(AcknowledgeRequest {}));
     }
 
     /// A field is named as in `PlanRequest.describe`.
@@ -66,15 +116,13 @@ impl Session {
     }
 
     /// If the call has ended, the request is lost and `next` says why.
-    async fn queue(&self, request: request::Type) {
-        if let Some(requests) = &self.requests {
-            send(requests, request).await;
-        }
+    fn queue(&self, request: request::Type) {
+        self.sent.send_modify(|sent| sent.requests.push(request));
     }
 
     /// The next reply, or `None` once the daemon has ended the call. It is cancel safe.
     pub async fn next(&mut self) -> Result<Option<response::Type>, Status> {
-        while let Some(response) = self.responses.message().await? {
+        while let Some(response) = self.next_numbered().await? {
             if response.r#type.is_some() {
                 return Ok(response.r#type);
             }
@@ -82,13 +130,40 @@ impl Session {
         Ok(None)
     }
 
+    pub async fn next_numbered(&mut self) -> Result<Option<Response>, Status> {
+        self.responses.try_next().await
+    }
+
     /// Says that no more requests follow. Replies still arrive.
     pub fn close(&mut self) {
-        self.requests = None;
+        self.sent.send_modify(|sent| sent.is_closed = true);
     }
-}
 
-async fn send(requests: &mpsc::Sender<Request>, request: request::Type) {
-    let r#type = Some(request);
-    let _ = requests.send(Request { r#type }).await;
+    /// Closes a run, and leaves it once the daemon has all its requests or the run has ended.
+    pub async fn detach(&mut self) -> Result<Run, Status> {
+        self.close();
+        let run = (self.run.clone()).ok_or_else(|| Status::internal("the session is no run"))?;
+        let counted = |sent: &Sent| {
+            sent.requests
+                .iter()
+                .filter(|it| call::is_counted(it))
+                .count()
+        };
+        let sent = counted(&self.sent.borrow()) as i64;
+        loop {
+            let read = async {
+                while self.next_numbered().await?.is_some() {}
+                Ok::<_, Status>(())
+            };
+            let read = tokio::time::timeout(POLL, read).await;
+            match (run.look_up().await, read) {
+                (Ok(Some(run)), _) if run.requests >= sent || run.ended.is_some() => {
+                    return Ok(run);
+                }
+                (_, Ok(Err(status))) | (Err(status), Ok(Ok(()))) => return Err(status),
+                (_, Ok(Ok(()))) => return Err(Status::not_found("the run has been removed")),
+                (_, Err(_still_open)) => {}
+            }
+        }
+    }
 }

@@ -42,8 +42,8 @@ impl Event {
     pub fn new(sequence: u64, content: response::Type) -> Self {
         Self {
             response: Response {
-                r#type: Some(content),
                 sequence: sequence.cast_signed(),
+                ..content.into()
             },
             ..Self::default()
         }

@@ -3,6 +3,7 @@
 use std::fmt;
 
 pub use session::*;
+use sha2::{Digest, Sha256};
 
 #[allow(clippy::large_enum_variant, dead_code)]
 mod session {
@@ -62,6 +63,15 @@ debug_only! {
     coderd::failed_job::WorkspaceBuild { timings }
 }
 
+impl From<response::Type> for Response {
+    fn from(content: response::Type) -> Self {
+        Self {
+            r#type: Some(content),
+            sequence: 0,
+        }
+    }
+}
+
 impl response::Type {
     /// Whether it is the last response to its request.
     pub(crate) fn is_answer(&self) -> bool {
@@ -74,6 +84,10 @@ impl Config {
     pub(crate) fn log_level(&self) -> LogLevel {
         let named = LogLevel::from_str_name(&self.provisioner_log_level.to_ascii_uppercase());
         named.unwrap_or(LogLevel::Trace)
+    }
+
+    pub(crate) fn state_sha256(&self) -> String {
+        hex::encode(Sha256::digest(&self.state))
     }
 }
 

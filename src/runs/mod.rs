@@ -11,5 +11,5 @@ mod store;
 pub use dir::{Order, RunDir};
 pub use index::Filter;
 pub use open::OpenRun;
-pub use run::{Ended, Request, Run, Status, Verdict, Working};
+pub use run::{Request, Run, Status, Verdict, Working};
 pub use store::{Retention, RunError, Runs};

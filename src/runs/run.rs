@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::proto::{ErrorKind, Metadata, response, runs};
+use crate::proto::{Config, ErrorKind, Metadata, response, runs};
 
 /// How much of an error is kept here. The reply has all of it.
 const ERROR: usize = 1 << 10;
@@ -18,6 +18,8 @@ pub struct Run {
     pub boot: String,
     /// The lowest `LogLevel` that it keeps.
     pub log_level: i32,
+    /// Of the state that its Config had, in hexadecimal.
+    pub state_sha256: String,
     pub workspace_id: String,
     pub workspace_name: String,
     pub build_id: String,
@@ -77,13 +79,14 @@ pub enum Status {
 }
 
 impl Run {
-    pub fn new(id: String, session_id: String, log_level: i32) -> Self {
+    pub fn new(config: &Config, session_id: String) -> Self {
         Self {
-            id,
+            id: config.run_id.clone(),
             session_id,
             created: SystemTime::now(),
             boot: Self::this_boot(),
-            log_level,
+            log_level: config.log_level().into(),
+            state_sha256: config.state_sha256(),
             workspace_id: String::new(),
             workspace_name: String::new(),
             build_id: String::new(),
@@ -118,6 +121,7 @@ impl Run {
             build_id: self.build_id.clone(),
             status: self.status().name(),
             phase: String::new(),
+            state_sha256: self.state_sha256.clone(),
             created: Some(self.created.into()),
             ended: ended.map(|it| it.at.into()),
             last_sequence: ended.map_or(0, |it| it.last_sequence.cast_signed()),

@@ -74,9 +74,10 @@ impl Incoming {
 
     /// The first request, if it is an Attach. One that is too large for that is left unread.
     async fn attach(&mut self) -> Option<AttachRequest> {
+        let first = Pin::new(&mut self.messages).peek();
         let first = tokio::select! {
             biased;
-            first = Pin::new(&mut self.messages).peek() => first?.as_ref().ok()?,
+            first = first => first?.as_ref().ok()?,
             () = self.inbound.exceeds_an_attach() => return None,
         };
         match &first.r#type {

@@ -20,6 +20,8 @@ pub struct Confirmation {
 struct Pending {
     /// Set if the client said that it acknowledges, or a result was too large to be sure of.
     close_proves_nothing: bool,
+    /// Such a call may be a mere follower's, so a result that it carries is still kept as unsent.
+    is_attached: bool,
     /// Oldest first.
     sent: VecDeque<Option<String>>,
     sent_before_close: Vec<String>,
@@ -44,18 +46,19 @@ impl Confirmation {
     /// For a call that attaches to a run. `read` is the newest result that its client says it has,
     /// and `last` that of a run that has ended.
     pub fn resume(&self, read: Option<String>, last: Option<String>) -> io::Result<()> {
-        let entry = |id: Option<String>| id.map_or(Ok(None), |id| self.ledgers.entry(&id));
-        let read = entry(read)?.filter(|entry| !entry.is_confirmed());
-        let last = entry(last)?.filter(|entry| matches!(entry.delivery, Delivery::Sent(_)));
+        let read = read.map_or(Ok(None), |id| self.ledgers.entry(&id))?;
+        let read = read.filter(|entry| !entry.is_confirmed());
         self.pending.send_modify(|pending| {
             pending.sent.extend(read.map(|entry| Some(entry.id)));
-            pending.sent_earlier = last.map(|entry| entry.id);
+            (pending.sent_earlier, pending.is_attached) = (last, true);
         });
         Ok(())
     }
 
     pub fn sent(&self, entry: Option<String>, bytes: usize) {
-        self.report(&entry, Delivery::Sent(SystemTime::now()));
+        if !self.pending.borrow().is_attached {
+            self.report(&entry, Delivery::Sent(SystemTime::now()));
+        }
         self.pending.send_modify(|pending| {
             pending.sent.push_back(entry);
             pending.sent_earlier = None;

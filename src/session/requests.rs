@@ -110,8 +110,7 @@ impl Requests {
     }
 
     fn create_run(&self, session: &Session, config: &Config) -> Result<(), RunError> {
-        let level = config.log_level().into();
-        let run = Run::new(config.run_id.clone(), session.id.clone(), level);
+        let run = Run::new(config, session.id.clone());
         let events = Arc::clone(&session.outbox.events);
         let open = self.call.shared.runs.create(run, &config.state, events)?;
         // Only a session's first request gets here.

@@ -69,6 +69,35 @@ fn sigquit_exits_at_once_and_leaves_the_job_to_the_next_start() {
 }
 
 #[test]
+fn a_job_that_is_handed_over_has_its_whole_log_and_its_timings() {
+    let ((coderd, home, mut daemon), gate) = (start(), Gate::closed());
+    let job = gate.build();
+    coderd.enqueue(&job);
+    gate.reached(1);
+    wait_for("the log so far", || coderd.log_text(&job).find("Executing"));
+    daemon.signal(Signal::USR2);
+    assert_eq!(daemon.exit_code(), 0);
+    gate.open();
+    let _daemon = home.connect(&coderd, &[]);
+    let built = coderd.built(&job);
+    assert_eq!(resources_in(&built.state).len(), 3);
+    assert!(
+        built
+            .timings
+            .iter()
+            .any(|it| it.stage == "apply" && it.resource == "terraform_data.last")
+    );
+    let logs = coderd.logs(&job);
+    let stages_of = |part| {
+        let found = logs.iter().filter(|log| log.output.contains(part));
+        Vec::from_iter(found.map(|log| log.stage.as_str()))
+    };
+    assert_eq!(stages_of("Plan: 3 to add"), ["Planning Infrastructure"]);
+    assert_eq!(stages_of("last: Creation complete"), ["Starting workspace"]);
+    assert_eq!(stages_of("Apply complete!"), ["Starting workspace"]);
+}
+
+#[test]
 fn a_job_that_races_the_signal_is_run_or_failed() {
     for signal in [Signal::TERM, Signal::INT] {
         let (coderd, _home, mut daemon) = start();

@@ -27,6 +27,7 @@ mod processes;
 mod project;
 mod protocol;
 mod results;
+mod runs;
 mod saved_files;
 mod shortcuts;
 mod state;

@@ -17,6 +17,8 @@ pub struct Session {
     requests: Option<mpsc::UnboundedSender<proto::Request>>,
     /// Every log that has been read.
     pub logs: Vec<Log>,
+    /// The number of every response that has been read.
+    pub sequences: Vec<i64>,
 }
 
 pub struct Built {
@@ -52,8 +54,30 @@ impl Session {
         max_response: usize,
         headers: &[(&'static str, &str)],
     ) -> Result<Self, Status> {
+        Self::begin(address, max_response, headers, None)
+    }
+
+    /// A call that begins with Attach, which even a busy daemon takes.
+    #[track_caller]
+    pub fn attach(address: &str, run_id: &str, after_sequence: i64) -> Self {
+        let attach = Request::Attach(AttachRequest {
+            run_id: run_id.into(),
+            after_sequence,
+        });
+        Self::begin(address, usize::MAX, &[], Some(attach)).unwrap()
+    }
+
+    fn begin(
+        address: &str,
+        max_response: usize,
+        headers: &[(&'static str, &str)],
+        first: Option<Request>,
+    ) -> Result<Self, Status> {
         let channel = connect(address).map_err(|error| Status::unavailable(error.to_string()))?;
         let (requests, outgoing) = mpsc::unbounded_channel();
+        if first.is_some() {
+            requests.send(proto::Request { r#type: first }).unwrap();
+        }
         let mut call = tonic::Request::new(UnboundedReceiverStream::new(outgoing));
         for (name, value) in headers {
             call.metadata_mut().insert(*name, value.parse().unwrap());
@@ -64,6 +88,7 @@ impl Session {
             requests: Some(requests),
             responses,
             logs: Vec::new(),
+            sequences: Vec::new(),
         })
     }
 
@@ -85,6 +110,7 @@ impl Session {
             .block_on(async { tokio::time::timeout(PATIENCE, self.responses.message()).await });
         let response = next
             .unwrap_or_else(|_| panic!("the session hangs after:\n{}", self.log_end()))?
+            .inspect(|it| self.sequences.push(it.sequence))
             .map(|it| it.r#type.unwrap());
         if let Some(Response::Log(log)) = &response {
             self.logs.push(log.clone());

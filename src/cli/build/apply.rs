@@ -9,6 +9,7 @@ use super::{
     plan_file,
     plan_flags::{HEADING, PlanFlags, exclude},
     prepare::{Build, BuildFlags},
+    run_flags::{self, RunFlags},
     steps,
     workspace::Action,
 };
@@ -36,6 +37,9 @@ pub struct Args {
     options: PlanFlags,
 
     #[command(flatten)]
+    run: RunFlags,
+
+    #[command(flatten)]
     build: BuildFlags,
 }
 
@@ -51,10 +55,14 @@ fn run(args: &Args, action: Action, saved: Option<&Path>) -> Result<(), Failure>
     let (flags, file) = (&args.build, args.build.state_file()?);
     let (plan, apply) = requests(args, flags.request(action, &file)?, saved)?;
     let Build {
-        config,
+        mut config,
         claim,
         mut summary,
     } = flags.prepare(&args.template, action, &file)?;
+    config.run_id = args.run.id();
+    if args.run.detach {
+        return run_flags::detach(flags, config, plan, apply);
+    }
     let claim = claim.expect("a build that applies has claimed its state file");
     summary.plan_file = saved.map(std::path::absolute).transpose()?;
     let outcome = flags.in_session(config, async |exchange: &mut Exchange| {

@@ -14,7 +14,7 @@ use crate::{
     daemon::signals::{self, Signals},
     proto::{
         ApplyComplete, ApplyRequest, Change, Config, Log, LogLevel, PlanComplete, PlanRequest,
-        request, response,
+        request, response, runs::Run,
     },
     terraform::{
         outputs,
@@ -35,6 +35,8 @@ pub struct Exchange {
     progress: Progress,
     signals: Signals,
     pub interrupted: bool,
+    /// Whether a run is to go on without this client.
+    has_left: bool,
 }
 
 impl Exchange {
@@ -49,6 +51,7 @@ impl Exchange {
             progress: Progress::new(verbose),
             signals,
             interrupted: false,
+            has_left: false,
         })
     }
 
@@ -80,18 +83,33 @@ impl Exchange {
         self.progress.log(&Log::new(LogLevel::Warn, text));
     }
 
-    pub async fn acknowledge(&self) {
-        self.session.acknowledge().await;
+    pub fn acknowledge(&self) {
+        self.session.acknowledge();
+    }
+
+    /// Sends a run all its requests, and leaves it to the daemon.
+    pub async fn detach(&mut self, requests: Vec<request::Type>) -> Result<Run, Failure> {
+        requests.iter().try_for_each(|it| self.session.check(it))?;
+        requests
+            .into_iter()
+            .try_for_each(|it| self.session.send(it))?;
+        self.has_left = true;
+        tokio::select! {
+            run = self.session.detach() => Ok(run?),
+            _ = self.signals.next() => Err(Failure::new(Exit::Interrupted, "interrupted; the run may have begun")),
+        }
     }
 
     /// Waits for the daemon to end the call, so that it has read every request.
     pub async fn close(mut self) {
-        self.session.close();
-        let _ = timeout(CLOSE_TIMEOUT, self.reply()).await;
+        if !self.has_left {
+            self.session.close();
+            let _ = timeout(CLOSE_TIMEOUT, self.reply()).await;
+        }
     }
 
     async fn ask(&mut self, request: request::Type) -> Result<response::Type, Status> {
-        self.session.send(request).await?;
+        self.session.send(request)?;
         let ended = || Status::unavailable("the daemon ended the session without a result");
         self.reply().await?.ok_or_else(ended)
     }
@@ -101,7 +119,7 @@ impl Exchange {
         loop {
             tokio::select! {
                 biased;
-                _ = self.signals.next() => self.interrupt().await,
+                _ = self.signals.next() => self.interrupt()?,
                 reply = self.session.next() => match reply? {
                     Some(response::Type::Log(log)) => self.progress.log(&log),
                     other => return Ok(other),
@@ -111,13 +129,18 @@ impl Exchange {
         }
     }
 
-    /// A second signal only repeats the notice: leaving now would leave the state file behind.
-    async fn interrupt(&mut self) {
+    /// A second signal leaves a run. Leaving any other session would leave the state file behind.
+    fn interrupt(&mut self) -> Result<(), Status> {
+        if self.interrupted && self.session.is_run() {
+            self.has_left = true;
+            return Err(Status::cancelled("interrupted twice"));
+        }
         self.warn("Interrupted. Waiting for the engine to stop and save its state.");
         if !self.interrupted {
             self.interrupted = true;
-            self.session.cancel().await;
+            self.session.cancel();
         }
+        Ok(())
     }
 }
 

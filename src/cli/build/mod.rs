@@ -12,6 +12,7 @@ mod exchange;
 mod plan_file;
 mod plan_flags;
 mod prepare;
+mod run_flags;
 mod settings;
 mod state_file;
 mod steps;

@@ -58,7 +58,7 @@ pub struct BuildFlags {
 /// Keeps `-h` to one screen. `--help` has every flag.
 fn brief_help(flag: clap::Arg) -> clap::Arg {
     const COMMON: &str = "template root state var var_file env backend_config json verbose \
-                          target out plan name raw workspace transition param server \
+                          target out plan detach name raw workspace transition param server \
                           token_file tls_ca data_dir engine";
     let common = COMMON.split(' ').any(|id| flag.get_id() == id);
     flag.hide_short_help(!common)
@@ -133,13 +133,20 @@ impl BuildFlags {
         config: Config,
         work: impl AsyncFnOnce(&mut Exchange) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        let is_run = !config.run_id.is_empty();
         let session = async |client: &Client| {
             let mut exchange = Exchange::open(client, config, self.verbose).await?;
             let outcome = work(&mut exchange).await;
             exchange.close().await;
             outcome
         };
-        block_on(self.server.with_daemon(&self.session, session))
+        block_on(async {
+            match is_run {
+                // An embedded daemon would end with this process.
+                true => session(&self.server.connect(&self.session.data).await?).await,
+                false => self.server.with_daemon(&self.session, session).await,
+            }
+        })
     }
 
     /// Prints what the build came to, if the daemon has answered.

@@ -51,7 +51,7 @@ pub async fn apply(
         failure.hint(way_back(&recovery_id))
     })?;
     if summary.state_saved {
-        exchange.acknowledge().await;
+        exchange.acknowledge();
     }
     match (error.is_empty(), exchange.interrupted) {
         (true, _) => Ok(()),

@@ -90,18 +90,21 @@ impl Summary {
     }
 
     fn error_kind(&self) -> Option<String> {
-        let kind = match &self.apply {
+        error_kind(match &self.apply {
             Some(apply) => apply.error_kind(),
             None => self.plan.as_ref()?.error_kind(),
-        };
-        let name = kind.as_str_name().trim_start_matches("ERROR_KIND_");
-        (kind != ErrorKind::Unspecified).then(|| name.to_lowercase())
+        })
     }
 
     fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
         let planning = self.plan.iter().flat_map(|plan| &plan.diagnostics);
         planning.chain(self.apply.iter().flat_map(|apply| &apply.diagnostics))
     }
+}
+
+pub fn error_kind(kind: ErrorKind) -> Option<String> {
+    let name = kind.as_str_name().trim_start_matches("ERROR_KIND_");
+    (kind != ErrorKind::Unspecified).then(|| name.to_lowercase())
 }
 
 pub fn each<T>(items: &[T], convert: impl Fn(&T) -> Value) -> Value {

@@ -7,6 +7,7 @@ mod json;
 mod output;
 mod outputs;
 mod progress;
+mod run;
 mod summary;
 mod table;
 mod timeline;
@@ -18,6 +19,7 @@ pub(super) use self::{
     output::{Output, confirm, log, note, print, warn, warn_of_unrecorded},
     outputs::{Outputs, output_value},
     progress::Progress,
+    run::{run_json, run_table, run_text},
     summary::Summary,
     table::Table,
 };
