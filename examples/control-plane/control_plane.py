@@ -17,6 +17,7 @@ import os
 import sqlite3
 import sys
 import tarfile
+import uuid
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ import grpc
 from daemon import BuildFailed, Daemon, Session, data, messages
 
 # `config` is the template with its root and backend settings, as the latest plan had them.
-SCHEMA = "CREATE TABLE IF NOT EXISTS workspaces (id TEXT PRIMARY KEY, config BLOB, plan BLOB, state BLOB)"
+# `run` is the id of an apply whose result has not been stored yet.
+SCHEMA = "CREATE TABLE IF NOT EXISTS workspaces (id TEXT PRIMARY KEY, config BLOB, plan BLOB, run TEXT, state BLOB)"
 
 
 def plan(args: argparse.Namespace, database: sqlite3.Connection) -> None:
@@ -46,22 +48,26 @@ def plan(args: argparse.Namespace, database: sqlite3.Connection) -> None:
     with database:
         database.execute("INSERT OR IGNORE INTO workspaces (id) VALUES (?)", [args.workspace])
         database.execute(
-            "UPDATE workspaces SET config = ?, plan = ? WHERE id = ?",
+            "UPDATE workspaces SET config = ?, plan = ?, run = NULL WHERE id = ?",
             [config.SerializeToString(), result.saved_plan, args.workspace],
         )
     print(result.rendered)
 
 
 def apply(args: argparse.Namespace, database: sqlite3.Connection) -> None:
-    """Applies the stored plan, and prints the outputs. A plan that has gone stale changes nothing."""
+    """Applies the stored plan, or waits for the apply that an earlier start began. A stale plan changes nothing."""
     config, saved_plan = stored(args, database)
+    # The id is stored first, so that the next start finds the run however this one ends.
+    with database:
+        query = "UPDATE workspaces SET run = coalesce(run, ?) WHERE id = ? RETURNING run"
+        [(config.run_id,)] = database.execute(query, [str(uuid.uuid4()), args.workspace])
     request = messages.ApplyRequest(metadata=metadata(args), saved_plan=saved_plan)
     with closing(open_session(args, database, config)) as session:
         result = session.ask("apply", request)
         # A failed apply may have created things, so its state is stored too. Only then is the
         # daemon told that it can forget its copy.
         with database:
-            database.execute("UPDATE workspaces SET state = ? WHERE id = ?", [result.state, args.workspace])
+            database.execute("UPDATE workspaces SET state = ?, run = NULL WHERE id = ?", [result.state, args.workspace])
         session.acknowledge()
     for output in succeeded(result).outputs:
         print(output.name, "=", "(sensitive)" if output.sensitive else output.value_json)

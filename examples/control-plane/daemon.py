@@ -12,13 +12,14 @@ import grpc
 sys.path.append(str(Path(__file__).resolve().parents[2] / "proto"))
 data = grpc.protos("provisioner/data.proto")
 messages, services = grpc.protos_and_services("provisioner/session.proto")
+runs, run_services = grpc.protos_and_services("provisionerd/runs/v1/runs.proto")
 
 # gRPC's default of 4 MiB is less than a large state.
 CHANNEL_OPTIONS = [("grpc.max_receive_message_length", 256 << 20)]
 
 # An older daemon would ignore these in silence, and so might plan with the wrong credentials.
 NEEDED = {
-    *(f"Config.{field}" for field in ("root_directory", "env", "backend_config")),
+    *(f"Config.{field}" for field in ("root_directory", "env", "backend_config", "run_id")),
     *(f"PlanRequest.{field}" for field in ("refresh_only", "replace", "speculative", "save", "describe")),
     "ApplyRequest.saved_plan",
 }
@@ -43,27 +44,49 @@ class Daemon:
     def headers(self) -> list[tuple[str, str]]:
         return [("authorization", f"Bearer {self.token_file.read_text().strip()}")] if self.token_file else []
 
+    def requests_of(self, run_id: str) -> int:
+        """How many requests a run has received: none, if it was never begun."""
+        with self.connect() as channel:
+            try:
+                reply = run_services.RunsStub(channel).GetRun(runs.GetRunRequest(id=run_id), metadata=self.headers())
+            except grpc.RpcError as error:
+                if error.code() != grpc.StatusCode.NOT_FOUND:
+                    raise
+                return 0
+        return reply.run.requests
+
 
 class Session:
-    """One call: a Config, and then requests that each get logs and one result."""
+    """One call: a Config, and then requests that each get logs and one result.
+
+    If the Config names a run that exists, the call attaches to it, and sends only what it lacks.
+    """
 
     def __init__(self, daemon: Daemon, config: Any) -> None:
+        self.received = daemon.requests_of(config.run_id) if config.run_id else 0
         self.requests: queue.Queue[Any] = queue.Queue()
+        if self.received:
+            self.requests.put(messages.Request(attach=messages.AttachRequest(run_id=config.run_id)))
+        config.explicit_acknowledge = True
+        self.send("config", config)
+
         self.channel = daemon.connect()
         stub = services.ProvisionerStub(self.channel)
         self.responses = stub.Session(iter(self.requests.get, None), metadata=daemon.headers())
-
-        config.explicit_acknowledge = True
-        self.requests.put(messages.Request(config=config))
         understood = dict(self.responses.initial_metadata()).get("provisionerd-understands", "")
         if missing := NEEDED - set(understood.split(",")):
             # A call that was turned away has no headers either, and closing it raises the cause.
             self.close()
             raise BuildFailed(f"the daemon is too old: it would ignore {', '.join(sorted(missing))}")
 
+    def send(self, kind: str, request: Any) -> None:
+        self.received -= 1
+        if self.received < 0:
+            self.requests.put(messages.Request(**{kind: request}))
+
     def ask(self, kind: str, request: Any) -> Any:
         """Sends a "plan" or an "apply", and prints logs until its result arrives."""
-        self.requests.put(messages.Request(**{kind: request}))
+        self.send(kind, request)
         for response in self.responses:
             if response.HasField(kind):
                 return getattr(response, kind)

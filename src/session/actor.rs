@@ -74,14 +74,13 @@ impl Actor {
         self.configure().await?;
         // The token of the request that a Cancel hit. Those queued behind it are dropped.
         let mut answered: Option<CancellationToken> = None;
-        while let Some(queued) = self.next().await? {
-            let Queued {
-                work,
-                place,
-                cancel,
-                room,
-            } = queued;
-            drop(room);
+        while let Some(Queued {
+            work,
+            place,
+            cancel,
+            ..
+        }) = self.next().await?
+        {
             if answered.as_ref() == Some(&cancel) {
                 continue;
             }
