@@ -5,10 +5,10 @@ use crate::support::*;
 /// Only a dump that came through the socket shows the handler that wrote it.
 const HANDLER: &str = "net/http/pprof";
 
-fn agent(command: &str) -> Vec<u8> {
+fn agent(command: &str) -> String {
     let providers =
         "terraform {\n required_providers {\n coder = { source = \"coder/coder\" }\n }\n}\n";
-    template(&format!(
+    format!(
         "{providers}{}",
         executing(
             "coder_agent",
@@ -16,12 +16,17 @@ fn agent(command: &str) -> Vec<u8> {
             command,
             "os = \"linux\"\n arch = \"amd64\""
         )
-    ))
+    )
 }
 
 /// A build whose provider is alive, and has taken the socket.
-fn holding(daemon: &Daemon) -> Session {
-    let session = daemon.applying(&agent(&gate(daemon.dir(), "g")), b"", start("holder"));
+fn holding(daemon: &Daemon, root: &str) -> Session {
+    let main = agent(&gate(daemon.dir(), "g"));
+    let mut session = daemon.session_with(&Config {
+        root_directory: root.into(),
+        ..config(&archive(&[(&format!("{root}/main.tf"), &main)]), b"")
+    });
+    session.begin_apply(start("holder"));
     wait_at_gate(daemon.dir(), "g");
     wait_until("the provider's socket", || {
         let id = daemon.cli_json(&["sessions", "list"])["sessions"][0]["id"].take();
@@ -35,13 +40,19 @@ fn holding(daemon: &Daemon) -> Session {
 
 #[test]
 fn text_file_busy_logs_the_real_stacks_as_critical() {
+    [".", "live/prod"]
+        .into_iter()
+        .for_each(find_the_stacks_of_a_build_in);
+}
+
+fn find_the_stacks_of_a_build_in(root: &str) {
     let setup = Setup::new();
     let cache = setup.dir().join("plugins");
     std::fs::create_dir(&cache).unwrap();
     let daemon = setup.env("TF_PLUGIN_CACHE_DIR", cache).start();
-    let mut holder = holding(&daemon);
+    let mut holder = holding(&daemon, root);
 
-    daemon.build(&agent("true"), b"", start("second"));
+    daemon.build(&template(&agent("true")), b"", start("second"));
     let record = daemon.wait_for_record("init: text file busy");
     let stacks = record["provider_coder_stacktrace"].as_str().unwrap();
     assert_eq!(record["severity"], "critical");
@@ -59,7 +70,7 @@ fn text_file_busy_logs_the_real_stacks_as_critical() {
 #[test]
 fn a_frozen_provider_is_dumped_through_its_own_socket() {
     let daemon = Setup::new().args(["--liveness-timeout=3s"]).start();
-    let mut session = holding(&daemon);
+    let mut session = holding(&daemon, ".");
     kill(daemon.process("terraform-provider-coder").pid, Signal::STOP);
     assert_contains(&session.applied().error, "was frozen");
     assert_contains(
@@ -69,4 +80,27 @@ fn a_frozen_provider_is_dumped_through_its_own_socket() {
         HANDLER,
     );
     daemon.assert_no_descendants();
+}
+
+#[test]
+fn a_templates_own_folder_where_the_socket_would_be_is_kept() {
+    let (daemon, main) = (Daemon::start(), agent("test -f ../.coder/notes"));
+    let config = Config {
+        root_directory: "live".into(),
+        ..config(
+            &archive(&[("live/main.tf", &main), (".coder/notes", "")]),
+            b"",
+        )
+    };
+    let request = PlanRequest {
+        save: true,
+        ..start("w")
+    };
+    let saved_plan = daemon.session_with(&config).plan(request).saved_plan;
+    let mut session = daemon.session_with(&config);
+    session.send(Request::Apply(ApplyRequest {
+        saved_plan,
+        ..ApplyRequest::default()
+    }));
+    assert_eq!(session.applied().error, "");
 }

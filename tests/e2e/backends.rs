@@ -1,72 +1,8 @@
 //! Templates that keep their state in a backend, and the backend's lock.
 
-use std::sync::{Arc, Mutex, MutexGuard};
-
-use serde_json::json;
-
-use crate::support::{
-    web::{self, HttpReply, HttpRequest},
-    *,
-};
-
-/// An `http` backend on loopback.
-struct Backend {
-    store: Arc<Mutex<Store>>,
-    main: String,
-}
-
-#[derive(Default)]
-struct Store {
-    state: Vec<u8>,
-    lock: Option<Vec<u8>>,
-    /// The method that is answered with an error.
-    refuses: &'static str,
-}
-
-impl Store {
-    fn answer(&mut self, request: HttpRequest) -> HttpReply {
-        match (request.method.as_str(), &self.lock) {
-            (method, _) if method == self.refuses => return (403, Vec::new()),
-            ("GET", _) => {
-                return (
-                    if self.state.is_empty() { 404 } else { 200 },
-                    self.state.clone(),
-                );
-            }
-            ("LOCK", Some(held)) => return (423, held.clone()),
-            ("LOCK", None) => self.lock = Some(request.body),
-            ("UNLOCK", _) => self.lock = None,
-            _ => self.state = request.body,
-        }
-        (200, Vec::new())
-    }
-}
+use crate::support::{backend::Backend, *};
 
 impl Backend {
-    fn start() -> Self {
-        let store = Arc::<Mutex<Store>>::default();
-        let served = Arc::clone(&store);
-        let url = format!(
-            "http://127.0.0.1:{}/",
-            web::serve(None, move |request| served.lock().unwrap().answer(request))
-        );
-        let settings =
-            format!("address = \"{url}\"\n lock_address = \"{url}\"\n unlock_address = \"{url}\"");
-        let main = format!(
-            "terraform {{\n backend \"http\" {{\n {settings}\n }}\n}}\nresource \"terraform_data\" \"x\" {{ input = \"canary\" }}"
-        );
-        Self { store, main }
-    }
-
-    fn store(&self) -> MutexGuard<'_, Store> {
-        self.store.lock().unwrap()
-    }
-
-    fn hold_lock(&self) {
-        let lock = json!({"ID": "held-1", "Who": "ci@runner", "Operation": "OperationTypeApply", "Created": "2020-01-01T00:00:00Z"});
-        self.store().lock = Some(lock.to_string().into_bytes());
-    }
-
     fn unlock(&self, daemon: &Daemon, id: &str) -> Result<(), String> {
         let path = daemon.dir().join("template.tar");
         std::fs::write(&path, template(&self.main)).unwrap();

@@ -13,6 +13,7 @@ mod cache;
 mod cli;
 mod cli_flags;
 mod desk;
+mod control_plane;
 mod engines;
 mod folders;
 mod formats;

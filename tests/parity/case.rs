@@ -1,9 +1,12 @@
 //! The corpus: a directory for each case, with its `case.json`.
 
-use std::{collections::BTreeMap, env, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+};
 
 use serde::Deserialize;
-use tempfile::TempDir;
 
 use crate::{engine::Product, support::*};
 
@@ -20,13 +23,20 @@ pub struct Case {
     pub steps: Vec<Step>,
 }
 
-/// One plan and its apply. A new option is a field here, a flag in `Plain::plan_flags`, and a field
-/// of the request in `served::request`.
+/// One plan and its apply. A new option is a field here, a flag in `plain.rs`, and a field of a
+/// request in `served.rs`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     /// A directory of the case, if not `template`.
     template: Option<String>,
+    #[serde(default)]
+    pub root_directory: String,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub backend_config: BTreeMap<String, String>,
+    pub terraform_workspace: Option<String>,
     #[serde(default)]
     pub variables: BTreeMap<String, String>,
     /// Files of the case, outside its template.
@@ -34,6 +44,17 @@ pub struct Step {
     pub variable_files: Vec<String>,
     #[serde(default)]
     pub destroy: bool,
+    #[serde(default)]
+    pub refresh_only: bool,
+    #[serde(default)]
+    pub skip_refresh: bool,
+    #[serde(default)]
+    pub targets: Vec<String>,
+    #[serde(default)]
+    pub replace: Vec<String>,
+    /// Whether our plan is saved, and applied by another session. The plain engine's always is.
+    #[serde(default)]
+    pub saved: bool,
     /// Without it, a mistake in a case would fail on both sides, and so agree.
     pub expect: Verdict,
     /// Text that both sides must show, such as the reason of a failure.
@@ -83,13 +104,13 @@ impl Case {
         testdata("parity").join(&self.name).join(name)
     }
 
-    /// A fresh copy of the step's template, with the lock file.
-    pub fn check_out(&self, step: &Step, registry: &str) -> TempDir {
+    /// Makes `dir` a fresh copy of the step's template, with the lock file.
+    pub fn check_out(&self, step: &Step, registry: &str, dir: &Path) {
         let template = self.path(step.template.as_deref().unwrap_or("template"));
         assert!(template.is_dir(), "{template:?} is missing");
-        let dir = tempfile::tempdir().unwrap();
+        provisionerd::internals::fs::remove_all(dir).unwrap();
         for file in files_under(&template) {
-            let copy = dir.path().join(file.strip_prefix(&template).unwrap());
+            let copy = dir.join(file.strip_prefix(&template).unwrap());
             fs_err::create_dir_all(copy.parent().unwrap()).unwrap();
             fs_err::copy(file, copy).unwrap();
         }
@@ -99,9 +120,8 @@ impl Case {
                 format!("provider \"{registry}/{source}\" {{\n  version = \"{version}\"\n}}\n")
             };
             let text: String = self.lock.iter().map(pin).collect();
-            fs_err::write(dir.path().join(LOCK_FILE), text).unwrap();
+            fs_err::write(dir.join(&step.root_directory).join(LOCK_FILE), text).unwrap();
         }
-        dir
     }
 }
 

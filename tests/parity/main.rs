@@ -74,13 +74,15 @@ fn run_corpus(engine: &Program, cases: &[Case]) -> Vec<String> {
 fn run_case(engine: &Program, daemon: &Daemon, case: &Case) -> Result<(), String> {
     let (mut plain_state, mut served_state) = (Vec::new(), Vec::new());
     let (mut plain_ids, mut served_ids) = (Aliases::default(), Aliases::default());
+    let home = tempfile::tempdir().unwrap();
+    let checkout = home.path().join("checkout");
     for (number, step) in (1..).zip(&case.steps) {
-        let checkout = case.check_out(step, engine.registry());
-        let served = served::run(daemon, case, step, checkout.path(), &served_state);
+        case.check_out(step, engine.registry(), &checkout);
+        let served = served::run(daemon, case, step, &checkout, &served_state);
         let by_hand = Plain {
             engine,
             step,
-            dir: checkout.path(),
+            dir: &checkout.join(&step.root_directory),
         };
         let plain = by_hand.run(case, &plain_state);
 

@@ -35,6 +35,8 @@ pub struct Outcome {
     pub failed: Option<Stage>,
     /// `show -json` of the plan.
     pub plan: Value,
+    /// What `-detailed-exitcode` says.
+    pub has_changes: bool,
     /// The version of each provider in the lock file that the plan was made with.
     pub providers: BTreeMap<String, String>,
     /// `TYPE.NAME` of what exists after a success: as our Plan foretold it, or as the plain engine's
@@ -65,7 +67,7 @@ impl Outcome {
     }
 
     pub fn meets(&self, step: &Step) -> Result<(), String> {
-        let (verdict, log) = (self.verdict(), &self.log);
+        let (verdict, log) = (self.verdict(step), &self.log);
         if verdict != step.expect {
             return Err(format!("gave {verdict:?}, not {:?}:\n{log}", step.expect));
         }
@@ -82,7 +84,7 @@ impl Outcome {
         }
     }
 
-    fn verdict(&self) -> Verdict {
+    fn verdict(&self, step: &Step) -> Verdict {
         let acts = |change: &Value| change["actions"] != json!(["no-op"]);
         let mut resources = self.plan["resource_changes"]
             .as_array()
@@ -101,7 +103,7 @@ impl Outcome {
         match self.failed {
             Some(Stage::Plan) => Verdict::PlanFails,
             Some(Stage::Apply) => Verdict::ApplyFails,
-            None if changes => Verdict::Changes,
+            None if changes || (step.refresh_only && self.has_changes) => Verdict::Changes,
             None => Verdict::NoChanges,
         }
     }
@@ -115,6 +117,7 @@ impl Outcome {
         let mut all = json!({
             "failed": self.failed,
             "plan": BTreeMap::from(PLAN_MEMBERS.map(|name| (name, &self.plan[name]))),
+            "has_changes": self.has_changes,
             "providers": self.providers,
             "remaining": self.remaining,
             "state": state,
@@ -126,8 +129,8 @@ impl Outcome {
 
 impl Aliases {
     fn rename(&mut self, value: &Value) -> Value {
-        // A UUID, the id of a `null_resource`, and the key of a deposed object.
-        let random = r#"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|("id":")\d{12,19}|("deposed":")[0-9a-f]{8}"#;
+        // A UUID, the id of a `null_resource`, the key of a deposed object, and the template's path.
+        let random = r#"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|("id":")\d{12,19}|("deposed":")[0-9a-f]{8}|/[^"]*/(?:checkout|data/work/[\w-]+)"#;
         let text = value.to_string();
         let renamed = Regex::new(random)
             .unwrap()

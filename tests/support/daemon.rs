@@ -194,8 +194,13 @@ impl Daemon {
 
     /// A call that has sent its Config.
     pub fn configured(&self, archive: &[u8], state: &[u8]) -> Session {
+        self.session_with(&config(archive, state))
+    }
+
+    /// A call that has sent this Config.
+    pub fn session_with(&self, config: &Config) -> Session {
         let session = self.session();
-        session.send(Request::Config(config(archive, state)));
+        session.send(Request::Config(config.clone()));
         session
     }
 

@@ -1,6 +1,7 @@
 //! What the test suites and benchmarks share: the real binary, real engines, and a plain gRPC client.
 #![allow(dead_code, unused_imports)]
 
+pub mod backend;
 pub mod web;
 
 mod daemon;
@@ -125,6 +126,14 @@ pub fn variable(name: &str, value: &str) -> VariableValue {
         name: name.into(),
         value: value.into(),
         sensitive: false,
+    }
+}
+
+pub fn setting(name: &str, value: &str) -> Setting {
+    Setting {
+        name: name.into(),
+        value: value.into(),
+        ..Setting::default()
     }
 }
 

@@ -13,6 +13,8 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::PrivateKeyD
 pub struct HttpRequest {
     pub method: String,
     pub path: String,
+    /// A line each.
+    pub headers: Vec<String>,
     pub body: Vec<u8>,
 }
 
@@ -91,6 +93,7 @@ fn exchange(
     let (status, body) = handler(HttpRequest {
         method: words.next().unwrap(),
         path: words.next().unwrap(),
+        headers: head[1..].to_vec(),
         body,
     });
     let (status, sent) = if status == 0 {
