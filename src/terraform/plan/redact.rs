@@ -4,7 +4,7 @@
 //! value, so each one that is found is also masked wherever else a value stands. Types, names and
 //! actions are never masked, or a template could hide them from a policy by calling them secrets.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
 use crate::{secret::Masker, terraform::json::Json};
 
@@ -15,6 +15,9 @@ const PUBLIC_SETTINGS: [&str; 4] = ["location", "project", "region", "zone"];
 enum Slot<'a> {
     /// With the marks, each a tree of the value's shape that is `true` where it is sensitive.
     Value(&'a mut Json, Vec<Json>),
+    /// A constant in a resource's block. Nothing says whether its provider calls it sensitive, so it
+    /// stays only if the plan shows its like as a value.
+    Argument(&'a mut Json),
     /// Of which only the keys are a user's.
     Address(&'a mut Json),
 }
@@ -33,14 +36,19 @@ pub fn redact(plan: &mut Json, masker: &mut Masker) {
     for (section, content) in plan.children_mut() {
         slots.section(&section, content, &declared);
     }
+    let mut shown = HashSet::new();
     for slot in &mut slots.0 {
         if let Slot::Value(value, marks) = slot {
             marks.iter().for_each(|marks| hide(value, marks, masker));
+            shown.extend(texts_in(value).into_iter().map(String::from));
         }
     }
     for slot in slots.0 {
         match slot {
-            Slot::Value(value, _) => mask(value, masker),
+            Slot::Argument(value) if texts_in(value).iter().any(|it| !shown.contains(*it)) => {
+                *value = Json::Null
+            }
+            Slot::Value(value, _) | Slot::Argument(value) => mask(value, masker),
             Slot::Address(Json::String(address)) => *address = masked_address(address, masker),
             Slot::Address(_) => {}
         }
@@ -52,7 +60,8 @@ impl<'a> Slots<'a> {
         match name {
             "variables" => {
                 for (name, variable) in content.children_mut() {
-                    self.value(variable, declared.get(&name).get("sensitive"));
+                    let mark = declared.get(&name).get("sensitive");
+                    members(variable, "value").for_each(|value| self.value(value, mark));
                 }
             }
             "planned_values" => self.state_values(content),
@@ -129,8 +138,20 @@ impl<'a> Slots<'a> {
                 "root_module" => self.configuration(part),
                 "variables" => items(part).for_each(|it| self.declared(it, "default")),
                 "outputs" => items(part).for_each(|it| self.output_block(it)),
+                "resources" | "actions" => items(part).for_each(|it| self.resource_block(it)),
                 "module_calls" => items(part).for_each(|it| self.module_call(it)),
                 "provider_config" => items(part).for_each(|it| self.provider_block(it)),
+                _ => self.constants(part, false),
+            }
+        }
+    }
+
+    fn resource_block(&mut self, resource: &'a mut Json) {
+        for (name, part) in resource.children_mut() {
+            match name.as_str() {
+                "expressions" => self
+                    .0
+                    .extend(constants_in(part).into_iter().map(Slot::Argument)),
                 _ => self.constants(part, false),
             }
         }
@@ -196,7 +217,9 @@ fn members<'a>(json: &'a mut Json, wanted: &str) -> impl Iterator<Item = &'a mut
 
 fn hide(value: &mut Json, marks: &Json, masker: &mut Masker) {
     if marks.is_true() {
-        learn(&std::mem::take(value), masker);
+        texts_in(&std::mem::take(value))
+            .into_iter()
+            .for_each(|text| masker.add(text));
     } else if matches!(marks, Json::Object(_) | Json::Array(_)) {
         for (step, part) in value.children_mut() {
             hide(part, marks.get(&step), masker);
@@ -204,14 +227,11 @@ fn hide(value: &mut Json, marks: &Json, masker: &mut Masker) {
     }
 }
 
-fn learn(secret: &Json, masker: &mut Masker) {
-    match secret.text() {
-        Some(text) => masker.add(text),
-        None => secret
-            .children()
-            .into_iter()
-            .for_each(|(_, part)| learn(part, masker)),
-    }
+/// The strings and numbers of a value.
+fn texts_in(value: &Json) -> Vec<&str> {
+    let parts = value.children().into_iter();
+    let below = parts.flat_map(|(_, part)| texts_in(part));
+    value.text().into_iter().chain(below).collect()
 }
 
 /// Masks the strings, numbers and keys of a value.

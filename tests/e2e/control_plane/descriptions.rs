@@ -25,6 +25,11 @@ const SECRETS: &str = r#"
       filename = "${var.directory}/written"
       content  = "hush-literal"
     }
+    resource "local_sensitive_file" "none" {
+      count    = 0
+      filename = "none"
+      content  = "hush-of-no-instance"
+    }
     data "local_sensitive_file" "read" { filename = "${var.directory}/read" }
     data "local_sensitive_file" "unused" { filename = "${var.directory}/unused" }
     resource "terraform_data" "reader" { input = data.local_sensitive_file.read.content }
@@ -101,6 +106,10 @@ fn no_sensitive_value_is_described() {
         assert_hidden(&plan, "hush");
         let redacted: Value = serde_json::from_slice(&plan.redacted_plan).unwrap();
         assert_eq!(redacted["variables"]["declared"], json!({"value": null}));
+        assert_contains(
+            &redacted["configuration"].to_string(),
+            r#""length":{"constant_value":24}"#,
+        );
 
         fs::remove_file(daemon.dir().join("written")).unwrap();
         let mut session = daemon.session_with(&with_state(&config, &apply.state));
