@@ -36,8 +36,8 @@ impl Build {
     ) -> ApplyComplete {
         self.begin_request(Phase::Apply);
         let described = self.carry_out(request, saved, claim, cancel).await;
-        let (mut complete, reporter) =
-            (result::complete(claim, described), &self.commands.reporter);
+        let mut complete = result::complete(claim, described);
+        let reporter = &self.commands.reporter;
         // An apply that succeeded may still pass on the list of one that did not.
         if let Some(warning) = possibly_existing_warning(&complete.possibly_existing) {
             reporter.warn(warning);

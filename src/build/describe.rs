@@ -26,10 +26,8 @@ pub async fn fill(
     complete: &mut PlanComplete,
     is_wanted: bool,
 ) -> Result<(), BuildError> {
-    let (changes, mut masker) = (
-        blocking(|| Changes::parse(&complete.plan))?,
-        step.reporter().masker(),
-    );
+    let changes = blocking(|| Changes::parse(&complete.plan))?;
+    let mut masker = step.reporter().masker();
     let mut whole = Json::Null;
     if is_wanted {
         let shown = step.show("plan", ready, &[&step.plan_file()]).await?;
@@ -42,16 +40,9 @@ pub async fn fill(
         });
     }
     blocking(|| {
-        complete.changes = list(
-            changes.resources,
-            of_resources(whole.get("resource_changes")),
-            &masker,
-        );
-        complete.drift = list(
-            changes.drift,
-            of_resources(whole.get("resource_drift")),
-            &masker,
-        );
+        let details = |section| of_resources(whole.get(section));
+        complete.changes = list(changes.resources, details("resource_changes"), &masker);
+        complete.drift = list(changes.drift, details("resource_drift"), &masker);
         let outputs = whole.get("output_changes").children().into_iter();
         let outputs = outputs.map(|(name, change)| ((format!("output.{name}"), None), change));
         complete.output_changes = list(changes.outputs, outputs.collect(), &masker);

@@ -176,12 +176,8 @@ impl Build {
 }
 
 fn root_in(dir: &Path, options: &Options) -> PathBuf {
-    dir.components()
-        .chain(
-            options
-                .root
-                .iter()
-                .flat_map(|root| Path::new(root).components()),
-        )
-        .collect()
+    match options.root.as_deref() {
+        None | Some("") => dir.into(),
+        Some(root) => dir.join(root),
+    }
 }

@@ -1,4 +1,4 @@
-//! What a session's Config says about where and how its template runs.
+//! A client's options: where and how its template runs, and which go together in a Plan.
 
 use std::{io, path::Path};
 
@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{
     fs, limits,
-    proto::{Config, Setting},
+    proto::{Config, PlanRequest, Setting},
     template,
     terraform::environment,
 };
@@ -111,15 +111,32 @@ pub fn resolve(settings: &[Setting], dir: &Path) -> io::Result<Vec<(String, Stri
     settings.iter().enumerate().map(resolve).collect()
 }
 
-fn check(
-    Setting {
-        name,
-        value,
-        as_file,
-        ..
-    }: &Setting,
-    is_env: bool,
-) -> Result<(), &'static str> {
+pub fn check_plan(request: &PlanRequest) -> Result<(), String> {
+    let refresh_only = ("refresh_only", request.refresh_only);
+    let destroy = ("a destroy", request.is_destroy());
+    let replace = ("replace", !request.replace.is_empty());
+    let exclusive = [
+        (refresh_only, destroy),
+        (refresh_only, replace),
+        (refresh_only, ("skip_refresh", request.skip_refresh)),
+        (replace, destroy),
+        (("speculative", request.speculative), ("save", request.save)),
+    ];
+    if let Some(((one, _), (other, _))) = exclusive.iter().find(|(one, other)| one.1 && other.1) {
+        return Err(format!("{one} and {other} exclude each other"));
+    }
+    if let at_once @ ..0 = request.parallelism {
+        return Err(format!("parallelism is {at_once}, and cannot be negative"));
+    }
+    let mut addresses = request.targets.iter().chain(&request.replace);
+    match addresses.find(|address| address.is_empty() || address.contains('\0')) {
+        Some(address) => Err(format!("{address:?} in targets or replace is no address")),
+        None => Ok(()),
+    }
+}
+
+fn check(setting: &Setting, is_env: bool) -> Result<(), &'static str> {
+    let (name, value, as_file) = (&setting.name, &setting.value, setting.as_file);
     if name.is_empty() || name.contains(['=', '\0']) {
         Err("has a name that is empty, or holds `=` or a NUL")
     } else if is_env && environment::is_reserved(name) {

@@ -12,6 +12,7 @@ use super::{
     graph,
     init::{self, Modules},
     initialized::Initialized,
+    options,
     planned::{NOTHING_TO_DO, Planned, Progress},
     step::Step,
     variables::Given,
@@ -42,7 +43,7 @@ impl Build {
                 .add_secrets(env::secrets_of_plan(request));
             self.mask_variables(&Given::of(request));
         });
-        check(request).map_err(BuildError::Request)
+        options::check_plan(request).map_err(BuildError::Request)
     }
 
     pub async fn plan(
@@ -119,7 +120,12 @@ impl Build {
 
         step.reporter().enter(Phase::Plan);
         match make(step, &ready, request, &self.terms, env).await {
-            Ok((complete, creations, dot, graph)) => {
+            Ok(Made {
+                complete,
+                creations,
+                dot,
+                graph,
+            }) => {
                 self.progress = Progress::Planned(Box::new(Planned {
                     workspace_id: request.metadata.clone().unwrap_or_default().workspace_id,
                     parallelism: request.parallelism,
@@ -152,43 +158,21 @@ impl From<BuildError> for PlanComplete {
     }
 }
 
-fn check(request: &PlanRequest) -> Result<(), String> {
-    let refresh_only = ("refresh_only", request.refresh_only);
-    let (destroy, replace) = (
-        ("a destroy", request.is_destroy()),
-        ("replace", !request.replace.is_empty()),
-    );
-    let exclusive = [
-        (refresh_only, destroy),
-        (refresh_only, replace),
-        (refresh_only, ("skip_refresh", request.skip_refresh)),
-        (replace, destroy),
-        (("speculative", request.speculative), ("save", request.save)),
-    ];
-    if let Some(((one, _), (other, _))) = exclusive.iter().find(|(one, other)| one.1 && other.1) {
-        return Err(format!("{one} and {other} exclude each other"));
-    }
-    if request.parallelism < 0 {
-        return Err(format!(
-            "parallelism is {}, and cannot be negative",
-            request.parallelism
-        ));
-    }
-    let mut addresses = request.targets.iter().chain(&request.replace);
-    match addresses.find(|address| address.is_empty() || address.contains('\0')) {
-        Some(address) => Err(format!("{address:?} in targets or replace is no address")),
-        None => Ok(()),
-    }
+/// A plan's reply, and what its apply needs.
+struct Made {
+    complete: PlanComplete,
+    creations: Vec<Creation>,
+    dot: String,
+    graph: Graph,
 }
 
-/// Returns the reply, what the plan creates, and the graph as text and as read.
 async fn make(
     step: Step<'_>,
     ready: &Initialized,
     request: &PlanRequest,
     terms: &Terms,
     env: Vec<(String, String)>,
-) -> Result<(PlanComplete, Vec<Creation>, String, Graph), BuildError> {
+) -> Result<Made, BuildError> {
     let ((has_changes, mut json), dot) = plan_and_draw(step, ready, request, env).await?;
     json.truncate(json.trim_ascii_end().len());
     let (plan, graph) =
@@ -221,7 +205,12 @@ async fn make(
     });
     complete.timings = step.commands.take_timings();
     let creations = plan.new_objects.into_iter().map(|new| creation(step, new));
-    Ok((complete, creations.collect(), dot, graph))
+    Ok(Made {
+        creations: creations.collect(),
+        complete,
+        dot,
+        graph,
+    })
 }
 
 fn creation(step: Step, new: NewObject) -> Creation {
@@ -249,24 +238,17 @@ async fn plan_and_draw(
     let planning = async {
         let planned = async {
             let has_changes = step.stage("plan", run(step, ready, request, env)).await?;
-            Ok::<_, BuildError>((
-                has_changes,
-                step.show("plan", ready, &["-json", &step.plan_file()])
-                    .await?,
-            ))
+            let file = step.plan_file();
+            let json = step.show("plan", ready, &["-json", &file]).await?;
+            Ok::<_, BuildError>((has_changes, json))
         };
         planned.await.inspect_err(|_| needless.cancel())
     };
-    let drawing = step.stage(
-        "graph",
-        graph::draw(
-            Step {
-                cancel: &needless,
-                ..step
-            },
-            ready,
-        ),
-    );
+    let beside = Step {
+        cancel: &needless,
+        ..step
+    };
+    let drawing = step.stage("graph", graph::draw(beside, ready));
     let (planned, dot) = match step.settings().shortcuts {
         true => tokio::join!(planning, drawing),
         false => (planning.await, drawing.await),

@@ -3,6 +3,7 @@
 use std::{io, path::PathBuf};
 
 use bytes::Bytes;
+use prost::Message;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -57,6 +58,10 @@ impl Build {
         if let Progress::Planned(planned) = &self.progress {
             self.save_engines_part(planned, claim, &mut saved)?;
         }
+        let limit = self.context.settings.archive.expanded_bytes;
+        if saved.encoded_len() as u64 > limit {
+            return Err(BlobError::TooLarge(limit).into());
+        }
         Ok(saved.to_blob()?)
     }
 
@@ -77,8 +82,8 @@ impl Build {
             }
             Some(_) => {}
         }
-        (saved.engine_version, saved.is_tofu) =
-            (spec.engine.cli.version.to_string(), spec.engine.cli.is_tofu);
+        saved.engine_version = spec.engine.cli.version.to_string();
+        saved.is_tofu = spec.engine.cli.is_tofu;
         saved.plan_file = fs_err::read(self.commands.dir.private.join(layout::PLAN))?.into();
         saved.files = self.written_files(state_file)?;
         saved.backend_config_digest = spec.backend_config_digest();
@@ -96,7 +101,8 @@ impl Build {
             .collect();
         saved.graph = planned.dot.clone();
         saved.creations = serde_json::to_string(&planned.creations).map_err(io::Error::from)?;
-        (saved.parallelism, saved.all_providers_locked) = (planned.parallelism, ready.all_stored);
+        saved.parallelism = planned.parallelism;
+        saved.all_providers_locked = ready.all_stored;
         Ok(())
     }
 
@@ -104,21 +110,14 @@ impl Build {
         &self,
         state_file: Option<PathBuf>,
     ) -> Result<Vec<saved_plan::File>, BuildError> {
-        let root = self.root();
-        let mut left_out = vec![root.join(layout::PROVIDERS), root.with_file_name(".coder")];
-        left_out.extend(
-            state_file
-                .iter()
-                .flat_map(|file| [file.clone(), file.with_added_extension("backup")]),
-        );
-        let (now, nothing) = (
-            Listing::of(&self.source.dir, &left_out)?,
-            Listing::default(),
-        );
-        let (before, limit) = (
-            self.unplanned.as_ref().unwrap_or(&nothing),
-            self.context.settings.archive.expanded_bytes,
-        );
+        let mut left_out = vec![self.root().join(layout::PROVIDERS)];
+        if let Some(file) = state_file {
+            left_out.extend([file.with_added_extension("backup"), file]);
+        }
+        let now = Listing::of(&self.source.dir, &left_out)?;
+        let nothing = Listing::default();
+        let before = self.unplanned.as_ref().unwrap_or(&nothing);
+        let limit = self.context.settings.archive.expanded_bytes;
         if now.bytes_since(before) > limit {
             return Err(BlobError::TooLarge(limit).into());
         }
@@ -180,19 +179,9 @@ impl Build {
             return Ok(());
         }
         self.commands.reporter.enter(Phase::Init);
-        let product = if saved.is_tofu {
-            Product::Tofu
-        } else {
-            Product::Terraform
-        };
-        let version = saved.engine_version.parse().map_err(BlobError::damaged)?;
-        let engine = select_engine::exactly(
-            &self.context,
-            &self.commands,
-            &Release { product, version },
-            cancel,
-        )
-        .await?;
+        let release = release_of(&saved)?;
+        let engine =
+            select_engine::exactly(&self.context, &self.commands, &release, cancel).await?;
         let given = Given {
             files: saved.variable_files.clone(),
             values: saved.variable_values.clone(),
@@ -223,10 +212,21 @@ impl Build {
     }
 }
 
+fn release_of(saved: &SavedPlan) -> Result<Release, BlobError> {
+    Ok(Release {
+        product: match saved.is_tofu {
+            true => Product::Tofu,
+            false => Product::Terraform,
+        },
+        version: saved.engine_version.parse().map_err(BlobError::damaged)?,
+    })
+}
+
 fn check_state(saved: &SavedPlan, claim: &Claim) -> Result<(), BuildError> {
-    if saved.state_digest.is_empty()
-        || saved.state_digest == blocking(|| state::digest(claim.state()))
-    {
+    let current = blocking(|| state::digest(claim.state()));
+    // An apply that fails before it has changed anything returns the blank state as its result.
+    let is_blank = !saved.blank_state.is_empty() && current == state::digest(&saved.blank_state);
+    if saved.state_digest.is_empty() || saved.state_digest == current || is_blank {
         return Ok(());
     }
     Err(BuildError::Stale(match claim.recovered_from() {

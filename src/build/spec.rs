@@ -1,6 +1,6 @@
 //! What a build is made from, and the keys under which its by-products are cached.
 
-use std::{env, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, env, path::PathBuf, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
@@ -124,8 +124,11 @@ impl BuildSpec {
             || provider.fetched_with == self.provider_access(&provider.address)
     }
 
+    /// The order of the settings does not count, as a client may keep them in a hash map.
     pub fn backend_config_digest(&self) -> String {
-        hex::encode(Sha256::digest(format!("{:?}", self.backend_config)))
+        let by_name = BTreeMap::from_iter(self.backend_config.iter().cloned());
+        let listed = serde_json::json!(Vec::from_iter(by_name));
+        hex::encode(Sha256::digest(listed.to_string()))
     }
 }
 

@@ -10,6 +10,9 @@ use crate::{
     terraform::state_lock::{self, Conflict},
 };
 
+/// How the engine begins its refusal of a request's `targets` or `replace`.
+const BAD_ADDRESS: [&str; 2] = ["Invalid target", "Invalid force-replace address"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
     #[error("the request was canceled")]
@@ -122,6 +125,11 @@ fn kind_of(step: &str, of_end: ErrorKind, output: &Output, disk_full: bool) -> E
         (ErrorKind::Engine, _) if disk_full => ErrorKind::Limit,
         (ErrorKind::Engine, Some(error)) if error.summary.starts_with("Saved plan ") => {
             ErrorKind::Stale
+        }
+        (ErrorKind::Engine, Some(error))
+            if BAD_ADDRESS.iter().any(|it| error.summary.starts_with(it)) =>
+        {
+            ErrorKind::Template
         }
         // What a provider says has the address of its resource.
         (ErrorKind::Engine, Some(error))

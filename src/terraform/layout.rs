@@ -39,8 +39,8 @@ pub enum BackendError {
     Unreadable(#[from] serde_json::Error),
     /// Every session's directory has the same parent, so all workspaces would share that file.
     #[error(
-        "the local backend's state file {0:?} is outside the template, which is unpacked in a new place \
-         for each build; remove the backend, or give it an absolute path"
+        "the local backend's state file {0:?} is outside the template, whose root module's folder is made \
+         anew for each build; remove the backend, or give it an absolute path"
     )]
     Astray(PathBuf),
 }

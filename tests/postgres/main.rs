@@ -140,3 +140,45 @@ fn a_build_waits_for_the_lock_and_says_so() {
     );
     assert_contains(&waiter.text(), "0 to add");
 }
+
+#[test]
+fn a_new_terraform_workspace_is_made_and_a_saved_plan_applies_in_it() {
+    let postgres = Postgres::start();
+    for engine in Engine::ALL {
+        let daemon = Setup::new().engine(engine).start();
+        let main = postgres.template(
+            &format!("{engine:?}"),
+            r#"resource "terraform_data" "x" {}"#,
+        );
+        let session_in = |name: &str, backend_config| {
+            daemon.session_with(&Config {
+                terraform_workspace: name.into(),
+                backend_config,
+                ..config(&main, b"")
+            })
+        };
+        let plan = session_in("staging", vec![]).plan(PlanRequest {
+            save: true,
+            ..start("w")
+        });
+        assert_eq!(plan.error, "", "{engine:?}");
+        let mut session = session_in("staging", vec![setting("skip_index_creation", "true")]);
+        session.send(Request::Apply(ApplyRequest {
+            saved_plan: plan.saved_plan,
+            ..ApplyRequest::default()
+        }));
+        assert_eq!(session.applied().error, "", "{engine:?}");
+        session.confirm();
+        for (name, has_changes) in [("staging", false), ("default", true), ("prod", true)] {
+            let plan = session_in(name, vec![]).plan(PlanRequest {
+                speculative: true,
+                ..start("w")
+            });
+            assert_eq!(
+                (&*plan.error, plan.has_changes),
+                ("", has_changes),
+                "{engine:?} {name}"
+            );
+        }
+    }
+}

@@ -82,7 +82,7 @@ fn lacks_workspace(step: Step, error: &BuildError) -> bool {
 }
 
 /// Whether other values of the variables might have made init install something else.
-fn follows_variables(step: Step) -> bool {
+pub fn follows_variables(step: Step) -> bool {
     let may_use_them = |module: Outline| module.needs_variables_early || !module.complete;
     step.outline.needs_variables_early
         || step.spec.engine.cli.has(Feature::EarlyVariables)

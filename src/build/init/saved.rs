@@ -36,7 +36,10 @@ pub fn link_providers(step: Step, plan: &SavedPlan) -> Result<Option<Initialized
         let _ = provider.lock.touch();
         provider.link_into(&step.path(layout::PROVIDERS))?;
     }
-    Ok(Some(Initialized::new(state_home(step)?, providers, true)))
+    Ok(Some(Initialized {
+        follows_variables: fresh::follows_variables(step),
+        ..Initialized::new(state_home(step)?, providers, true)
+    }))
 }
 
 /// Writes the engine's plan file, and what the engine compares it with.

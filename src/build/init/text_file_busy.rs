@@ -18,7 +18,7 @@ use crate::{
     process::tree,
     task::blocking,
     telemetry::CRITICAL,
-    terraform::busy,
+    terraform::{busy, lock_file::LockedProvider},
 };
 
 /// Runs init, and once more if it fails for a busy file in `cache` or the session's directory.
@@ -59,18 +59,21 @@ pub async fn run_and_cure<'a>(
 
 /// The `coder/coder` provider serves its stacks at `../.coder/pprof`. From a root module that lies
 /// deeper than the template's top, that has to be a link to the place where they are looked for.
+/// What the template itself has under that name stays.
 pub fn lead_to_pprof(step: Step) -> io::Result<()> {
-    let is_deeper = step.spec.root != step.spec.source.dir;
-    if is_deeper
-        && locked(step)
-            .iter()
-            .any(|it| it.address.ends_with("/coder/coder"))
-    {
-        let link = step.spec.root.with_file_name(".coder");
-        fs::remove_all(&link)?;
-        fs_err::os::unix::fs::symlink(step.context.data.work().join(".coder"), link)?;
+    let is_coders = |provider: &LockedProvider| provider.address.ends_with("/coder/coder");
+    if step.spec.root == step.spec.source.dir || !locked(step).iter().any(is_coders) {
+        return Ok(());
     }
-    Ok(())
+    let link = step.spec.root.with_file_name(".coder");
+    // No archive yields an absolute link, so this one came with a saved plan or an earlier request.
+    if link.read_link().is_ok_and(|target| target.is_absolute()) {
+        fs::remove_all(&link)?;
+    }
+    match fs_err::os::unix::fs::symlink(step.context.data.work().join(".coder"), link) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        linked => linked,
+    }
 }
 
 fn busy_files(step: Step, finished: &Finished) -> Option<BTreeSet<PathBuf>> {

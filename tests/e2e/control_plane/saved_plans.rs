@@ -140,7 +140,7 @@ fn the_apply_has_its_own_backend_config() {
             }
         };
         let blob = save(&daemon, &rotate(first), start("w"));
-        let config = rotate(second);
+        let mut config = rotate(second);
         apply(&daemon, &config, &blob);
         assert_eq!(resources_in(&backend.store().state), ["terraform_data.x"]);
 
@@ -150,6 +150,7 @@ fn the_apply_has_its_own_backend_config() {
                 .iter()
                 .all(|line| !line.contains("password"))
         );
+        config.backend_config.reverse();
         apply(&daemon, &config, &blob);
         assert_eq!(subcommands(&daemon), ["apply", "state"]);
         assert!(resources_in(&backend.store().state).is_empty());
