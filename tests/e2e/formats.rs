@@ -74,10 +74,16 @@ fn a_settled_record_and_an_interrupted_session_both_heal() {
 }
 
 /// The digest of each release's directory of samples. Lines are added here, and never changed.
-const RELEASED: [(&str, &str); 1] = [(
-    "bec4c19",
-    "a4de8c3b7025d876e96660e513435fa1a11ae53d7401d816397a6f8db30e6746",
-)];
+const RELEASED: [(&str, &str); 2] = [
+    (
+        "bec4c19",
+        "a4de8c3b7025d876e96660e513435fa1a11ae53d7401d816397a6f8db30e6746",
+    ),
+    (
+        "saved-plan-v1",
+        "47adca3418a4f09fa220ea1af415db7a421b5c18384a095292e45ddc0926a5ba",
+    ),
+];
 
 #[test]
 fn the_samples_of_a_release_never_change() {
