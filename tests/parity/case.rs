@@ -52,6 +52,7 @@ pub struct Step {
     pub targets: Vec<String>,
     #[serde(default)]
     pub replace: Vec<String>,
+    pub parallelism: Option<i32>,
     /// Whether our plan is saved, and applied by another session. The plain engine's always is.
     #[serde(default)]
     pub saved: bool,

@@ -38,6 +38,7 @@ impl Plain<'_> {
         outcome.has_changes = has_changes;
         outcome.plan = json(self.command("show").args(["-json", "saved"]));
         let mut apply = self.command("apply");
+        apply.args(self.parallelism_flag());
         if self.engine.applies_with_variables() {
             apply.args(self.variable_flags(case));
         }
@@ -91,7 +92,12 @@ impl Plain<'_> {
         flags.extend(step.skip_refresh.then(|| "-refresh=false".into()));
         flags.extend(step.targets.iter().map(|it| format!("-target={it}")));
         flags.extend(step.replace.iter().map(|it| format!("-replace={it}")));
+        flags.extend(self.parallelism_flag());
         flags
+    }
+
+    fn parallelism_flag(&self) -> Option<String> {
+        (self.step.parallelism).map(|at_once| format!("-parallelism={at_once}"))
     }
 
     fn state_file(&self) -> PathBuf {

@@ -93,6 +93,7 @@ fn request(case: &Case, step: &Step) -> PlanRequest {
         skip_refresh: step.skip_refresh,
         targets: step.targets.clone(),
         replace: step.replace.clone(),
+        parallelism: step.parallelism.unwrap_or_default(),
         save: step.saved,
         ..transition(&case.name)
     };
