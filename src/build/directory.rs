@@ -23,7 +23,7 @@ use crate::{
     saved_plan::Listing,
     task::blocking,
     template::{self, Outline, UnpackError},
-    terraform::{environment::Environment, lock_file},
+    terraform::{environment::Environment, lock_file, plan::changes, values::FormatError},
 };
 
 pub struct Build {
@@ -167,6 +167,12 @@ impl Build {
     /// Removes the session's directory.
     pub fn close(self) -> io::Result<()> {
         self.commands.dir.remove()
+    }
+
+    /// Whether a plan's changes hold the template's absolute path. One with nothing to destroy has no JSON.
+    pub(super) fn is_path_in(&self, show_json: &[u8]) -> Result<bool, FormatError> {
+        let path = self.source.dir.to_string_lossy();
+        Ok(!show_json.is_empty() && changes::mention(show_json, &path)?)
     }
 
     /// The root module's folder.

@@ -87,8 +87,14 @@ impl Build {
             }
             result => result,
         }?;
+        if request.speculative && blocking(|| self.is_path_in(&complete.plan))? {
+            self.commands.reporter.warn(
+                "A planned value holds the template's absolute path. A speculative plan runs at a path of its own, \
+                 so it can show a change that an ordinary plan would not",
+            );
+        }
         if request.save {
-            complete.saved_plan = blocking(|| self.save(request, claim))?;
+            complete.saved_plan = blocking(|| self.save(request, &complete.plan, claim))?;
         }
         Ok(complete)
     }

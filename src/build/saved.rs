@@ -1,6 +1,9 @@
 //! Saves a plan as a blob, and takes one up again in another session.
 
-use std::{io, path::PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use bytes::Bytes;
 use prost::Message;
@@ -40,7 +43,12 @@ impl Build {
     }
 
     /// The blob of the plan that has just been made.
-    pub(super) fn save(&self, request: &PlanRequest, claim: &Claim) -> Result<Bytes, BuildError> {
+    pub(super) fn save(
+        &self,
+        request: &PlanRequest,
+        show_json: &[u8],
+        claim: &Claim,
+    ) -> Result<Bytes, BuildError> {
         let metadata = request.metadata.clone().unwrap_or_default();
         let mut saved = SavedPlan {
             template_digest: self.source.digest.clone(),
@@ -56,6 +64,7 @@ impl Build {
             ..SavedPlan::default()
         };
         if let Progress::Planned(planned) = &self.progress {
+            saved.needed_path = self.needed_path(show_json, claim)?;
             self.save_engines_part(planned, claim, &mut saved)?;
         }
         let limit = self.context.settings.archive.expanded_bytes;
@@ -63,6 +72,18 @@ impl Build {
             return Err(BlobError::TooLarge(limit).into());
         }
         Ok(saved.to_blob()?)
+    }
+
+    /// At another path the engine would give up on such a plan only in the middle of its apply.
+    fn needed_path(&self, show_json: &[u8], claim: &Claim) -> Result<Option<String>, BuildError> {
+        match (self.is_path_in(show_json)?, claim.workspace()) {
+            (false, _) => Ok(None),
+            (true, Some(_)) => Ok(Some(self.source.dir.display().to_string())),
+            (true, None) => Err(BuildError::Request(
+                "this plan holds the template's absolute path, so it can be saved only with a workspace_id, \
+                 which gives its apply the same path".into(),
+            )),
+        }
     }
 
     fn save_engines_part(
@@ -174,6 +195,7 @@ impl Build {
         cancel: &CancellationToken,
     ) -> Result<(), BuildError> {
         check_state(&saved, claim)?;
+        check_path(&saved, &self.source.dir)?;
         if saved.plan_file.is_empty() {
             self.progress = Progress::NothingToDestroy;
             return Ok(());
@@ -220,6 +242,15 @@ fn release_of(saved: &SavedPlan) -> Result<Release, BlobError> {
         },
         version: saved.engine_version.parse().map_err(BlobError::damaged)?,
     })
+}
+
+fn check_path(saved: &SavedPlan, here: &Path) -> Result<(), BuildError> {
+    match &saved.needed_path {
+        Some(path) if Path::new(path) != here => Err(BuildError::Stale(format!(
+            "its values hold the path {path:?}, and with this daemon's --data-dir the template is at {here:?}"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 fn check_state(saved: &SavedPlan, claim: &Claim) -> Result<(), BuildError> {

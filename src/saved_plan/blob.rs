@@ -64,6 +64,9 @@ pub struct SavedPlan {
     /// Whether the lock file names every provider that ran. One that is overridden is not in it.
     #[prost(bool, tag = "19")]
     pub all_providers_locked: bool,
+    /// Where the template lay, if a planned value holds that path.
+    #[prost(string, optional, tag = "20")]
+    pub needed_path: Option<String>,
 }
 
 #[derive(Message)]

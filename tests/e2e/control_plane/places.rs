@@ -65,13 +65,42 @@ fn a_backends_workspace_is_made_if_it_is_missing() {
 }
 
 #[test]
-fn a_saved_plan_finds_the_same_path_on_a_daemon_with_the_same_data_dir() {
+fn a_saved_plan_that_holds_its_path_is_applied_only_there() {
     let main =
         r#"resource "terraform_data" "x" { triggers_replace = [abspath(path.module), path.cwd] }"#;
     let (setup, config) = (Setup::new(), config(&template(main), b""));
     let blob = save(&setup.start(), &config, start("w"));
     fs::remove_dir_all(&setup.data_dir).unwrap();
-    let daemon = setup.start();
-    let state = apply(&daemon, &config, &blob).state;
-    assert!(!planned(&daemon, &with_state(&config, &state), start("w")).has_changes);
+    let (daemon, elsewhere) = (setup.start(), Daemon::start());
+    let refused = try_apply(&elsewhere, &config, of_blob(&blob));
+    assert_contains(&refused.error, "its values hold the path");
+    assert_eq!(refused.error_kind(), ErrorKind::Stale);
+    let unsaved = daemon.session_with(&config).plan(PlanRequest {
+        save: true,
+        ..start("")
+    });
+    assert_contains(&unsaved.error, "only with a workspace_id");
+
+    let current = with_state(&config, &apply(&daemon, &config, &blob).state);
+    let unchanged = planned(
+        &daemon,
+        &current,
+        PlanRequest {
+            save: true,
+            ..start("w")
+        },
+    );
+    assert!(!unchanged.has_changes);
+    apply(&elsewhere, &current, &unchanged.saved_plan);
+
+    let mut session = daemon.session_with(&current);
+    assert!(
+        session
+            .plan(PlanRequest {
+                speculative: true,
+                ..start("w")
+            })
+            .has_changes
+    );
+    assert_contains(&session.text(), "runs at a path of its own");
 }

@@ -42,7 +42,10 @@ fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
         assert_contains(&applied.error, "Too many open files");
         if retries_in_same_session {
             session.send(Request::Acknowledge(AcknowledgeRequest {}));
-            let look = session.plan(PlanRequest { speculative: true, ..start("w") });
+            let look = session.plan(PlanRequest {
+                speculative: true,
+                ..start("w")
+            });
             assert_eq!((&*look.error, look.has_changes), ("", false));
         } else {
             session.confirm();
