@@ -169,6 +169,25 @@ fn a_mistake_in_the_template_has_its_file_and_line() {
 }
 
 #[test]
+fn a_modules_host_that_is_down_is_no_mistake_in_the_template() {
+    for engine in Engine::ALL {
+        let setup = Setup::new().engine(engine);
+        let trusted = setup.dir().join("host.pem");
+        let port = web::serve(Some(&trusted), |_| (503, Vec::new()));
+        let daemon = setup.env("SSL_CERT_FILE", trusted).start();
+        for source in [
+            format!("https://127.0.0.1:{port}/m.zip"),
+            format!("127.0.0.1:{port}/team/network/aws"),
+        ] {
+            let main = format!(r#"module "m" {{ source = "{source}" }}"#);
+            let failed = daemon.configured(&template(&main), b"").plan(start(""));
+            assert_eq!(places(&failed.diagnostics), ["error main.tf:1"]);
+            assert_eq!(failed.error_kind(), ErrorKind::Engine, "{}", failed.error);
+        }
+    }
+}
+
+#[test]
 fn a_lock_a_deadline_and_a_crash_each_have_their_kind() {
     let (backend, daemon) = (
         Backend::start(),
