@@ -133,7 +133,7 @@ fn the_manual_has_no_dead_link() {
                 heading
                     .to_lowercase()
                     .replace(' ', "-")
-                    .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+                    .replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
             };
             let has_anchor = || {
                 captures(r"(?m)^#+ (.*)", &fs::read_to_string(&target).unwrap())
