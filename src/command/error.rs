@@ -6,12 +6,18 @@ use super::output::Output;
 use crate::{
     coder_provider::error_codes::CODES,
     process::{Exit, Outcome},
-    proto::{ErrorKind, StateLock},
+    proto::{Diagnostic, ErrorKind, StateLock},
     terraform::state_lock::{self, Conflict},
 };
 
 /// How the engine begins its refusal of a request's `targets` or `replace`.
 const BAD_ADDRESS: [&str; 2] = ["Invalid target", "Invalid force-replace address"];
+
+/// These point at a module's block, though it is the module's host that may have failed.
+const MODULE_NOT_FETCHED: [&str; 2] = [
+    "Error accessing remote module registry",
+    "Failed to download module",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum CommandError {
@@ -123,21 +129,21 @@ fn kind_of(step: &str, of_end: ErrorKind, output: &Output, disk_full: bool) -> E
     let first_error = output.diagnostics.iter().find(|it| it.severity == "error");
     match (of_end, first_error) {
         (ErrorKind::Engine, _) if disk_full => ErrorKind::Limit,
-        (ErrorKind::Engine, Some(error)) if error.summary.starts_with("Saved plan ") => {
-            ErrorKind::Stale
-        }
-        (ErrorKind::Engine, Some(error))
-            if BAD_ADDRESS.iter().any(|it| error.summary.starts_with(it)) =>
-        {
-            ErrorKind::Template
-        }
-        // What a provider says has the address of its resource.
-        (ErrorKind::Engine, Some(error))
-            if step != "apply" && !error.file.is_empty() && error.address.is_empty() =>
-        {
-            ErrorKind::Template
-        }
+        (ErrorKind::Engine, Some(error)) => kind_of_diagnostic(step, error),
         (kind, _) => kind,
+    }
+}
+
+fn kind_of_diagnostic(step: &str, error: &Diagnostic) -> ErrorKind {
+    let is_among = |starts: &[&str]| starts.iter().any(|it| error.summary.starts_with(it));
+    // What a provider says has the address of its resource.
+    let is_in_source = step != "apply" && !error.file.is_empty() && error.address.is_empty();
+    if is_among(&["Saved plan "]) {
+        ErrorKind::Stale
+    } else if is_among(&BAD_ADDRESS) || (is_in_source && !is_among(&MODULE_NOT_FETCHED)) {
+        ErrorKind::Template
+    } else {
+        ErrorKind::Engine
     }
 }
 
