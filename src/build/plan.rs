@@ -43,7 +43,11 @@ impl Build {
                 .add_secrets(env::secrets_of_plan(request));
             self.mask_variables(&Given::of(request));
         });
-        options::check_plan(request).map_err(BuildError::Request)
+        options::check_plan(request).map_err(BuildError::Request)?;
+        if request.save {
+            self.check_savable()?;
+        }
+        Ok(())
     }
 
     pub async fn plan(

@@ -26,10 +26,23 @@ use crate::{
     recovery::Claim,
     saved_plan::{self, BlobError, Listing, SavedPlan},
     task::blocking,
-    terraform::{graph::Graph, layout, lock_file, state},
+    terraform::{graph::Graph, layout, lock_file, plan, state},
 };
 
 impl Build {
+    /// A setting's file goes with its session, so a plan that holds its path could never be applied.
+    pub(super) fn check_savable(&self) -> Result<(), BuildError> {
+        let mut files = self.options.env.iter().filter(|it| it.as_file);
+        match files.find(|it| self.outline.planned_variable(&it.name).is_some()) {
+            Some(file) => Err(BuildError::Request(format!(
+                "env {:?} is sent as_file, and a saved plan would keep a path that ends with this session; \
+                 send the content itself, or declare the variable ephemeral",
+                file.name
+            ))),
+            None => Ok(()),
+        }
+    }
+
     /// Before a Plan: notes what is in the directory, so that a blob need hold only what is new.
     pub(super) fn note_unplanned(&mut self, request: &PlanRequest) -> io::Result<()> {
         if self.unplanned.is_none() {
@@ -106,6 +119,9 @@ impl Build {
         saved.engine_version = spec.engine.cli.version.to_string();
         saved.is_tofu = spec.engine.cli.is_tofu;
         saved.plan_file = fs_err::read(self.commands.dir.private.join(layout::PLAN))?.into();
+        if !plan::file::is_encrypted(&saved.plan_file) {
+            saved.secrets.extend(self.planned_secrets());
+        }
         saved.files = self.written_files(state_file)?;
         saved.backend_config_digest = spec.backend_config_digest();
         let is_ephemeral = |name: &str| self.outline.is_ephemeral(name);
@@ -125,6 +141,16 @@ impl Build {
         saved.parallelism = planned.parallelism;
         saved.all_providers_locked = ready.all_stored;
         Ok(())
+    }
+
+    /// The secrets that `TF_VAR_` has put into the plan, which its apply need not be given again.
+    fn planned_secrets(&self) -> impl Iterator<Item = String> {
+        let settings = self.environment.engine_settings().into_iter();
+        settings.filter_map(|(name, value)| {
+            let is_declared = self.outline.planned_variable(&name)?.sensitive;
+            let is_sent = self.options.secrets().any(|secret| secret == value);
+            (is_declared || is_sent).then(|| value.into())
+        })
     }
 
     fn written_files(

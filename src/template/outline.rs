@@ -38,6 +38,12 @@ impl Outline {
         self.variables.get(variable).is_some_and(|it| it.ephemeral)
     }
 
+    /// The variable that an environment variable sets, if a plan keeps its value.
+    pub fn planned_variable(&self, env_name: &str) -> Option<&Variable> {
+        let variable = self.variables.get(env_name.strip_prefix("TF_VAR_")?);
+        variable.filter(|it| !it.ephemeral)
+    }
+
     pub(super) fn notation(&self, variable: &str) -> Option<Notation> {
         self.variables.get(variable).map(|it| it.notation)
     }

@@ -25,6 +25,11 @@ struct DynamicValue {
     msgpack: Vec<u8>,
 }
 
+/// OpenTofu wraps an encrypted plan in JSON.
+pub fn is_encrypted(plan_file: &[u8]) -> bool {
+    !plan_file.starts_with(b"PK")
+}
+
 /// The plan with other settings for its backend. An apply takes them from the plan and from nowhere
 /// else, so this is the only way to give it fresh credentials.
 pub fn with_backend_config(plan_file: &[u8], config: &serde_json::Value) -> io::Result<Vec<u8>> {

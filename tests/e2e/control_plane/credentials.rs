@@ -76,6 +76,42 @@ fn no_value_is_on_disk_in_a_blob_in_a_log_or_in_another_session() {
 }
 
 #[test]
+fn a_secret_that_tf_var_put_into_a_saved_plan_is_masked_in_its_apply() {
+    let main = r#"
+        variable "sent" {}
+        variable "declared" { sensitive = true }
+        resource "terraform_data" "x" {
+          provisioner "local-exec" { command = "echo got ${var.sent} and ${nonsensitive(var.declared)}" }
+        }"#;
+    let bare = config(&template(main), b"");
+    let with = |as_file| Config {
+        env: vec![
+            setting("TF_VAR_declared", &format!("{MARK}-declared")),
+            Setting {
+                as_file,
+                ..secret("TF_VAR_sent", &format!("{MARK}-sent"))
+            },
+        ],
+        ..bare.clone()
+    };
+    for engine in Engine::ALL {
+        let daemon = Setup::new().engine(engine).start();
+        let blob = save(&daemon, &with(false), start("w"));
+        let mut session = daemon.session_with(&bare);
+        session.send(Request::Apply(of_blob(&blob)));
+        assert_eq!(session.applied().error, "");
+        assert_contains(&session.text(), "got [masked] and [masked]");
+        assert!(!session.text().contains(MARK));
+
+        let refused = daemon.session_with(&with(true)).plan(PlanRequest {
+            save: true,
+            ..start("other")
+        });
+        assert_contains(&refused.error, r#"env "TF_VAR_sent" is sent as_file"#);
+    }
+}
+
+#[test]
 fn the_shortcuts_stay_on_and_each_provider_has_its_own_sessions_values() {
     let main = r#"resource "time_sleep" "x" { create_duration = "1h" }"#;
     for engine in Engine::ALL {
