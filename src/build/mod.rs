@@ -30,4 +30,4 @@ pub use directory::Build;
 pub use engine::identify;
 pub use error::BuildError;
 pub use options::{Options, OptionsError};
-pub use result::{complete as apply_result, resumed_result};
+pub use result::{complete as apply_result, from_record, resumed_result};

@@ -71,22 +71,27 @@ pub fn from_state(claim: &Claim, graph: &Graph) -> Result<Option<ApplyComplete>,
     instances.map(|it| describe(&it, state, graph)).transpose()
 }
 
-/// The result that an apply's session would have sent, had it lived. `output` is the engine's.
-pub fn resumed_result(claim: &Claim, record: &Record, output: Output) -> ApplyComplete {
-    let describe = || {
-        if let Some(outcome) = claim.basis().and_then(Entry::outcome)
-            && let Some(error) = outcome.error.clone()
-        {
-            let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
-            return Err(CommandError::of_ending("apply", error, kind, &output, "", false).into());
-        }
-        let unreadable = "the apply succeeded, but its resources cannot be read from its state";
-        let described = from_state(claim, &Graph::parse(&record.graph()?)?)?;
-        Ok(described.ok_or_else(|| CommandError::Ended(unreadable.into(), ErrorKind::Crash))?)
-    };
-    let complete = complete(claim, describe());
+/// Describes the state of an apply whose session is gone.
+pub fn from_record(claim: &Claim, record: &Record) -> Result<ApplyComplete, BuildError> {
+    let unreadable = "the apply succeeded, but its resources cannot be read from its state";
+    let described = from_state(claim, &Graph::parse(&record.graph()?)?)?;
+    Ok(described.ok_or_else(|| CommandError::Ended(unreadable.into(), ErrorKind::Crash))?)
+}
+
+/// The result that such a session would have sent, had it lived. `output` is the engine's.
+pub fn resumed_result(
+    claim: &Claim,
+    mut described: Result<ApplyComplete, BuildError>,
+    output: Output,
+) -> ApplyComplete {
+    if let Some(outcome) = claim.basis().and_then(Entry::outcome)
+        && let Some(error) = outcome.error.clone()
+    {
+        let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
+        described = Err(CommandError::of_ending("apply", error, kind, &output, "", false).into());
+    }
     ApplyComplete {
         diagnostics: output.diagnostics,
-        ..complete
+        ..complete(claim, described)
     }
 }

@@ -43,30 +43,22 @@ impl RunHandle {
             Err(status) if status.code() == Code::NotFound => return Ok(None),
             found => found?.into_inner().run.unwrap_or_default(),
         };
-        let is_for_other = |metadata: &Option<Metadata>| {
-            let ours = metadata.as_ref().map_or("", |it| &it.workspace_id);
-            !run.workspace_id.is_empty() && run.workspace_id != ours
-        };
-        let differs = |request: &request::Type| match request {
-            request::Type::Config(config) => config.state_sha256() != run.state_sha256,
-            request::Type::Plan(plan) => is_for_other(&plan.metadata),
-            request::Type::Apply(apply) => is_for_other(&apply.metadata),
-            _ => false,
-        };
-        if self.sent.borrow().requests.iter().any(differs) {
-            return Err(Status::invalid_argument(format!(
-                "the run {:?} exists already, and began from another state or for another workspace",
-                self.id
-            )));
-        }
+        let sent = self.sent.borrow();
+        sent.requests
+            .iter()
+            .try_for_each(|it| check_part_of(&run, it))?;
         Ok(Some(run))
     }
 
-    async fn reattach(&self, after: i64) -> Result<Streaming<Response>, Status> {
-        let attach = request::Type::Attach(AttachRequest {
+    pub fn attach_request(&self, after: i64) -> request::Type {
+        request::Type::Attach(AttachRequest {
             run_id: self.id.clone(),
             after_sequence: after,
-        });
+        })
+    }
+
+    async fn reattach(&self, after: i64) -> Result<Streaming<Response>, Status> {
+        let attach = self.attach_request(after);
         let run = self.look_up().await?;
         let begins = matches!(
             self.sent.borrow().requests.first(),
@@ -115,6 +107,32 @@ impl Follower {
             sequence: 0,
         }))
     }
+}
+
+/// Fails for a request that cannot be of the build that began the run.
+pub fn check_part_of(run: &Run, request: &request::Type) -> Result<(), Status> {
+    let of_build = |metadata: &Option<Metadata>| match metadata {
+        _ if run.workspace_id.is_empty() => None,
+        Some(ours) if ours.workspace_id == run.workspace_id => {
+            (ours.workspace_transition != run.transition).then_some("for another transition")
+        }
+        _ => Some("for another workspace"),
+    };
+    let difference = match request {
+        request::Type::Config(config) if config.state_sha256() != run.state_sha256 => {
+            Some("from another state; its result may have been stored since")
+        }
+        request::Type::Plan(plan) => of_build(&plan.metadata),
+        request::Type::Apply(apply) => of_build(&apply.metadata),
+        _ => None,
+    };
+    difference.map_or(Ok(()), |difference| {
+        let problem = format!(
+            "the run {:?} exists already, and began {difference}",
+            run.id
+        );
+        Err(Status::invalid_argument(problem))
+    })
 }
 
 async fn reattach(run: &RunHandle, after: i64) -> Result<Streaming<Response>, Status> {

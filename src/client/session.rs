@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::sync::watch;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::{
     bearer::Service,
     call::{self, Sent},
-    run::{Follower, RunHandle},
+    run::{Follower, RunHandle, check_part_of},
     understood::Understood,
 };
 use crate::proto::{
@@ -25,6 +25,8 @@ pub struct Session {
     sent: watch::Sender<Sent>,
     understood: Understood,
     run: Option<RunHandle>,
+    /// The run that had its id already.
+    joined: Option<Run>,
 }
 
 impl Session {
@@ -48,25 +50,40 @@ impl Session {
             requests: Vec::new(),
             is_closed: true,
         };
-        Self::begin(service, attach.run_id.clone(), Some(attach), sent).await
+        Self::begin(service, attach.run_id, Some(attach.after_sequence), sent).await
     }
 
+    /// `after` is where a follower begins.
     async fn begin(
         service: Service,
         run_id: String,
-        attach: Option<AttachRequest>,
+        after: Option<i64>,
         sent: Sent,
     ) -> Result<Self, Status> {
-        let after = attach.as_ref().map_or(0, |attach| attach.after_sequence);
         let (sent, outgoing) = watch::channel(sent);
-        let attach = attach.map(request::Type::Attach);
-        let (responses, understood) =
-            call::open(service.clone(), attach, outgoing.clone(), 0).await?;
-        let run = (!run_id.is_empty()).then_some(RunHandle {
-            service,
+        let run = (!run_id.is_empty()).then(|| RunHandle {
+            service: service.clone(),
             id: run_id,
-            sent: outgoing,
+            sent: outgoing.clone(),
         });
+        // A daemon that is busy or draining would refuse the Config, but lets a call attach.
+        let joined = match (&run, after) {
+            (Some(run), None) => match run.look_up().await {
+                Err(status) if status.code() == Code::Unimplemented => None,
+                found => found?,
+            },
+            _ => None,
+        };
+        let attaches = after.is_some() || joined.is_some();
+        let (after, received) = (
+            after.unwrap_or(0),
+            joined.as_ref().map_or(0, |it| it.requests),
+        );
+        let attach = run
+            .as_ref()
+            .filter(|_| attaches)
+            .map(|run| run.attach_request(after));
+        let (responses, understood) = call::open(service, attach, outgoing, received).await?;
         let responses = match &run {
             Some(run) => {
                 let next = |mut follower: Follower| async {
@@ -81,6 +98,7 @@ impl Session {
             sent,
             understood,
             run,
+            joined,
         })
     }
 
@@ -88,15 +106,18 @@ impl Session {
         self.run.is_some()
     }
 
-    /// Sends a request, unless the daemon would ignore a part of it.
+    /// Sends a request, unless [`Self::check`] fails.
     pub fn send(&self, request: request::Type) -> Result<(), Status> {
         self.check(&request)?;
         self.queue(request);
         Ok(())
     }
 
-    /// Fails if the daemon would ignore a part of the request.
+    /// Fails if the daemon would ignore a part of the request, or the run is another build's.
     pub fn check(&self, request: &request::Type) -> Result<(), Status> {
+        self.joined
+            .iter()
+            .try_for_each(|run| check_part_of(run, request))?;
         self.understood.require(&understood::used_by(request))
     }
 

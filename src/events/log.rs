@@ -134,7 +134,8 @@ impl EventLog {
         self.announce(&memory);
     }
 
-    /// Writes what is not yet on disk. It can be read afterwards, even if that has failed.
+    /// Writes what is not yet on disk. If that fails, a run's output is held back until a reply
+    /// follows it: a reply must not depend on the disk.
     pub fn store(&self) -> io::Result<()> {
         let mut disk = self.disk.lock();
         let (output, replies, last) = self.memory.lock().unstored();
@@ -144,7 +145,9 @@ impl EventLog {
             memory.stored = last;
             memory.replies.drain(..replies.len());
         }
-        self.publish(last);
+        if written.is_ok() || !replies.is_empty() {
+            self.publish(last);
+        }
         written
     }
 

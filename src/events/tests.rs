@@ -1,5 +1,7 @@
 use std::{path::Path, sync::Arc};
 
+use futures_util::FutureExt;
+
 use super::*;
 use crate::{
     proto::{ApplyComplete, Log, LogLevel, response},
@@ -106,4 +108,19 @@ async fn a_reader_that_is_ahead_of_the_disk_gets_what_follows_a_skip() {
 
     let events = read_all(log, cursor(50)).await;
     assert!(events.len() == 2 && events[0].skips && events[1].is_result());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_without_a_disk_shows_no_number_that_a_successor_would_use_before_its_reply() {
+    let log = Arc::new(EventLog::new("/dev/null/events".into()));
+    log.continue_in(StoredEvents(Segments("/dev/null/events".into())), None);
+    let mut cursor = cursor(0);
+    say(&log, 1);
+    log.store().unwrap_err();
+    assert!(cursor.follow(&log).now_or_never().is_none());
+
+    say(&log, 1000);
+    log.store().unwrap_err();
+    assert_eq!(cursor.follow(&log).await.unwrap().unwrap().sequence(), 1);
+    assert!(cursor.follow(&log).await.unwrap().unwrap().is_result());
 }

@@ -23,6 +23,9 @@ pub struct Run {
     pub workspace_id: String,
     pub workspace_name: String,
     pub build_id: String,
+    /// A `WorkspaceTransition`.
+    #[serde(default)]
+    pub transition: i32,
     /// How many it has received, its Config included.
     pub requests: u64,
     /// The latest request that it has begun, which may have been answered.
@@ -90,6 +93,7 @@ impl Run {
             workspace_id: String::new(),
             workspace_name: String::new(),
             build_id: String::new(),
+            transition: 0,
             requests: 1,
             working: None,
             ended: None,
@@ -100,6 +104,7 @@ impl Run {
         self.workspace_id.clone_from(&metadata.workspace_id);
         self.workspace_name.clone_from(&metadata.workspace_name);
         self.build_id.clone_from(&metadata.workspace_build_id);
+        self.transition = metadata.workspace_transition;
     }
 
     pub fn this_boot() -> String {
@@ -119,6 +124,7 @@ impl Run {
             workspace_id: self.workspace_id.clone(),
             workspace_name: self.workspace_name.clone(),
             build_id: self.build_id.clone(),
+            transition: self.transition,
             status: self.status().name(),
             phase: String::new(),
             state_sha256: self.state_sha256.clone(),

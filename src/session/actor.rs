@@ -1,6 +1,9 @@
 //! The task of one session: it takes requests in their legal order, one at a time.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use prost::Message;
 use tokio::sync::mpsc;
@@ -151,10 +154,17 @@ impl Actor {
                 false => tokio::time::sleep(patience).await,
             }
         };
+        // Its client can confirm the result at the next daemon.
+        let done_in_drain = async {
+            self.shared.admission.closed().await;
+            session.inbox.unattended_for(Duration::ZERO).await;
+        };
+        let is_done = session.is_run() && session.inbox.last_is_apply();
         tokio::select! {
             biased;
             () = session.ending.cancelled() => Err(session.cause_of_end()),
             next = next => Ok(next),
+            () = done_in_drain, if is_done => Ok(None),
             () = idle => Err(SessionError::Idle(patience)),
         }
     }

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
+use tokio_util::{
+    sync::CancellationToken,
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use super::{entry::Session, error::SessionError, inbox::Slot, settings::Settings};
 use crate::telemetry::Metrics;
@@ -38,6 +41,7 @@ struct Inner {
     /// In KiB.
     queue_room: Arc<Semaphore>,
     tasks: TaskTracker,
+    closed: CancellationToken,
     metrics: Metrics,
 }
 
@@ -61,6 +65,7 @@ impl Admission {
             slots: Arc::new(Semaphore::new(settings.max_sessions)),
             queue_room: Arc::new(Semaphore::new(room.min(Semaphore::MAX_PERMITS))),
             tasks: TaskTracker::new(),
+            closed: CancellationToken::new(),
             metrics,
         }))
     }
@@ -156,6 +161,11 @@ impl Admission {
     pub fn close(&self) {
         self.0.slots.close();
         self.0.tasks.close();
+        self.0.closed.cancel();
+    }
+
+    pub async fn closed(&self) {
+        self.0.closed.cancelled().await;
     }
 
     pub async fn drained(&self) {

@@ -129,13 +129,9 @@ impl Adopted {
             self.session.outbox.events.lines(),
         );
         let (mut polls, mut is_interrupted) = (0, false);
-        loop {
-            let has_ended = self.patiently(|| ledgers.has_ended(id)).await?;
+        while !self.patiently(|| ledgers.has_ended(id)).await? {
             // No log is worth a result, so a journal that cannot be read is passed over.
             let has_moved = replay.advance().unwrap_or(false);
-            if has_ended && !has_moved {
-                break;
-            }
             let interrupt = self.cancel.is_cancelled() && !is_interrupted;
             if polls % POLLS_PER_SEARCH == 0 || interrupt {
                 is_interrupted |= blocking(|| self.mind_monitors(interrupt));
@@ -146,9 +142,14 @@ impl Adopted {
                 false => sleep(POLL).await,
             }
         }
+        // The record is read ahead of the rest of the journal, as the next build takes it over.
         let claim = self.patiently(|| self.claim(open, id)).await?;
+        let described = blocking(|| build::from_record(&claim, &ledgers.record(id)));
+        while replay.advance().unwrap_or(false) {
+            tokio::task::yield_now().await;
+        }
         let (output, timings) = replay.finish();
-        let complete = blocking(|| build::resumed_result(&claim, &ledgers.record(id), output));
+        let complete = build::resumed_result(&claim, described, output);
         let outcome = claim.basis().and_then(Entry::outcome);
         let warnings = outcome
             .into_iter()

@@ -1,10 +1,11 @@
 //! Which of the results that a call has carried its client has confirmed, and how.
 
-use std::{collections::VecDeque, io, time::SystemTime};
+use std::{collections::VecDeque, time::SystemTime};
 
 use tokio::sync::watch;
 
 use crate::{
+    events::Event,
     limits,
     recovery::{Delivery, Ledgers},
     task::blocking,
@@ -45,14 +46,16 @@ impl Confirmation {
 
     /// For a call that attaches to a run. `read` is the newest result that its client says it has,
     /// and `last` that of a run that has ended.
-    pub fn resume(&self, read: Option<String>, last: Option<String>) -> io::Result<()> {
-        let read = read.map_or(Ok(None), |id| self.ledgers.entry(&id))?;
-        let read = read.filter(|entry| !entry.is_confirmed());
+    ///
+    /// The first Acknowledge is for `read` even if that is confirmed: it may be a repeated one.
+    pub fn resume(&self, read: Option<Event>, last: Option<Event>) {
         self.pending.send_modify(|pending| {
-            pending.sent.extend(read.map(|entry| Some(entry.id)));
-            (pending.sent_earlier, pending.is_attached) = (last, true);
+            pending.is_attached = true;
+            match read {
+                Some(read) => pending.sent.push_back(read.entry),
+                None => pending.sent_earlier = last.and_then(|last| last.entry),
+            }
         });
-        Ok(())
     }
 
     pub fn sent(&self, entry: Option<String>, bytes: usize) {

@@ -130,9 +130,13 @@ impl Inbox {
         self.senders.send_modify(|count| *count -= 1);
     }
 
+    pub fn last_is_apply(&self) -> bool {
+        self.state.lock().last_is_apply
+    }
+
     /// Whether the last request was an Apply, and no call but one could send another.
     pub fn looks_complete(&self) -> bool {
-        self.state.lock().last_is_apply && *self.senders.borrow() == 1
+        self.last_is_apply() && *self.senders.borrow() == 1
     }
 
     /// Waits until no call has been able to send for this long.

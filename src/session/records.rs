@@ -37,9 +37,10 @@ impl Sessions {
                 return Ok(None);
             };
             let claim = Claim::resume(ledgers.clone(), entry, base)?;
+            let described = build::from_record(&claim, &ledgers.record(id));
             Ok(Some(build::resumed_result(
                 &claim,
-                &ledgers.record(id),
+                described,
                 Output::default(),
             )))
         })

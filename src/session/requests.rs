@@ -136,6 +136,14 @@ impl Requests {
             _ if session.is_run() && session.inbox.received() >= limits::RUN_REQUESTS => {
                 return Err(SessionError::TooManyRequests);
             }
+            // Two calls have answered one plan.
+            Some(request::Type::Apply(apply))
+                if session.is_run()
+                    && apply.saved_plan.is_empty()
+                    && session.inbox.last_is_apply() =>
+            {
+                return Ok(());
+            }
             Some(request::Type::Plan(plan)) => plan.metadata.iter().for_each(|it| session.note(it)),
             _ => {}
         }

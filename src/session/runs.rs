@@ -14,7 +14,7 @@ use super::{
 use crate::{
     events::Event,
     proto::{self, AttachRequest},
-    runs::{Filter, Order, Run, RunDir, RunError},
+    runs::{Filter, Order, Run, RunError},
     task::blocking,
 };
 
@@ -75,8 +75,11 @@ impl Sessions {
         if run.ended.is_none() && self.session_of(&run).is_none() {
             adoption::adopt(&self.shared, &dir)?;
         }
-        let read = entry_of(&dir, after)?;
-        let last = entry_of(&dir, if run.ended.is_some() { u64::MAX } else { 0 })?;
+        let read = dir.events().last_result(after)?;
+        let last = match (&read, &run.ended) {
+            (None, Some(_)) => dir.events().last_result(u64::MAX)?,
+            _ => None,
+        };
         let target = match self.session_of(&run) {
             Some(session) => Target::Here(session),
             None => Target::Stored {
@@ -85,7 +88,7 @@ impl Sessions {
             },
         };
         let call = Call::new(&self.shared, target);
-        call.confirmation.resume(read, last)?;
+        call.confirmation.resume(read, last);
         Ok(call)
     }
 
@@ -108,12 +111,4 @@ impl Sessions {
         }
         Ok(described)
     }
-}
-
-/// The ledger's entry of the run's newest result whose number is at most `up_to`.
-fn entry_of(dir: &RunDir, up_to: u64) -> io::Result<Option<String>> {
-    Ok(dir
-        .events()
-        .last_result(up_to)?
-        .and_then(|event| event.entry))
 }

@@ -102,8 +102,11 @@ impl Exchange {
 
     /// Waits for the daemon to end the call, so that it has read every request.
     pub async fn close(mut self) {
-        if !self.has_left {
-            self.session.close();
+        self.session.close();
+        if self.has_left {
+            // Long enough for the close to go out. Without it, the run would wait for a request.
+            sleep(FRAME).await;
+        } else {
             let _ = timeout(CLOSE_TIMEOUT, self.reply()).await;
         }
     }

@@ -199,3 +199,51 @@ fn runs_take_the_session_token() {
     assert_eq!(list(&["--token-file", &admin]), Some(3));
     assert_eq!(list(&["--token-file", &session]), Some(0));
 }
+
+#[test]
+fn a_repeated_acknowledgement_does_not_confirm_a_later_result() {
+    let daemon = Daemon::start();
+    let source = r#"resource "terraform_data" "a" { triggers_replace = timestamp() }"#;
+    let mut session = begun(&daemon, "r", &template(source));
+    session.begin_apply(start("w"));
+    session.applied();
+    let first = session.sequences.len() as i64;
+    session.begin_apply(start("w"));
+    session.applied();
+    session.close().unwrap();
+
+    let mut again = Session::attach(&daemon.address, "r", first);
+    again.send(Request::Acknowledge(Default::default()));
+    again.planned();
+    again.applied();
+    again.close().unwrap();
+    assert_eq!(daemon.undelivered().len(), 1);
+}
+
+#[test]
+fn two_calls_that_answer_one_plan_apply_it_once() {
+    let daemon = Daemon::start();
+    let mut first = at_gate(&daemon, "r");
+    let mut second = Session::attach(&daemon.address, "r", 0);
+    second.planned();
+    second.send(Request::Apply(ApplyRequest::default()));
+    // Requests are taken in order, so this refusal says that the Apply has been.
+    second.send(Request::Config(Config::default()));
+    second.reply().unwrap_err();
+    open_gate(daemon.dir(), "apply");
+    assert_made_once(daemon.dir(), &first.applied());
+    first.close().unwrap();
+    assert_eq!(shown(&daemon, "r")["status"], "succeeded");
+}
+
+#[test]
+fn a_run_that_has_applied_and_has_no_client_does_not_hold_a_drain() {
+    let mut daemon = Daemon::start();
+    drop(at_gate(&daemon, "r"));
+    daemon.signal(Signal::TERM);
+    open_gate(daemon.dir(), "apply");
+    assert!(daemon.wait().success());
+    let next = daemon.setup.start();
+    assert_eq!(shown(&next, "r")["status"], "succeeded");
+    assert_eq!(next.undelivered().len(), 1);
+}

@@ -32,6 +32,9 @@ fn a_detached_apply_is_followed_and_its_state_fetched_later() {
 
     let other = desk.exits(2, &format!("p apply t --state other.tfstate --run-id {id}"));
     assert_contains(&other.1, "for another workspace");
+    desk.write("terraform.tfstate", "");
+    let destroy = desk.exits(2, &format!("p destroy t --run-id {id}"));
+    assert_contains(&destroy.1, "for another transition");
     desk.exits(0, &format!("p apply t --run-id {id}"));
     assert_eq!(desk.saved(), ["terraform_data.gated"]);
     assert!(desk.0.undelivered().is_empty());
@@ -79,4 +82,18 @@ fn the_command_line_attaches_again_by_itself() {
     });
     assert_eq!(desk.saved(), ["terraform_data.gated"]);
     assert!(daemons[1].undelivered().is_empty());
+}
+
+#[test]
+fn a_busy_daemon_lets_the_command_line_join_a_run() {
+    let desk = desk();
+    let setup = desk.0.setup.clone();
+    let busy = setup.args(["--max-sessions=1", "--max-queued=0"]).start();
+    let apply = format!("p apply t --run-id r --server {}", busy.address);
+    desk.exits(0, &format!("{apply} --detach"));
+    wait_at_gate(busy.dir(), "apply");
+    desk.exits(0, &format!("{apply} --detach"));
+    open_gate(busy.dir(), "apply");
+    desk.exits(0, &apply);
+    assert_eq!(desk.saved(), ["terraform_data.gated"]);
 }
