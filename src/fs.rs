@@ -11,6 +11,10 @@ use std::{
 };
 
 use fs_err::{File, OpenOptions, os::unix::fs::OpenOptionsExt};
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
 
 /// Creates a directory and its missing parents with mode 0700.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -66,6 +70,26 @@ pub fn read_optional(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
+/// Reads a file in a folder that somebody else may be changing. A pipe or device counts as missing,
+/// as does what lies outside `top` once every link is resolved.
+pub fn read_within(top: &Path, path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let read = || {
+        // This opens nothing yet, so neither a pipe nor a device can make it wait.
+        let found = match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => return Ok(None),
+            other => other?,
+        };
+        let same = PathBuf::from(format!("/proc/self/fd/{}", found.as_raw_fd()));
+        let is_fit = same.read_link()?.starts_with(top.canonicalize()?) && !is_special(&same)?;
+        is_fit.then(|| std::fs::read(same)).transpose()
+    };
+    read().map_err(|error| failed("read", path, error))
+}
+
+fn is_special(path: &Path) -> io::Result<bool> {
+    path.metadata().map(|it| !it.is_file() && !it.is_dir())
+}
+
 /// The paths in a directory, sorted. A missing directory has none.
 pub fn children(path: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = match fs_err::read_dir(path) {
@@ -119,7 +143,10 @@ pub struct SocketPath {
 
 impl SocketPath {
     pub fn new(socket: &Path) -> io::Result<Self> {
-        let directory = File::open(parent(socket))?;
+        // Like the socket's own path, this needs no right to list the folder.
+        let mut only_found = OpenOptions::new();
+        let only_found = only_found.read(true).custom_flags(libc::O_PATH);
+        let directory = only_found.open(parent(socket))?;
         let mut short = PathBuf::from(format!("/proc/self/fd/{}", directory.as_raw_fd()));
         short.extend(socket.file_name());
         Ok(Self {

@@ -33,6 +33,8 @@ mod template;
 mod terraform;
 mod workdir;
 
+mod sandbox;
+
 mod address;
 mod fs;
 mod hcl;

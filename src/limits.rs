@@ -71,6 +71,8 @@ limits! {
     bytes ARCHIVE_EXTRA_FIELDS: u64 = 8 << 20, "The extra fields of a zip, for each 100,000 entries allowed";
     /// The reader's time grows with the square of this.
     bytes ARCHIVE_HOLE_MAPS: u64 = 256 << 10, "The maps of holes in a tar's sparse files";
+    /// A link to a folder outside the sandbox is replaced by one for each file in it.
+    count UNFOLDED_LINKS: usize = 10_000, "Files in the folders outside its sandbox that a command links to";
     /// Reading takes several times this much memory.
     bytes CONFIGURATION: u64 = 32 << 20, "The configuration, variable and lock files of a template and its own modules, in all";
     bytes VARIABLE_FILES: u64 = 32 << 20, "The variable files of one request, in all";

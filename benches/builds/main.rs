@@ -1,7 +1,7 @@
 //! Whole builds through gRPC, in turns with two baselines. `docs/performance.md` has the figures.
 //!
-//! `cargo bench --bench builds -- [small] [coder] [many] [large] [daemon] [records] [runs]`; all but
-//! `large`, `records` and `runs` by default.
+//! `cargo bench --bench builds -- [small] [coder] [many] [large] [sandbox] [daemon] [records] [runs]`;
+//! all but `large`, `records` and `runs` by default.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -70,6 +70,9 @@ fn main() {
         .iter()
         .filter(|workload| wanted(workload.name))
         .for_each(Workload::compare);
+    if wanted("sandbox") {
+        WORKLOADS[0].measure_sandbox();
+    }
     if wanted("daemon") {
         daemon::measure();
     }
@@ -106,6 +109,23 @@ impl Workload {
             coder.push(baseline.as_coder(false));
         }
         self.report("cold", &ours, &coder, None, &last);
+    }
+
+    fn measure_sandbox(&self) {
+        let daemons = [Setup::new(), Setup::new().sandboxed()].map(|setup| setup.start());
+        let build = |daemon: &Daemon| self.build(daemon, &daemon.setup.open_dir());
+        daemons.iter().for_each(|daemon| _ = build(daemon));
+        let [mut open, mut sandboxed] = <[Series; 2]>::default();
+        for _ in 0..self.rounds * 4 {
+            open.push(build(&daemons[0]));
+            sandboxed.push(build(&daemons[1]));
+        }
+        let (open, sandboxed) = (open.wall(), sandboxed.wall());
+        let added = (sandboxed / open - 1.0) * 100.0;
+        println!(
+            "\n{}, warm: {open:.3} s, and {sandboxed:.3} s in a sandbox ({added:+.1}%)",
+            self.name
+        );
     }
 
     fn request(&self, scratch: &Path) -> PlanRequest {

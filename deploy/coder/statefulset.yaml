@@ -69,6 +69,8 @@ spec:
               value: unix:/run/provisionerd/provisionerd.sock
             - name: PROVISIONERD_METRICS_LISTEN
               value: 0.0.0.0:2112
+            # "true" keeps builds from each other and from the daemon. See docs/security.md.
+            - {name: PROVISIONERD_SANDBOX, value: "false"}
             - name: PROVISIONERD_LOG_FORMAT
               value: json
             - name: PROVISIONERD_MAX_SESSIONS

@@ -66,6 +66,8 @@ spec:
               value: 0.0.0.0:9464
             - name: PROVISIONERD_TOKEN_FILE
               value: /etc/provisionerd/token
+            # "true" keeps builds from each other and from the daemon. See docs/security.md.
+            - {name: PROVISIONERD_SANDBOX, value: "false"}
             - name: PROVISIONERD_LOG_FORMAT
               value: json
             - name: PROVISIONERD_MAX_SESSIONS

@@ -37,6 +37,8 @@ spec:
           env:
             - name: PROVISIONERD_SOCKET_MODE
               value: "0660"
+            # "true" keeps builds from each other and from the daemon. See docs/security.md.
+            - {name: PROVISIONERD_SANDBOX, value: "false"}
             - name: PROVISIONERD_LOG_FORMAT
               value: json
             - name: PROVISIONERD_MAX_SESSIONS

@@ -1,6 +1,6 @@
 //! What all builds share.
 
-use std::{io, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use super::engine::Versions;
 use crate::{
@@ -8,6 +8,8 @@ use crate::{
     command::{BuildLogs, Rules},
     fs,
     install::{self, Engines},
+    process::Allowance,
+    sandbox::Sandbox,
     telemetry::Metrics,
     template,
     terraform::{cli::Locking, environment::Environment},
@@ -24,6 +26,9 @@ pub struct Settings {
     pub cancel_grace: Duration,
     pub liveness_timeout: Duration,
     pub keep_orphans: bool,
+    /// For each session.
+    pub allowance: Allowance,
+    pub sandbox: Option<Arc<Sandbox>>,
     pub locking: Locking,
     /// Whether to use the caches, supervise providers and read the state file directly.
     pub shortcuts: bool,
@@ -46,7 +51,16 @@ pub struct BuildContext {
 
 impl BuildContext {
     pub fn new(settings: Settings, data: DataDir, metrics: Metrics) -> io::Result<Self> {
-        let environment = Environment::inherited();
+        let mut environment = Environment::inherited();
+        if let Some(sandbox) = &settings.sandbox {
+            let withheld = environment
+                .keep_only(|name| sandbox.inherits(name))
+                .join(" ");
+            tracing::info!(withheld, "builds run in a sandbox");
+            for guard in sandbox.absent_guards() {
+                tracing::warn!(%guard, "the sandbox lacks a guard, so a template can {}", guard.risk());
+            }
+        }
         if let Some(path) = environment.get("TF_PLUGIN_CACHE_DIR") {
             tracing::warn!(
                 path,
@@ -73,6 +87,8 @@ impl BuildContext {
             cancel_grace: self.settings.cancel_grace,
             liveness_timeout: self.settings.liveness_timeout,
             keep_orphans: self.settings.keep_orphans,
+            allowance: self.settings.allowance.clone(),
+            sandbox: self.settings.sandbox.clone(),
         }
     }
 }

@@ -139,7 +139,8 @@ impl Build {
         let place = self.context.data.workspace_dir(&workspace.key());
         self.commands.dir.move_template(place.clone())?;
         self.source.dir = place;
-        Ok(())
+        // A link to the old place now leads to what may become another session's.
+        self.commands.check_files()
     }
 
     pub fn terraform_workspace(&self) -> &str {

@@ -29,7 +29,7 @@ pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildEr
         return Ok(dot);
     }
     let (top, root) = (step.spec.source.dir.clone(), step.spec.root.clone());
-    let place = step.commands.dir.private.join("graph");
+    let place = step.commands.dir.scratch.join("graph");
     let linked = spawn_blocking(move || link_without_state(&top, &root, place));
     let dir = &linked.await.map_err(io::Error::from)??;
     let dot = text(
@@ -38,6 +38,9 @@ pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildEr
             .await?
             .captured,
     );
+    if !step.commands.is_trusted() {
+        return Ok(dot);
+    }
     let (cache, kept) = (context.cache.clone(), dot.clone());
     if let Ok(Err(error)) = spawn_blocking(move || cache.add_graph(&key, &kept)).await {
         tracing::warn!(%error, "cannot cache a graph");

@@ -259,9 +259,16 @@ async fn plan_and_draw(
         ..step
     };
     let drawing = step.stage("graph", graph::draw(beside, ready));
-    let (planned, dot) = match step.settings().shortcuts {
-        true => tokio::join!(planning, drawing),
-        false => (planning.await, drawing.await),
+    let settings = step.settings();
+    let (planned, dot) = if step.commands.is_sandboxed() && ready.graph_key.is_some() {
+        // A graph that others will get is drawn before the template's code can change it.
+        let dot = drawing.await;
+        (planning.await, dot)
+    } else if settings.shortcuts && !settings.allowance.is_limited() {
+        tokio::join!(planning, drawing)
+    } else {
+        // Each command has the session's whole allowance.
+        (planning.await, drawing.await)
     };
     // Where both fail, the plan's error is the one that came with diagnostics.
     Ok((planned?, dot?))

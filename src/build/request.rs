@@ -72,14 +72,7 @@ impl Build {
         &self,
         cancel: &CancellationToken,
     ) -> Result<Engine, BuildError> {
-        select_engine::choose(
-            &self.context,
-            &self.commands,
-            &self.source.dir,
-            &self.root(),
-            cancel,
-        )
-        .await
+        select_engine::choose(&self.context, &self.commands, &self.root(), cancel).await
     }
 
     /// Reads the template as this engine will.

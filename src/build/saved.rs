@@ -118,7 +118,7 @@ impl Build {
         }
         saved.engine_version = spec.engine.cli.version.to_string();
         saved.is_tofu = spec.engine.cli.is_tofu;
-        saved.plan_file = fs_err::read(self.commands.dir.private.join(layout::PLAN))?.into();
+        saved.plan_file = fs_err::read(self.commands.dir.scratch.join(layout::PLAN))?.into();
         if !plan::file::is_encrypted(&saved.plan_file) {
             saved.secrets.extend(self.planned_secrets());
         }
@@ -236,7 +236,9 @@ impl Build {
         };
         blocking(|| {
             self.unplanned.get_or_insert_default();
-            saved_plan::restore(&saved.files, &self.source.dir)?;
+            let restored = saved_plan::restore(&saved.files, &self.source.dir);
+            self.commands.distrust();
+            self.commands.check_files().and(restored)?;
             self.source.pins = lock_file::read(&self.root());
             self.mask_variables(&given);
             Ok::<_, io::Error>(())

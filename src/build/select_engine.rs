@@ -22,7 +22,6 @@ use crate::{
 pub async fn choose(
     context: &BuildContext,
     commands: &CommandRunner,
-    top: &Path,
     root: &Path,
     cancel: &CancellationToken,
 ) -> Result<Engine, BuildError> {
@@ -31,7 +30,7 @@ pub async fn choose(
     let (mut first, mut allowed, mut broken) = (None, None, None);
     for program in context.engines.candidates() {
         match engine_at(program).await {
-            Ok(engine) => match blocking(|| fit(&engine, top, root)) {
+            Ok(engine) => match blocking(|| fit(&engine, commands, root)) {
                 Fit::Good => return Ok(engine),
                 Fit::WrongLanguage => _ = allowed.get_or_insert(engine),
                 Fit::WrongVersion => _ = first.get_or_insert(engine),
@@ -47,7 +46,7 @@ pub async fn choose(
     if let Some(allowed) = allowed {
         return Ok(allowed);
     }
-    let modules = blocking(|| modules(top, root, preferred_dialect(context)));
+    let modules = blocking(|| modules(commands, root, preferred_dialect(context)));
     let required = required(&modules, modules.iter().any(|it| it.has_language_block));
     let progress = |text: String| commands.reporter.info(text);
     let fetch = context.engines.fetch_for(&required, &progress);
@@ -107,8 +106,8 @@ enum Fit {
     WrongLanguage,
 }
 
-fn fit(engine: &Engine, top: &Path, root: &Path) -> Fit {
-    let (cli, modules) = (&engine.cli, modules(top, root, engine.dialect()));
+fn fit(engine: &Engine, commands: &CommandRunner, root: &Path) -> Fit {
+    let (cli, modules) = (&engine.cli, modules(commands, root, engine.dialect()));
     let has_language_block = modules.iter().any(|it| it.has_language_block);
     let required = required(
         &modules,
@@ -126,10 +125,10 @@ fn fit(engine: &Engine, top: &Path, root: &Path) -> Fit {
 }
 
 /// The root module, the template's other modules, and those that have been downloaded so far.
-fn modules(top: &Path, root: &Path, dialect: Dialect) -> Vec<Outline> {
-    let outline = template::outline_for(root, dialect);
+fn modules(commands: &CommandRunner, root: &Path, dialect: Dialect) -> Vec<Outline> {
+    let (top, outline) = (&commands.dir.template, template::outline_for(root, dialect));
     let local = template::local_modules(top, root, &outline, dialect).into_values();
-    let installed = installed::outlines(root, dialect);
+    let installed = installed::outlines(commands, root, dialect);
     local.chain(installed).chain([outline]).collect()
 }
 

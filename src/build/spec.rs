@@ -120,8 +120,8 @@ impl BuildSpec {
 
     /// Whether this session could have fetched a stored provider itself.
     pub fn may_use(&self, provider: &Provider) -> bool {
-        provider.fetched_with.is_none()
-            || provider.fetched_with == self.provider_access(&provider.address)
+        let fetched_with = &provider.origin.fetched_with;
+        fetched_with.is_none() || *fetched_with == self.provider_access(&provider.address)
     }
 
     /// The order of the settings does not count, as a client may keep them in a hash map.

@@ -69,7 +69,7 @@ impl<'a> Step<'a> {
     pub fn plan_file(&self) -> String {
         self.commands
             .dir
-            .private
+            .scratch
             .join(layout::PLAN)
             .display()
             .to_string()

@@ -45,7 +45,9 @@ fn is_allowed(step: Step) -> bool {
     // The engine relays the logs only of providers that it started.
     let interferes = |name: &str| name.starts_with("TF_LOG") || name == "TF_REATTACH_PROVIDERS";
     let settings = step.spec.environment.engine_settings();
+    // It also takes a provider that it cannot signal for dead.
     step.settings().supervised_providers
+        && !step.commands.is_sandboxed()
         && step.spec.engine.cli.has(Feature::AttachesProviders)
         && !step.spec.options.debug
         && !settings
@@ -93,7 +95,8 @@ fn configurations(address: &str, module: &Outline) -> usize {
 /// The outline of each directory that holds a called module.
 fn child_outlines(step: Step) -> Vec<Outline> {
     let dialect = step.spec.engine.dialect();
-    let mut outlines: Vec<_> = installed::outlines(&step.spec.root, dialect).collect();
+    let mut outlines: Vec<_> =
+        installed::outlines(step.commands, &step.spec.root, dialect).collect();
     if outlines.is_empty() && !step.outline.module_sources.is_empty() {
         // Modules are called, but the manifest does not say where they are: an incomplete outline.
         outlines.push(Outline::default());

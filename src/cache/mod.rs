@@ -12,5 +12,5 @@ mod templates;
 
 pub use buckets::{Cache, Entry};
 pub use package::stamp;
-pub use providers::Provider;
+pub use providers::{Origin, Provider};
 pub use templates::Prepared;

@@ -30,12 +30,29 @@ pub struct Provider {
     pub address: String,
     pub version: String,
     pub hash: String,
+    pub origin: Origin,
+    pub lock: Lock,
+    entry: PathBuf,
+}
+
+/// How a package came to be here, which decides who is offered it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
     /// Copied from an unpacked mirror, where it costs nothing to get and may be rebuilt.
     pub from_mirror: bool,
     /// Of the session's own settings with which it was fetched, if those can have mattered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched_with: Option<String>,
-    pub lock: Lock,
-    entry: PathBuf,
+    /// If a template could have put it in the real package's place: the inits that may get it
+    /// without asking for its hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audience: Option<String>,
+}
+
+impl Origin {
+    pub fn is_for(&self, audience: &Option<String>) -> bool {
+        self.audience.is_none() || self.audience == *audience
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,9 +62,8 @@ struct Manifest {
     /// As the engine names it, such as `linux_amd64`.
     platform: String,
     hash: String,
-    from_mirror: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    fetched_with: Option<String>,
+    #[serde(flatten)]
+    origin: Origin,
     /// What the files looked like when they last matched the hash.
     fingerprint: String,
 }
@@ -75,8 +91,7 @@ impl Cache {
         &self,
         locked: &LockedProvider,
         from: &Path,
-        from_mirror: bool,
-        fetched_with: Option<String>,
+        origin: Origin,
     ) -> io::Result<Provider> {
         let staged = self.stage()?;
         let files = staged.entry().join(PACKAGE);
@@ -92,8 +107,7 @@ impl Cache {
             address: locked.address.clone(),
             version: locked.version.clone(),
             platform: platform(),
-            from_mirror,
-            fetched_with,
+            origin,
             fingerprint: package::fingerprint(&files)?,
             hash,
         };
@@ -103,8 +117,20 @@ impl Cache {
             &serde_json::to_vec(&manifest)?,
         )?;
         staged.publish(format!("{} {}", locked.address, locked.version), &entry)?;
-        self.open_provider(entry)
-            .ok_or_else(|| io::Error::other("it was evicted as soon as it was stored"))
+        let provider = (self.open_provider(entry))
+            .ok_or_else(|| io::Error::other("it was evicted as soon as it was stored"))?;
+        if !provider.origin.is_for(&manifest.origin.audience) {
+            fs::write_durably(
+                &provider.entry.join(MANIFEST),
+                &serde_json::to_vec(&manifest)?,
+            )?;
+        }
+        Ok(provider)
+    }
+
+    /// The folder in which all packages lie.
+    pub fn provider_store(&self) -> PathBuf {
+        self.0.join(PROVIDERS)
     }
 
     fn entry_for(&self, locked: &LockedProvider, hash: &str) -> PathBuf {
@@ -124,8 +150,7 @@ impl Cache {
             address: manifest.address,
             version: manifest.version,
             hash: manifest.hash,
-            from_mirror: manifest.from_mirror,
-            fetched_with: manifest.fetched_with,
+            origin: manifest.origin,
             lock,
             entry,
         })

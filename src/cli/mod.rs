@@ -14,6 +14,7 @@ mod serve;
 mod sessions;
 mod unlock;
 
+mod allowance_flags;
 mod data_dir;
 mod engine_flags;
 mod failure;
@@ -22,6 +23,7 @@ mod log_flags;
 mod problems;
 mod remote;
 mod render;
+mod sandbox_flags;
 mod session_flags;
 mod startup;
 

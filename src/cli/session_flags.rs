@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 
 use super::{
+    allowance_flags::AllowanceFlags,
     data_dir::{DataDirFlag, writable},
     engine_flags::EngineFlags,
     problems::Problems,
@@ -178,6 +179,9 @@ pub struct SessionFlags {
     #[arg(long, env = "PROVISIONERD_NO_SHORTCUTS")]
     #[arg(help_heading = CACHE, value_parser = BoolishValueParser::new())]
     no_shortcuts: bool,
+
+    #[command(flatten)]
+    allowance: AllowanceFlags,
 }
 
 impl SessionFlags {
@@ -221,7 +225,9 @@ impl SessionFlags {
         let engines = problems.take(self.engines.settings());
         let log_dir = (self.build_log_dir.as_deref()).map(|dir| writable("--build-log-dir", dir));
         let log_dir = problems.take_one(log_dir.transpose());
-        let (engines, log_dir) = engines.zip(log_dir).ok_or(problems.0)?;
+        let allowance = problems.take_one(self.allowance.allowance());
+        let ((engines, log_dir), allowance) =
+            engines.zip(log_dir).zip(allowance).ok_or(problems.0)?;
         Ok(build::Settings {
             engines,
             archive: template::Limits {
@@ -235,6 +241,8 @@ impl SessionFlags {
             cancel_grace: self.cancel_grace,
             liveness_timeout: self.liveness_timeout,
             keep_orphans: self.keep_orphans,
+            allowance,
+            sandbox: None,
             locking: if self.no_state_lock {
                 Locking::Off
             } else {

@@ -7,8 +7,14 @@ use crate::{
     coder_provider::error_codes::CODES,
     process::{Exit, Outcome},
     proto::{Diagnostic, ErrorKind, StateLock},
-    terraform::state_lock::{self, Conflict},
+    terraform::{
+        busy::unwrap_lines,
+        state_lock::{self, Conflict},
+    },
 };
+
+const SANDBOX_ADVICE: &str = "This daemon runs builds in a sandbox, which may be what denied that. Its operator can \
+    open a path with --sandbox-read or --sandbox-write, and pass a variable on with --inherit-env";
 
 /// How the engine begins its refusal of a request's `targets` or `replace`.
 const BAD_ADDRESS: [&str; 2] = ["Invalid target", "Invalid force-replace address"];
@@ -45,6 +51,7 @@ impl CommandError {
         output: &Output,
         backend: &str,
         disk_full: bool,
+        is_sandboxed: bool,
     ) -> Self {
         let mut command = outcome.describe(step);
         let providers_failed = output.errors.contains("Plugin did not respond");
@@ -53,14 +60,13 @@ impl CommandError {
                 command += &format!("; {provider}");
             }
         }
-        Self::of_ending(
-            step,
-            command,
-            outcome.error_kind(),
-            output,
-            backend,
-            disk_full,
-        )
+        let kind = outcome.error_kind();
+        match Self::of_ending(step, command, kind, output, backend, disk_full) {
+            Self::Ended(text, kind) if is_sandboxed && was_denied(outcome, output) => {
+                Self::Ended(format!("{text}. {SANDBOX_ADVICE}"), kind)
+            }
+            error => error,
+        }
     }
 
     /// Adds what its output says to the words and the kind of a command's end.
@@ -122,6 +128,12 @@ impl CommandError {
         }
         Some(lock)
     }
+}
+
+fn was_denied(outcome: &Outcome, output: &Output) -> bool {
+    let errors = unwrap_lines(&format!("{} {}", outcome.command, output.errors)).to_lowercase();
+    let signs = ["permission denied", "operation not permitted", "eacces"];
+    signs.iter().any(|sign| errors.contains(sign))
 }
 
 /// Whose move it is after a command that did not succeed.

@@ -1,6 +1,7 @@
 //! Runs one engine command under a monitor, and says what its output and its end mean.
 
 mod capture;
+mod confinement;
 mod error;
 mod headlines;
 mod log_files;

@@ -17,15 +17,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     capture::Capture,
+    confinement::Confinement,
     error::CommandError,
     output::{Collector, Output},
     reporter::Reporter,
 };
 use crate::{
     cache::Cache,
+    fs,
     monitor::{ApplyTask, Launch, Task},
-    process::{Event, Job, Notice, Outcome, Stop, Supervised},
+    process::{Allowance, Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Diagnostic, ErrorKind, Stage, Timing},
+    sandbox::Sandbox,
     secret::Masker,
     task::blocking,
     telemetry::{CRITICAL, Metrics, trace},
@@ -43,11 +46,14 @@ pub struct Rules {
     pub cancel_grace: Duration,
     pub liveness_timeout: Duration,
     pub keep_orphans: bool,
+    pub allowance: Allowance,
+    pub sandbox: Option<Arc<Sandbox>>,
 }
 
 pub struct CommandRunner {
     pub reporter: Arc<Reporter>,
     pub dir: SessionDir,
+    confinement: Option<Confinement>,
     rules: Rules,
     data: DataDir,
     cache: Cache,
@@ -134,7 +140,9 @@ impl CommandRunner {
     ) -> io::Result<Self> {
         let dir = SessionDir::create(&data, id)?;
         let tmp = dir.create_tmp()?;
+        let confine = |sandbox| Confinement::new(sandbox, &data, &cache, &dir);
         Ok(Self {
+            confinement: rules.sandbox.as_deref().map(confine).transpose()?,
             reporter,
             dir,
             rules,
@@ -157,6 +165,70 @@ impl CommandRunner {
         if cancel.is_cancelled() {
             return Err(CommandError::Cancelled);
         }
+        let (stage, is_apply) = (invocation.stage, invocation.apply.is_some());
+        // Inline, it would be a large part of every future above, and those of the stack.
+        let running = Box::pin(self.supervise(invocation, cancel));
+        let Some(confinement) = &self.confinement else {
+            return running.await;
+        };
+        if matches!(stage, Some(Stage::Plan | Stage::Apply)) {
+            confinement.distrust();
+        }
+        confinement.begin(&self.dir);
+        let finished = running.await;
+        match confinement.end(&self.dir, &self.reporter) {
+            // Its monitor has dealt with the state, and the client must get that.
+            Err(error) if is_apply => self.reporter.warn(error.to_string()),
+            checked => checked?,
+        }
+        finished
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.confinement.is_some()
+    }
+
+    /// Whether other sessions can rely on what is made here from now on. In a sandbox that ends once
+    /// the template's code has run. Without one, that code can write to the caches anyway.
+    pub fn is_trusted(&self) -> bool {
+        (self.confinement.as_ref()).is_none_or(Confinement::is_pristine)
+    }
+
+    /// Has the sandbox check the session's files, after a change that no command made.
+    pub fn check_files(&self) -> io::Result<()> {
+        self.confinement.as_ref().map_or(Ok(()), |confinement| {
+            confinement.begin(&self.dir);
+            confinement.end(&self.dir, &self.reporter)
+        })
+    }
+
+    /// Notes that the session's files no longer follow from its Config.
+    pub fn distrust(&self) {
+        self.confinement.iter().for_each(Confinement::distrust);
+    }
+
+    /// Has commands find the folder of the pprof socket at this place in the template. What the
+    /// template itself has under that name stays.
+    pub fn link_to_pprof(&self, link: &Path) -> io::Result<()> {
+        let place = self.dir.template.join(link);
+        // No archive yields an absolute link, so this one came with a saved plan or an earlier request.
+        if place.read_link().is_ok_and(|target| target.is_absolute()) {
+            fs::remove_all(&place)?;
+        } else if place.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        match &self.confinement {
+            Some(confinement) => confinement.link_to_pprof(link),
+            None => fs_err::os::unix::fs::symlink(self.data.pprof_folder(), place)?,
+        }
+        Ok(())
+    }
+
+    async fn supervise(
+        &self,
+        invocation: Invocation<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<Finished, CommandError> {
         let job = self.job(&invocation)?;
         let Invocation {
             step,
@@ -200,6 +272,9 @@ impl CommandRunner {
             tokio::task::consume_budget().await;
         };
         self.reporter.status().monitors.remove(&monitor);
+        if let Some(confinement) = self.confinement.as_ref().filter(|_| outcome.has_survivors) {
+            confinement.note_survivors();
+        }
         let capture = capture.map_err(|full| {
             CommandError::Ended(format!("terraform {step} printed {full}"), ErrorKind::Limit)
         })?;
@@ -231,6 +306,7 @@ impl CommandRunner {
             &finished.output,
             backend,
             self.data.is_full(),
+            self.is_sandboxed(),
         ))
     }
 
@@ -264,6 +340,8 @@ impl CommandRunner {
     fn job(&self, invocation: &Invocation) -> io::Result<Job> {
         let settings = &self.rules;
         let mut env = vec![("TMPDIR".to_owned(), self.tmp.display().to_string())];
+        let confinement = self.confinement.as_ref();
+        env.extend(confinement.map(|it| ("HOME".to_owned(), it.home.display().to_string())));
         env.extend(trace::environment(&tracing::Span::current()));
         env.extend(invocation.environment.own().clone());
         env.extend(invocation.env.iter().cloned());
@@ -295,6 +373,11 @@ impl CommandRunner {
             },
             transcript,
             journal,
+            allowance: Allowance {
+                folders: self.dir.folders().map(Path::to_owned).into(),
+                ..settings.allowance.clone()
+            },
+            reach: confinement.map(|it| it.reach(&self.dir, invocation.program)),
         })
     }
 

@@ -14,9 +14,11 @@ pub enum Exposure {
 }
 
 impl Exposure {
-    pub fn of(endpoint: &Endpoint, offer: Offer, files: &AccessFiles) -> Self {
+    pub fn of(endpoint: &Endpoint, offer: Offer, files: &AccessFiles, is_sandboxed: bool) -> Self {
         let token = files.token.is_some() || (offer == Offer::Admin && files.admin_token.is_some());
-        if !endpoint.is_beyond_loopback() || files.tls_client_ca.is_some() {
+        // A sandbox leaves builds the network, loopback included.
+        let is_open_to_builds = is_sandboxed && endpoint.is_tcp() && !token;
+        if !(endpoint.is_beyond_loopback() || is_open_to_builds) || files.tls_client_ca.is_some() {
             Self::Guarded
         } else if !token {
             Self::Open
@@ -54,7 +56,11 @@ mod tests {
                 tls_key: file("cert"),
                 tls_client_ca: file("ca"),
             };
-            assert_eq!(Exposure::of(&wide, offer, &files), expected, "{given}");
+            assert_eq!(
+                Exposure::of(&wide, offer, &files, false),
+                expected,
+                "{given}"
+            );
         }
     }
 }

@@ -69,11 +69,18 @@ impl Host {
             None => None,
         };
 
-        let metrics = Metrics::default();
+        let (metrics, is_sandboxed) = (Metrics::default(), settings.engine.sandbox.is_some());
         let sessions = Sessions::start(settings, data, metrics.clone()).await?;
         let (access, transport) = (listen.access, listen.transport);
         let host = Self {
-            server: Server::new(sessions.clone(), access, transport, metrics.clone()).await,
+            server: Server::new(
+                sessions.clone(),
+                access,
+                transport,
+                is_sandboxed,
+                metrics.clone(),
+            )
+            .await,
             _metrics_endpoint: scrapes.map(|at| metrics_endpoint::serve(at, metrics.clone())),
             sessions,
             metrics,

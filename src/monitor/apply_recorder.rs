@@ -54,7 +54,11 @@ impl ApplyRecorder {
             && let Some(file) = &intent.state_file
         {
             let file = intent.root_in(&data, &task.entry.session_id).join(file);
-            checkpoints = Some(Checkpoints::start(file, record.clone()));
+            checkpoints = Some(Checkpoints::start(
+                data.template_around(&file),
+                file,
+                record.clone(),
+            ));
         }
         Self {
             checkpoints: Mutex::new(checkpoints),

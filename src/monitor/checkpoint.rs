@@ -4,7 +4,6 @@
 //! much of the time.
 
 use std::{
-    io::Read,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError, Sender},
@@ -12,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{recovery::Record, terraform::state::Header};
+use crate::{fs, recovery::Record, terraform::state::Header};
 
 const POLL: Duration = Duration::from_millis(20);
 /// For a file that is being rewritten, which takes only a moment.
@@ -30,7 +29,8 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn start(file: PathBuf, record: Record) -> Self {
+    /// The file belongs in the folder `top`.
+    pub fn start(top: PathBuf, file: PathBuf, record: Record) -> Self {
         let (running, stopped) = mpsc::channel();
         let mut seen = stamp(&file);
         let thread = thread::spawn(move || {
@@ -41,7 +41,7 @@ impl Checkpoints {
                     rest = POLL;
                     continue;
                 }
-                let whole = read_whole(&file, now);
+                let whole = read_whole(&top, &file, now);
                 // A copy that the disk refuses is tried again.
                 if whole.is_none_or(|state| record.write_state(&state).is_ok()) {
                     seen = now;
@@ -58,12 +58,8 @@ impl Checkpoints {
     }
 }
 
-fn read_whole(file: &Path, expected: Option<Stamp>) -> Option<Vec<u8>> {
-    let mut state = Vec::new();
-    std::fs::File::open(file)
-        .ok()?
-        .read_to_end(&mut state)
-        .ok()?;
+fn read_whole(top: &Path, file: &Path, expected: Option<Stamp>) -> Option<Vec<u8>> {
+    let state = fs::read_within(top, file).ok()??;
     // Parts of two versions could happen to parse.
     (stamp(file) == expected && Header::parse(&state).is_some()).then_some(state)
 }

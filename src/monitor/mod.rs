@@ -119,12 +119,12 @@ impl TerraformHooks {
     }
 
     fn stacks_from_socket(&self, provider: &Process) -> Option<String> {
-        pprof::owner(&self.pprof).filter(|owner| *owner == provider.id.pid)?;
-        // A stopped process cannot answer.
-        Handle::open(provider.id)?.signal(Signal::CONT);
-        runtime()
-            .ok()?
-            .block_on(pprof::goroutines(&self.pprof))
-            .ok()
+        let wake = |pid| {
+            // A stopped process cannot answer.
+            let handle = Handle::open(provider.id).filter(|_| pid == provider.id.pid);
+            handle.map(|handle| handle.signal(Signal::CONT)).is_some()
+        };
+        let stacks = pprof::goroutines(&self.pprof, wake);
+        runtime().ok()?.block_on(stacks).ok()
     }
 }

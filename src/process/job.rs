@@ -6,10 +6,12 @@ use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    allowance::{Allowance, Excess},
+    cgroup::Cgroup,
     transcript::Transcript,
     tree::{Identity, Process},
 };
-use crate::{proto::ErrorKind, secret::Masker, segments::Segments};
+use crate::{proto::ErrorKind, sandbox::Reach, secret::Masker, segments::Segments};
 
 /// A command and the rules it runs under.
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +43,9 @@ pub struct Job {
     pub journal: Option<Segments>,
     /// What to mask in those two.
     pub masker: Masker,
+    pub allowance: Allowance,
+    /// What it may use, if it runs in a sandbox.
+    pub reach: Option<Reach>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +81,7 @@ pub enum Stop {
         time: Duration,
     },
     HungAfterFinishing(Duration),
+    Exceeded(Excess),
     DaemonGone,
     MonitorSignalled,
     MonitorDied,
@@ -111,6 +117,8 @@ pub struct Outcome {
     pub lost_workers: Vec<EndedProcess>,
     /// What was still running afterwards and had to be killed.
     pub orphans: Vec<Process>,
+    /// Whether something in its sandbox is running even now.
+    pub has_survivors: bool,
 }
 
 impl Outcome {
@@ -126,6 +134,7 @@ impl Outcome {
             Some(Stop::Deadline(_) | Stop::Frozen { .. } | Stop::HungAfterFinishing(_)) => {
                 ErrorKind::Timeout
             }
+            Some(Stop::Exceeded(_)) => ErrorKind::Limit,
             Some(Stop::DaemonGone | Stop::MonitorDied) => ErrorKind::Crash,
             None if self.crashed()
                 || matches!(self.command.exit, Exit::Signal(_) | Exit::Unknown) =>
@@ -171,6 +180,7 @@ impl fmt::Display for Stop {
             Self::HungAfterFinishing(time) => {
                 write!(f, "it hung for {} after its summary", long(time))
             }
+            Self::Exceeded(excess) => excess.fmt(f),
             Self::DaemonGone => write!(f, "the daemon died"),
             Self::MonitorSignalled => write!(f, "its monitor was told to terminate"),
             Self::MonitorDied => write!(f, "its monitor was killed"),
@@ -224,6 +234,10 @@ impl Job {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned()
+    }
+
+    pub(super) fn cgroup(&self) -> Option<Cgroup> {
+        Cgroup::of(&self.allowance, &self.mark)
     }
 
     pub(super) fn is_worker(&self, process: &Process) -> bool {

@@ -4,11 +4,13 @@
 //! monitor starts the command, reads its pipes, stops it in stages and kills what it leaves. The
 //! daemon holds the other end, a [`Supervised`]. Nothing here knows what the command is.
 
+pub mod cgroup;
 pub mod monitor;
 pub mod stacks;
 pub mod sweep;
 pub mod tree;
 
+mod allowance;
 mod handle;
 mod job;
 mod line;
@@ -18,10 +20,11 @@ mod supervised;
 mod transcript;
 mod wire;
 
+pub use allowance::Allowance;
 pub use handle::Handle;
 pub use job::{Exit, Job, Notice, Outcome, Stop, Stream};
 pub use line::Line;
-pub use monitors::Monitor;
+pub use monitors::{Monitor, may_be_supervised};
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};
 pub use transcript::Transcript;

@@ -1,6 +1,9 @@
 //! Finds the monitors that run on this machine, whichever daemon started them.
 
-use rustix::process::Signal;
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, test_kill_process},
+};
 
 use super::{
     handle::Handle,
@@ -69,4 +72,24 @@ impl Monitor {
             handle.signal(signal);
         }
     }
+}
+
+/// Whether a process may be part of a build: it descends from a monitor or from this process, or it
+/// has gone and nobody can tell.
+pub fn may_be_supervised(mut pid: i32) -> bool {
+    while pid > 1 {
+        match Process::read(pid) {
+            Some(process) if sweep::is_monitor(&process) => return true,
+            Some(process) if process.parent == tree::own_pid() && process.parent > 1 => {
+                return true;
+            }
+            Some(process) => pid = process.parent,
+            // Another user's processes may be hidden.
+            None => {
+                return test_kill_process(Pid::from_raw(pid).expect("it is positive"))
+                    != Err(Errno::PERM);
+            }
+        }
+    }
+    false
 }

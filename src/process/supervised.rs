@@ -197,6 +197,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             forced: true,
             lost_workers: Vec::new(),
             orphans: self.sweep().await,
+            has_survivors: false,
         }
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::Signal;
+use rustix::process::{Signal, WaitOptions, wait};
 
 use super::{
     handle::Handle,
@@ -34,6 +34,21 @@ pub fn kill(mut find: impl FnMut() -> Vec<Process>) -> Vec<Process> {
         }
         killed.extend(found.into_iter().filter(|process| seen.insert(process.id)));
     }
+}
+
+/// Kills this subreaper's descendants until there is proof that none is left, and returns whether
+/// there is. A process that keeps forking and exiting can slip through a search, but it is always
+/// somebody's child.
+pub(super) fn until_childless() -> bool {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        match wait(WaitOptions::NOHANG) {
+            Ok(Some(_)) => {}
+            Ok(None) => _ = kill(|| tree::descendants(tree::own_pid())),
+            Err(_) => return true,
+        }
+    }
+    false
 }
 
 /// The processes whose mark starts with `prefix`, and their kin that have shed the environment.

@@ -29,7 +29,10 @@ pub struct Process {
     pub name: String,
     pub state: char,
     pub cpu_ticks: u64,
+    pub threads: u64,
     pub resident_bytes: u64,
+    /// Its memory that no file backs, swap included.
+    pub own_bytes: u64,
     pub peak_bytes: u64,
 }
 
@@ -37,7 +40,10 @@ impl Process {
     pub fn read(pid: i32) -> Option<Self> {
         let process = proc::Process::new(pid).ok()?;
         let stat = process.stat().ok()?;
-        let peak_kib = process.status().ok().and_then(|status| status.vmhwm);
+        let status = process.status().ok();
+        let bytes = |kib: fn(&proc::Status) -> Option<u64>| {
+            status.as_ref().and_then(kib).unwrap_or(0) * 1024
+        };
         // `comm` is cut to 15 bytes, too few to tell programs with a common prefix apart.
         let program = process.exe().ok().and_then(|path| {
             let name = path.file_name()?.to_string_lossy();
@@ -57,8 +63,10 @@ impl Process {
                 .unwrap_or(stat.comm),
             state: if dying { 'R' } else { stat.state },
             cpu_ticks: stat.utime + stat.stime,
+            threads: stat.num_threads.cast_unsigned(),
             resident_bytes: stat.rss * procfs::page_size(),
-            peak_bytes: peak_kib.unwrap_or(0) * 1024,
+            own_bytes: bytes(|it| it.rssanon) + bytes(|it| it.rssshmem) + bytes(|it| it.vmswap),
+            peak_bytes: bytes(|it| it.vmhwm),
         })
     }
 

@@ -212,8 +212,9 @@ impl Ledgers {
         ending: &Ending,
     ) -> io::Result<(Option<Candidate>, bool)> {
         let dir = intent.root_in(&self.data, &entry.session_id);
+        let (top, record) = (self.data.template_around(&dir), self.record(&entry.id));
         let read = |path: PathBuf, source: fn(PathBuf) -> Source| {
-            let content = step(|| fs::read_optional(&path))?;
+            let content = step(|| fs::read_within(&top, &path))?;
             Ok::<_, io::Error>(
                 content.and_then(|content| Candidate::new(content.into(), source(path))),
             )
@@ -227,7 +228,7 @@ impl Ledgers {
             return Ok((written, false));
         }
         let candidates = [
-            read(self.record(&entry.id).state_path(), |_| Source::Checkpoint)?,
+            (record.state()?).and_then(|state| Candidate::new(state, Source::Checkpoint)),
             written,
             read(dir.join(layout::ERRORED_STATE), Source::Errored)?,
             ending

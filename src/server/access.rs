@@ -28,6 +28,14 @@ pub struct AccessFiles {
     pub tls_client_ca: Option<PathBuf>,
 }
 
+impl AccessFiles {
+    /// Those that no build may read.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        let secret = [&self.token, &self.admin_token, &self.tls_key];
+        secret.into_iter().flatten().cloned().collect()
+    }
+}
+
 /// What a call asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Right {

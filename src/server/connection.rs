@@ -14,6 +14,7 @@ use http_body::{Body as _, Frame};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use rustix::process::geteuid;
 use rustls::pki_types::CertificateDer;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -30,7 +31,7 @@ use super::{
     unauthenticated::AuthStatus,
     unix_authority,
 };
-use crate::{limits, telemetry::Metrics};
+use crate::{limits, process, telemetry::Metrics};
 
 /// How long, at shutdown, a client has to take its last messages.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -62,6 +63,8 @@ pub struct Shared {
     pub routes: Routes,
     pub access: Arc<Access>,
     pub transport: Transport,
+    /// Whether this daemon's builds are in a sandbox, and so may not call it.
+    pub refuses_builds: bool,
     pub metrics: Metrics,
     pub closing: CancellationToken,
 }
@@ -74,6 +77,10 @@ type Chain = Vec<CertificateDer<'static>>;
 
 pub async fn serve(stream: Stream, offer: Offer, auth: Arc<AuthStatus>, shared: Arc<Shared>) {
     let name = describe(&stream);
+    if shared.refuses_builds && is_from_build(&stream) {
+        shared.metrics.call_denied();
+        return tracing::warn!(peer = name, "refused a connection from a build");
+    }
     let overdue = async {
         shared.closing.cancelled().await;
         tokio::time::sleep(STRANGER_FLUSH_TIMEOUT).await;
@@ -116,6 +123,16 @@ fn describe(stream: &Stream) -> String {
         Either::Right(unix) => unix.peer_cred().map(|peer| format!("uid:{}", peer.uid())),
     }
     .unwrap_or_default()
+}
+
+/// Before Linux 7.1, nothing else keeps a sandbox from a unix socket.
+fn is_from_build(stream: &Stream) -> bool {
+    let Either::Right(unix) = stream else {
+        return false;
+    };
+    unix.peer_cred().map_or(true, |peer| {
+        peer.uid() == geteuid().as_raw() && peer.pid().is_some_and(process::may_be_supervised)
+    })
 }
 
 async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, Chain)> {

@@ -40,6 +40,7 @@ impl Server {
         sessions: Sessions,
         access: Arc<Access>,
         transport: Transport,
+        refuses_builds: bool,
         metrics: Metrics,
     ) -> Self {
         let closing = CancellationToken::new();
@@ -50,6 +51,7 @@ impl Server {
                 routes: Routes::new(sessions, transport.max_message_size).await,
                 access,
                 transport,
+                refuses_builds,
                 metrics,
                 closing,
             }),

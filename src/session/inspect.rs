@@ -80,7 +80,12 @@ impl Sessions {
             blocking(|| processes(&session)),
             self.shared.context.data.pprof_socket(),
         );
-        let (owner, mut all) = (pprof::owner(&socket), Vec::new());
+        let (mut owner, mut all) = (0, Vec::new());
+        let is_own = |pid| {
+            owner = pid;
+            processes.iter().any(|process| process.id.pid == pid)
+        };
+        let mut goroutines = pprof::goroutines(&socket, is_own).await.ok();
         for process in &processes {
             let mut add = |source: &str, text: String| {
                 let text = session.reporter.mask(&text).into_owned();
@@ -91,9 +96,7 @@ impl Sessions {
                     text,
                 });
             };
-            if owner == Some(process.id.pid)
-                && let Ok(goroutines) = pprof::goroutines(&socket).await
-            {
+            if let Some(goroutines) = goroutines.take_if(|_| owner == process.id.pid) {
                 add("pprof", goroutines);
             }
             add("kernel", blocking(|| stacks::in_kernel(process)));

@@ -36,6 +36,9 @@ const WITHHELD: [&str; 21] = [
     "TF_DATA_DIR",
 ];
 
+/// These are always set.
+const FIXED: [&str; 2] = ["CHECKPOINT_DISABLE", "TF_IN_AUTOMATION"];
+
 /// The `TF_` variables whose values are no secret.
 const HARMLESS: [&str; 8] = [
     "TF_CLI_CONFIG_FILE",
@@ -85,13 +88,21 @@ pub struct Environment {
 impl Environment {
     /// This process's own, less what is the daemon's alone.
     pub fn inherited() -> Self {
-        let fixed = ["CHECKPOINT_DISABLE", "TF_IN_AUTOMATION"];
         let passing = env::vars_os().filter(|(name, _)| passes(&name.to_string_lossy()));
-        let inherited = passing.chain(fixed.map(|name| (name.into(), "1".into())));
+        let inherited = passing.chain(FIXED.map(|name| (name.into(), "1".into())));
         Self {
             inherited: inherited.collect(),
             own: BTreeMap::new(),
         }
+    }
+
+    /// Drops the daemon's other variables, and returns their names.
+    pub fn keep_only(&mut self, is_wanted: impl Fn(&str) -> bool) -> Vec<String> {
+        let stays = |name: &str| FIXED.contains(&name) || is_wanted(name);
+        let dropped = (self.inherited).extract_if(.., |name, _| !stays(&name.to_string_lossy()));
+        dropped
+            .map(|(name, _)| name.display().to_string())
+            .collect()
     }
 
     pub fn with(&self, own: impl IntoIterator<Item = (String, String)>) -> Self {

@@ -31,7 +31,7 @@ impl DataDir {
             let _ = fs_err::set_permissions(path, PermissionsExt::from_mode(0o700));
         }
         let parts = [
-            data.work().join(".coder"),
+            data.pprof_folder(),
             data.sessions(),
             data.locks(),
             data.arrivals(),
@@ -56,7 +56,11 @@ impl DataDir {
 
     /// Where the `coder/coder` provider serves its stacks: `../.coder/pprof` from any template.
     pub fn pprof_socket(&self) -> PathBuf {
-        self.work().join(".coder/pprof")
+        self.pprof_folder().join("pprof")
+    }
+
+    pub fn pprof_folder(&self) -> PathBuf {
+        self.work().join(".coder")
     }
 
     /// Where a session's template is unpacked. It stays there unless the session names a workspace.
@@ -67,6 +71,12 @@ impl DataDir {
     /// Where every build of a workspace runs. It belongs to whoever holds that workspace's lock.
     pub fn workspace_dir(&self, key: &str) -> PathBuf {
         self.work().join(format!("{WORKSPACE}{key}"))
+    }
+
+    /// The session's or workspace's directory in which a path of `work` lies.
+    pub fn template_around(&self, path: &Path) -> PathBuf {
+        let depth = self.work().components().count() + 1;
+        path.components().take(depth).collect()
     }
 
     /// The keys of the workspaces that have such a directory.

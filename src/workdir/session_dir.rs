@@ -2,8 +2,11 @@
 
 use std::{
     env, io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
+
+use uuid::Uuid;
 
 use super::{DataDir, Lock};
 use crate::fs::{self, file_name};
@@ -21,14 +24,17 @@ pub struct SessionDir {
     pub template: PathBuf,
     /// Our own files, which a template's `fileset` or `archive_file` must not pick up.
     pub private: PathBuf,
+    /// The part of those that the engine writes.
+    pub scratch: PathBuf,
+    pub tmp: PathBuf,
     pub lock: Lock,
-    tmp: PathBuf,
 }
 
 impl SessionDir {
     pub fn create(data: &DataDir, id: &str) -> io::Result<Self> {
         let dir = Self::at(data, id, Lock::new_dir(&data.sessions().join(id))?);
         fs::create_private_dir(&dir.template)?;
+        fs::create_private_dir(&dir.scratch)?;
         Ok(dir)
     }
 
@@ -86,14 +92,29 @@ impl SessionDir {
         Ok(())
     }
 
+    /// Moves what the engine could write to where nothing looks, to be removed with the rest.
+    pub fn set_aside(&self) -> io::Result<()> {
+        for dir in [&self.template, &self.scratch] {
+            // Moving a folder to another takes the right to write to it.
+            let _ = fs_err::set_permissions(dir, PermissionsExt::from_mode(0o700));
+            match fs_err::rename(dir, self.private.join(Uuid::new_v4().to_string())) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => fs::remove_all(dir)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     pub fn remove(&self) -> io::Result<()> {
         if let Ok(alias) = fs_err::read_link(self.alias_note()) {
             let _ = fs_err::remove_file(alias);
         }
-        // The private directory goes last, as it is how leftovers are found.
+        self.folders().into_iter().try_for_each(fs::remove_all)
+    }
+
+    /// The private one is last, as it is how leftovers are found.
+    pub fn folders(&self) -> [&Path; 3] {
         [&self.tmp, &self.template, &self.private]
-            .into_iter()
-            .try_for_each(|dir| fs::remove_all(dir))
     }
 
     fn at(data: &DataDir, id: &str, lock: Lock) -> Self {
@@ -101,6 +122,7 @@ impl SessionDir {
             id: id.into(),
             template: data.template_of(id),
             private: data.sessions().join(id),
+            scratch: data.sessions().join(id).join("scratch"),
             lock,
             tmp: data.tmp().join(id.rsplit('-').next().unwrap_or(id)),
         }

@@ -45,12 +45,12 @@ fn a_workspace_on_tofu() {
 
 #[test]
 fn agents_in_a_repeated_module_on_terraform() {
-    live_twice(Engine::Terraform, "coder-fleet", FLEET_STARTED, "");
+    live(Engine::Terraform, "coder-fleet", FLEET_STARTED, "");
 }
 
 #[test]
 fn agents_in_a_repeated_module_on_tofu() {
-    live_twice(Engine::Tofu, "coder-fleet", FLEET_STARTED, "");
+    live(Engine::Tofu, "coder-fleet", FLEET_STARTED, "");
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn the_provider_validates_a_parameter_against_its_previous_value() {
 }
 
 fn workspace_on(engine: Engine) {
-    let Built { plan, apply, .. } = live_twice(
+    let Built { plan, apply, .. } = live(
         engine,
         "coder-workspace",
         WORKSPACE_STARTED,
@@ -120,10 +120,15 @@ fn workspace_on(engine: Engine) {
     }
 }
 
-/// Runs a workspace's life with and without shortcuts, and returns its first build.
-fn live_twice(engine: Engine, template: &str, started: &str, stopped: &str) -> Built {
-    let [mut quick, plain] = [&[][..], &["--no-shortcuts"]].map(|flags| {
-        let daemon = Setup::new().engine(engine).args(flags).start();
+/// Runs a workspace's life with and without shortcuts and in a sandbox, and returns its first build.
+fn live(engine: Engine, template: &str, started: &str, stopped: &str) -> Built {
+    let setups = [
+        ("shortcuts", Setup::new()),
+        ("no shortcuts", Setup::new().args(["--no-shortcuts"])),
+        ("a sandbox", Setup::new().sandboxed()),
+    ];
+    let [mut quick, plain, sandboxed] = setups.map(|(variant, setup)| {
+        let daemon = setup.engine(engine).start();
         let mut state = Vec::new();
         let life = [
             (Start, started),
@@ -133,7 +138,7 @@ fn live_twice(engine: Engine, template: &str, started: &str, stopped: &str) -> B
         ];
         let builds = life.map(|(transition, expected)| {
             let built = daemon.build(&packed(template), &state, plan("w", transition));
-            let context = format!("{transition:?} with {flags:?}");
+            let context = format!("{transition:?} with {variant}");
             assert_eq!(
                 tree(&built.plan.resources),
                 expected.trim(),
@@ -151,8 +156,8 @@ fn live_twice(engine: Engine, template: &str, started: &str, stopped: &str) -> B
         daemon.assert_no_descendants();
         Vec::from(builds)
     });
-    for (quick, plain) in quick.iter().zip(&plain) {
-        assert_eq!(lasting_parts(quick), lasting_parts(plain));
+    for (other, plain) in quick.iter().chain(&sandboxed).zip(plain.iter().cycle()) {
+        assert_eq!(lasting_parts(other), lasting_parts(plain));
     }
     quick.remove(0)
 }

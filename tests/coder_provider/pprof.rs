@@ -8,26 +8,20 @@ const HANDLER: &str = "net/http/pprof";
 fn agent(command: &str) -> String {
     let providers =
         "terraform {\n required_providers {\n coder = { source = \"coder/coder\" }\n }\n}\n";
-    format!(
-        "{providers}{}",
-        executing(
-            "coder_agent",
-            "main",
-            command,
-            "os = \"linux\"\n arch = \"amd64\""
-        )
-    )
+    let settings = "os = \"linux\"\n arch = \"amd64\"";
+    providers.to_owned() + &executing("coder_agent", "main", command, settings)
 }
 
 /// A build whose provider is alive, and has taken the socket.
 fn holding(daemon: &Daemon, root: &str) -> Session {
-    let main = agent(&gate(daemon.dir(), "g"));
+    let open = daemon.setup.open_dir();
+    let main = agent(&gate(&open, "g"));
     let mut session = daemon.session_with(&Config {
         root_directory: root.into(),
         ..config(&archive(&[(&format!("{root}/main.tf"), &main)]), b"")
     });
     session.begin_apply(start("holder"));
-    wait_at_gate(daemon.dir(), "g");
+    wait_at_gate(&open, "g");
     wait_until("the provider's socket", || {
         let id = daemon.cli_json(&["sessions", "list"])["sessions"][0]["id"].take();
         daemon
@@ -40,19 +34,27 @@ fn holding(daemon: &Daemon, root: &str) -> Session {
 
 #[test]
 fn text_file_busy_logs_the_real_stacks_as_critical() {
-    [".", "live/prod"]
-        .into_iter()
-        .for_each(find_the_stacks_of_a_build_in);
+    for root in [".", "live/prod"] {
+        diagnose_busy_file(Setup::new(), root);
+    }
 }
 
-fn find_the_stacks_of_a_build_in(root: &str) {
-    let setup = Setup::new();
-    let cache = setup.dir().join("plugins");
+#[test]
+fn it_does_so_in_a_sandbox_too() {
+    for root in [".", "live/prod"] {
+        let setup = Setup::new().sandboxed();
+        diagnose_busy_file(setup.args(["--inherit-env=TF_PLUGIN_CACHE_DIR"]), root);
+    }
+}
+
+fn diagnose_busy_file(setup: Setup, root: &str) {
+    let cache = setup.open_dir().join("plugins");
     std::fs::create_dir(&cache).unwrap();
     let daemon = setup.env("TF_PLUGIN_CACHE_DIR", cache).start();
     let mut holder = holding(&daemon, root);
 
-    daemon.build(&template(&agent("true")), b"", start("second"));
+    let second = daemon.build(&template(&agent("true")), b"", start("second"));
+    assert!(!second.text().contains("goroutine"));
     let record = daemon.wait_for_record("init: text file busy");
     let stacks = record["provider_coder_stacktrace"].as_str().unwrap();
     assert_eq!(record["severity"], "critical");
@@ -62,7 +64,7 @@ fn find_the_stacks_of_a_build_in(root: &str) {
     );
     println!("{}", stacks.lines().take(12).collect::<Vec<_>>().join("\n"));
 
-    open_gate(daemon.dir(), "g");
+    open_gate(&daemon.setup.open_dir(), "g");
     assert_eq!(holder.applied().error, "");
     daemon.assert_no_descendants();
 }

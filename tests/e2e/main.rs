@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod allowance;
 mod archives;
 mod backends;
 mod bounds;
@@ -29,6 +30,7 @@ mod project;
 mod protocol;
 mod results;
 mod runs;
+mod sandbox;
 mod saved_files;
 mod shortcuts;
 mod state;

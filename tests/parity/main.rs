@@ -30,6 +30,15 @@ const PARALLEL: usize = 3;
 
 #[test]
 fn every_case_gives_the_result_of_the_plain_engine() {
+    compare(Setup::new);
+}
+
+#[test]
+fn it_is_the_same_in_a_sandbox() {
+    compare(|| Setup::new().sandboxed());
+}
+
+fn compare(setup: fn() -> Setup) {
     let cases = case::corpus();
     let paths: Vec<PathBuf> = match env::var_os("PARITY_ENGINES") {
         Some(list) => env::split_paths(&list).collect(),
@@ -38,7 +47,7 @@ fn every_case_gives_the_result_of_the_plain_engine() {
     let mut failures = Vec::new();
     for group in paths.chunks(PARALLEL) {
         thread::scope(|scope| {
-            let spawn = |path| scope.spawn(|| run_corpus(&Program::at(path), &cases));
+            let spawn = |path| scope.spawn(|| run_corpus(setup(), &Program::at(path), &cases));
             let runs: Vec<_> = group.iter().cloned().map(spawn).collect();
             failures.extend(runs.into_iter().flat_map(|run| run.join().unwrap()));
         });
@@ -47,8 +56,8 @@ fn every_case_gives_the_result_of_the_plain_engine() {
 }
 
 /// Returns the failures. All cases share one daemon, and so its caches.
-fn run_corpus(engine: &Program, cases: &[Case]) -> Vec<String> {
-    let daemon = (Setup::new().engine_at(engine.path.clone()))
+fn run_corpus(setup: Setup, engine: &Program, cases: &[Case]) -> Vec<String> {
+    let daemon = (setup.engine_at(engine.path.clone()))
         .env("TF_CLI_CONFIG_FILE", engine.settings())
         .start();
     let (mut agreed, mut unfit, mut failures) = (0, 0, Vec::new());

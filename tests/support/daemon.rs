@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fs::{self, File},
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Output, Stdio},
     sync::Arc,
@@ -14,6 +14,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{processes::TAG, *};
+
+const NOBODY: u32 = 65534;
 
 /// The binary under test, offline, with none of the developer's settings.
 pub fn provisionerd() -> Command {
@@ -38,6 +40,8 @@ fn isolated(program: impl AsRef<OsStr>) -> Command {
 pub struct Setup {
     dir: Arc<TempDir>,
     pub data_dir: PathBuf,
+    program: PathBuf,
+    user: u32,
     engine: PathBuf,
     args: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
@@ -59,6 +63,8 @@ impl Setup {
         Self {
             data_dir: dir.path().join("data"),
             dir: Arc::new(dir),
+            program: env!("CARGO_BIN_EXE_provisionerd").into(),
+            user: rustix::process::geteuid().as_raw(),
             engine: Engine::Terraform.path(),
             args: Vec::new(),
             env: Vec::new(),
@@ -97,6 +103,64 @@ impl Setup {
         self
     }
 
+    /// Turns the sandbox on. Builds can still write to [`Self::open_dir`], and have their tag.
+    pub fn sandboxed(self) -> Self {
+        let open = self.open_dir();
+        self.args(["--sandbox", "--inherit-env", TAG, "--sandbox-write"])
+            .args([open])
+    }
+
+    /// A place for gates and the like, which builds in a sandbox can write to.
+    pub fn open_dir(&self) -> PathBuf {
+        let dir = self.dir().join("open");
+        fs::create_dir_all(&dir).unwrap();
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o777)).unwrap();
+        dir
+    }
+
+    /// As root, runs the daemon as nobody, from copies of the programs and of the null provider.
+    pub fn unprivileged(mut self) -> Self {
+        if self.user != 0 {
+            return self;
+        }
+        let dir = self.dir().to_owned();
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o777)).unwrap();
+        let providers = "mirror/registry.terraform.io/hashicorp";
+        let copy = |original: &Path, folder: &str| {
+            let copy = dir.join(folder).join(original.file_name().unwrap());
+            fs::create_dir_all(dir.join(folder)).unwrap();
+            let copied = Command::new("cp")
+                .arg("-rL")
+                .args([original, &copy])
+                .status();
+            assert!(copied.unwrap().success());
+            copy
+        };
+        copy(&tool(providers).join("null"), providers);
+        (self.program, self.engine) = (copy(&self.program, "bin"), copy(&self.engine, "bin"));
+        self.user = NOBODY;
+        let mirror = dir.join("mirror");
+        let settings =
+            format!("provider_installation {{\nfilesystem_mirror {{\npath = {mirror:?}\n}}\n}}\n");
+        let ids = ["--reuid", "--regid"].map(|flag| format!("{flag}={NOBODY}"));
+        self.env(
+            "TF_CLI_CONFIG_FILE",
+            script(&dir.join("terraformrc"), &settings),
+        )
+        .env("HOME", &dir)
+        .under(["setpriv", &ids[0], &ids[1], "--clear-groups"])
+    }
+
+    /// The id of the user that the daemon runs as.
+    pub fn user(&self) -> u32 {
+        self.user
+    }
+
+    /// The daemon's binary.
+    pub fn program(&self) -> PathBuf {
+        self.program.clone()
+    }
+
     /// Runs the daemon through a command such as `unshare`.
     pub fn under(mut self, wrapper: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.wrapper = wrapper
@@ -123,7 +187,7 @@ impl Setup {
             .wrapper
             .iter()
             .map(OsString::as_os_str)
-            .chain([env!("CARGO_BIN_EXE_provisionerd").as_ref()]);
+            .chain([self.program.as_os_str()]);
         let mut command = isolated(words.next().unwrap());
         command.args(words).arg("serve").args(&self.args);
         if !self

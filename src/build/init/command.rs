@@ -18,7 +18,7 @@ use crate::{
 
 /// A plugin cache for this session alone. Naming one also overrides the CLI configuration's.
 pub fn private_cache(step: Step) -> std::io::Result<PathBuf> {
-    let cache = step.commands.dir.private.join("plugins");
+    let cache = step.commands.dir.scratch.join("plugins");
     fs::create_private_dir(&cache).map(|()| cache)
 }
 

@@ -86,7 +86,8 @@ pub fn follows_variables(step: Step) -> bool {
     let may_use_them = |module: Outline| module.needs_variables_early || !module.complete;
     step.outline.needs_variables_early
         || step.spec.engine.cli.has(Feature::EarlyVariables)
-            && installed::outlines(&step.spec.root, step.spec.engine.dialect()).any(may_use_them)
+            && installed::outlines(step.commands, &step.spec.root, step.spec.engine.dialect())
+                .any(may_use_them)
 }
 
 /// An earlier init has dropped the pins that it had no use for, and the state may need them now.
@@ -94,10 +95,11 @@ fn restore_pins(step: Step) -> io::Result<()> {
     let kept = locked(step);
     let pins = step.spec.source.pins.iter();
     for dropped in pins.filter(|pin| kept.iter().all(|it| it.address != pin.address)) {
-        let mut file = fs::private_file()
-            .append(true)
-            .open(step.path(layout::LOCK_FILE))?;
-        write!(file, "\n{dropped}")?;
+        // The file is replaced, as it may be a link.
+        let path = step.path(layout::LOCK_FILE);
+        let mut text = fs::read_optional(&path)?.unwrap_or_default();
+        write!(text, "\n{dropped}")?;
+        fs::write_private(&path, &text)?;
     }
     Ok(())
 }

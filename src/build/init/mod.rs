@@ -3,6 +3,7 @@
 mod command;
 mod fresh;
 mod prepared;
+mod provenance;
 mod saved;
 mod state_file;
 mod store;
@@ -24,6 +25,7 @@ pub async fn initialize(
 ) -> Result<Initialized, BuildError> {
     let outline = step.outline;
     let is_cacheable = fresh::uses_store(step)
+        && step.commands.is_trusted()
         && outline.complete
         && outline.backend.is_none()
         && !outline.needs_variables_early;

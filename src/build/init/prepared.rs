@@ -2,7 +2,7 @@
 
 use super::{
     command::{locked, state_home, take_turn},
-    fresh,
+    fresh, provenance,
 };
 use crate::{
     build::{error::BuildError, initialized::Initialized, step::Step},
@@ -86,6 +86,7 @@ pub async fn restore_or_run(step: Step<'_>, modules: Modules) -> Result<Initiali
 fn restore(step: Step, key: &str, prepared: Prepared) -> Result<Initialized, BuildError> {
     step.context.metrics.cache_lookup("template", true);
     let (providers, graph_key) = blocking(|| prepared.restore(key, &step.spec.root))?;
+    step.commands.check_files()?;
     let log = Log::new(LogLevel::Info, "Initialised from the cache");
     step.reporter().log(Log {
         stage: Stage::Init.into(),
@@ -112,6 +113,7 @@ fn keep(step: Step, key: &str, ready: &Initialized, pinned: &[LockedProvider]) -
     if !ready.all_stored
         || ready.follows_variables
         || !self_contained
+        || !provenance::follows_from_init_key(step)
         || dir.join(layout::BACKEND).exists()
     {
         return None;

@@ -3,15 +3,18 @@
 //! The engine gets a plugin cache of its own with links into the store. A package is linked only
 //! where the engine will accept it as it is; otherwise it would unpack over the link.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use super::{
     command::{invocation, locked, private_cache, take_turn},
-    text_file_busy,
+    provenance, text_file_busy,
 };
 use crate::{
     build::{error::BuildError, step::Step},
-    cache::Provider,
+    cache::{Origin, Provider},
     command::{Finished, Invocation, Output},
     fs,
     task::blocking,
@@ -47,7 +50,8 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
     let pinned = locked(step);
     let _fetching = claim_missing(step, &pinned).await?;
     let cache = private_cache(step)?;
-    let offered = blocking(|| offer(step, &pinned, &cache))?;
+    let audience = blocking(|| provenance::audience(step));
+    let offered = blocking(|| offer(step, &pinned, &audience, &cache))?;
 
     let trusting = || {
         let mut init = invocation(step, &cache);
@@ -64,7 +68,7 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
     let providers: Vec<_> = blocking(|| {
         wanted
             .iter()
-            .filter_map(|provider| adopt(step, provider))
+            .filter_map(|provider| adopt(step, provider, &offered, &audience))
             .collect()
     });
     if providers.len() == wanted.len() {
@@ -127,17 +131,22 @@ fn missing_types(step: Step, pinned: &[LockedProvider]) -> BTreeSet<String> {
     missing
 }
 
-fn offer(step: Step, pinned: &[LockedProvider], cache: &Path) -> Result<Vec<Provider>, BuildError> {
+fn offer(
+    step: Step,
+    pinned: &[LockedProvider],
+    audience: &Option<String>,
+    cache: &Path,
+) -> Result<Vec<Provider>, BuildError> {
     let mut providers = step.context.cache.providers()?;
     providers.retain(|stored| {
         let pin = pinned
             .iter()
             .find(|pin| pin.address == stored.address && !pin.hashes.is_empty());
-        !stored.from_mirror
-            && step.spec.may_use(stored)
-            && pin.is_none_or(|pin| {
-                pin.version == stored.version && pin.hashes.contains(&stored.hash)
-            })
+        let is_wanted = match pin {
+            Some(pin) => pin.version == stored.version && pin.hashes.contains(&stored.hash),
+            None => stored.origin.is_for(audience),
+        };
+        !stored.origin.from_mirror && step.spec.may_use(stored) && is_wanted
     });
     providers
         .iter()
@@ -160,7 +169,7 @@ async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Finished>,
     step.reporter().warn(
         "The provider registry cannot be reached; trying the providers that are already cached",
     );
-    let empty = step.commands.dir.private.join("no-plugins");
+    let empty = step.commands.dir.scratch.join("no-plugins");
     fs::create_private_dir(&empty)?;
     let args = step.spec.engine.cli.init(Some(cache));
     let finished = step
@@ -176,24 +185,33 @@ async fn retry_offline(step: Step<'_>, cache: &Path) -> Result<Option<Finished>,
 
 /// Points the directory at the store's copy of a provider. If there can be none, the build goes on
 /// with its own.
-fn adopt(step: Step, wanted: &LockedProvider) -> Option<Provider> {
+fn adopt(
+    step: Step,
+    wanted: &LockedProvider,
+    offered: &[Provider],
+    audience: &Option<String>,
+) -> Option<Provider> {
     let (context, root) = (&step.context, step.path(layout::PROVIDERS));
     let stored = context.cache.provider(wanted);
     context.metrics.cache_lookup("provider", stored.is_some());
     let installed = Provider::place(&root, &wanted.address, &wanted.version);
-    let from_mirror = installed
-        .canonicalize()
-        .is_ok_and(|real| !real.starts_with(&step.commands.dir.private));
-    let provider = stored
+    let is_elsewhere = |file: &PathBuf| {
+        (file.canonicalize()).is_ok_and(|real| !real.starts_with(&step.commands.dir.scratch))
+    };
+    let origin = Origin {
+        from_mirror: fs::children(&installed).is_ok_and(|all| all.iter().any(is_elsewhere)),
+        fetched_with: step.spec.provider_access(&wanted.address),
+        audience: audience.clone(),
+    };
+    // A package that had to be fetched although it is here is stored again, with its new origin.
+    let serves = |stored: &Provider| {
+        origin.from_mirror
+            || stored.origin.is_for(audience)
+            || offered.iter().any(|it| it.hash == stored.hash)
+    };
+    let provider = (stored.filter(serves))
         .map_or_else(
-            || {
-                context.cache.add_provider(
-                    wanted,
-                    &installed,
-                    from_mirror,
-                    step.spec.provider_access(&wanted.address),
-                )
-            },
+            || context.cache.add_provider(wanted, &installed, origin),
             Ok,
         )
         .and_then(|provider| {

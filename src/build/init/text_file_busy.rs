@@ -14,7 +14,6 @@ use crate::{
     build::{error::BuildError, step::Step},
     coder_provider::pprof,
     command::{CommandError, Finished, Invocation},
-    fs,
     process::tree,
     task::blocking,
     telemetry::CRITICAL,
@@ -59,20 +58,13 @@ pub async fn run_and_cure<'a>(
 
 /// The `coder/coder` provider serves its stacks at `../.coder/pprof`. From a root module that lies
 /// deeper than the template's top, that has to be a link to the place where they are looked for.
-/// What the template itself has under that name stays.
 pub fn lead_to_pprof(step: Step) -> io::Result<()> {
-    let is_coders = |provider: &LockedProvider| provider.address.ends_with("/coder/coder");
-    if step.spec.root == step.spec.source.dir || !locked(step).iter().any(is_coders) {
-        return Ok(());
-    }
-    let link = step.spec.root.with_file_name(".coder");
-    // No archive yields an absolute link, so this one came with a saved plan or an earlier request.
-    if link.read_link().is_ok_and(|target| target.is_absolute()) {
-        fs::remove_all(&link)?;
-    }
-    match fs_err::os::unix::fs::symlink(step.context.data.work().join(".coder"), link) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        linked => linked,
+    let is_coder = |it: &LockedProvider| it.address.ends_with("/coder/coder");
+    match step.spec.root.strip_prefix(&step.spec.source.dir) {
+        Ok(root) if root.parent().is_some() && locked(step).iter().any(is_coder) => {
+            step.commands.link_to_pprof(&root.with_file_name(".coder"))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -92,7 +84,7 @@ async fn diagnose(step: Step<'_>, finished: &Finished, files: &BTreeSet<PathBuf>
     let socket = step.context.data.pprof_socket();
     let stacks = step
         .cancel
-        .run_until_cancelled(pprof::goroutines(&socket))
+        .run_until_cancelled(pprof::goroutines(&socket, |_| true))
         .await
         .unwrap_or(Ok(String::new()));
     let stacks = stacks.unwrap_or_else(|error| {

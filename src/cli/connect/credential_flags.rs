@@ -80,12 +80,21 @@ impl CredentialFlags {
     }
 
     fn saved(&self, name: &str) -> Option<String> {
-        let xdg = || env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty());
-        let dir = (self.global_config.clone())
-            .or_else(|| Some(Path::new(&xdg()?).join("coderv2")))
-            .or_else(|| Some(env::home_dir()?.join(".config/coderv2")))?;
-        let content = fs_err::read(dir.join(name)).ok()?;
+        let content = fs_err::read(self.saved_in()?.join(name)).ok()?;
         Some(text::decode(&content).trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    fn saved_in(&self) -> Option<PathBuf> {
+        let xdg = || env::var_os("XDG_CONFIG_HOME").filter(|dir| !dir.is_empty());
+        (self.global_config.clone())
+            .or_else(|| Some(Path::new(&xdg()?).join("coderv2")))
+            .or_else(|| Some(env::home_dir()?.join(".config/coderv2")))
+    }
+
+    /// The files and folders that may hold one.
+    pub fn secrets(&self) -> impl Iterator<Item = PathBuf> {
+        let key = (self.key_file.clone()).or_else(|| systemd::credential("coder-key"));
+        key.into_iter().chain(self.saved_in())
     }
 
     fn key(&self) -> Result<Option<String>, String> {

@@ -14,6 +14,7 @@ use super::{
     failure::{Exit, Failure},
     lenient::Lenient,
     problems::Problems,
+    sandbox_flags::SandboxFlags,
     session_flags::SessionFlags,
     startup::{block_on, open_log},
 };
@@ -51,6 +52,8 @@ pub struct Flags {
     #[command(flatten)]
     sessions: SessionFlags,
     #[command(flatten)]
+    sandbox: SandboxFlags,
+    #[command(flatten)]
     server: ServerFlags,
     #[command(flatten)]
     output: OutputFlags,
@@ -67,6 +70,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let deployment = problems.take(flags.server.deployment());
         let sessions = problems.take(flags.sessions.settings());
         let output = problems.take(flags.output.settings());
+        let sessions = problems.take(flags.sandbox.apply(sessions?, flags.server.secrets()));
         Some((flags, deployment?, sessions?, output?))
     });
     let (flags, mut deployment, sessions, (logs, metrics)) =

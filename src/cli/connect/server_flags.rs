@@ -56,6 +56,11 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
+    /// The files that no build may read.
+    pub fn secrets(&self) -> impl Iterator<Item = PathBuf> {
+        (self.credentials.secrets()).chain(self.client_tls_key_file.clone())
+    }
+
     /// The deployment without the headers of `header_command`, or everything that is wrong.
     pub fn deployment(&self) -> Result<Deployment, Vec<String>> {
         let mut problems = Problems::default();

@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
+use clap::ValueEnum;
 use rustix::{
     fs::{StatVfsMountFlags, statvfs},
     process::{PidfdFlags, Resource, geteuid, getpid, getrlimit, pidfd_open, set_child_subreaper},
@@ -21,6 +22,7 @@ use crate::{
     daemon,
     install::{Engines, find_on_path},
     limits::SOCKET_PATH,
+    sandbox::Guard,
     terraform::cli::Cli,
     tls,
 };
@@ -165,6 +167,7 @@ fn socket(path: PathBuf) -> Finding {
 
 pub fn machine() -> Vec<Finding> {
     let mut findings = vec![kernel(), proc(), open_files(), git(), certificates()];
+    findings.extend(Guard::value_variants().iter().copied().map(guard));
     let if_wrong = [root(), plugin_cache(), cli_configuration()];
     findings.extend(if_wrong.into_iter().flatten());
     findings
@@ -179,6 +182,16 @@ fn kernel() -> Finding {
         Ok(()) => ok("kernel", "pidfds and subreapers work"),
         Err(error) => failed("kernel", format!("PR_SET_CHILD_SUBREAPER: {error}"), hint),
     }
+}
+
+fn guard(guard: Guard) -> Finding {
+    if guard.holds_here() {
+        return ok("sandbox", format!("the guard `{guard}` holds"));
+    }
+    let (needs, risk) = (guard.needs(), guard.risk());
+    let detail = format!("the guard `{guard}` needs {needs}; without it a template can {risk}");
+    let hint = "--sandbox starts only if --sandbox-without names this guard";
+    warning("sandbox", detail, hint)
 }
 
 fn proc() -> Finding {

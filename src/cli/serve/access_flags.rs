@@ -56,6 +56,7 @@ impl AccessFlags {
         &self,
         endpoints: &[(Endpoint, Offer)],
         files: &AccessFiles,
+        is_sandboxed: bool,
         problems: &mut Problems,
     ) -> Vec<Exposure> {
         let only_unix = !endpoints.is_empty() && !endpoints.iter().any(|(e, _)| e.is_tcp());
@@ -63,10 +64,14 @@ impl AccessFlags {
             problems.add("--tls-cert: TLS is for TCP, and no --listen HOST:PORT is given".into());
         }
         let judge = |(endpoint, offer): &(Endpoint, Offer)| {
-            let exposure = Exposure::of(endpoint, *offer, files);
+            let exposure = Exposure::of(endpoint, *offer, files, is_sandboxed);
             if exposure == Exposure::Open && !self.insecure_no_auth {
+                let place = match endpoint.is_beyond_loopback() {
+                    true => "is beyond loopback",
+                    false => "can be reached from the sandbox",
+                };
                 problems.add(format!(
-                    "{} is beyond loopback and has no authentication; \
+                    "{} {place} and has no authentication; \
                      give --token-file or --tls-client-ca, or else --insecure-no-auth",
                     endpoint.address()
                 ));

@@ -11,6 +11,7 @@ use super::{
     lenient::Lenient,
     log_flags::LogFlags,
     problems::Problems,
+    sandbox_flags::SandboxFlags,
     session_flags::{self, SessionFlags},
     startup::{block_on, open_log},
 };
@@ -31,6 +32,8 @@ pub struct Flags {
 
     #[command(flatten)]
     sessions: SessionFlags,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
     #[command(flatten)]
     listen: ListenFlags,
     #[command(flatten)]
@@ -77,7 +80,10 @@ impl Flags {
             .as_ref()
             .map(|sessions| sessions.data_dir.as_path());
         let (endpoints, metrics) = self.listen.endpoints(data_dir, problems);
-        let exposures = self.access.judge(&endpoints, &files, problems);
+        let exposures = self
+            .access
+            .judge(&endpoints, &files, self.sandbox.sandbox, problems);
+        let sessions = problems.take(self.sandbox.apply(sessions?, files.secrets()));
         let settings = serve::Settings {
             sessions: sessions?,
             listen: Listen {

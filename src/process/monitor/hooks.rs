@@ -50,7 +50,7 @@ pub trait Hooks: Sync {
     fn before_exit(&self);
 }
 
-/// Prepares to run a program as part of a job: in its directory, environment and mark.
+/// Prepares to run a program as part of a job: in its directory, environment, mark and sandbox.
 pub fn command(job: &Job, program: &Path) -> Command {
     let mut command = Command::new(program);
     command
@@ -60,6 +60,12 @@ pub fn command(job: &Job, program: &Path) -> Command {
         // A script's `kill 0` must not reach the monitor, which would add a second interrupt.
         .process_group(0)
         .stdin(Stdio::null());
+    if let Some(cgroup) = job.cgroup() {
+        cgroup.receive(&mut command);
+    }
+    if let Some(reach) = &job.reach {
+        reach.confine(&mut command);
+    }
     command
 }
 

@@ -2,6 +2,7 @@
 
 mod hooks;
 mod lines;
+mod meter;
 mod pipes;
 mod spool;
 mod supervisor;
@@ -36,6 +37,7 @@ use self::{
 pub use super::wire::ARGUMENT;
 use super::{
     job::Stop,
+    sweep,
     wire::{self, Assignment, tag},
 };
 
@@ -62,10 +64,12 @@ pub fn run<C: Hooks>() -> io::Result<()> {
     }
     thread::scope(|outer| {
         outer.spawn(|| spool.deliver(&socket));
-        let outcome = pipes.read_during(readers, || supervisor.run(&inbox));
+        let mut outcome = pipes.read_during(readers, || supervisor.run(&inbox));
         if let Some(result) = hooks.finish(&job, &outcome) {
             spool.send(tag::UNSAVED_RESULT, &result);
         }
+        outcome.has_survivors = job.reach.is_some() && !sweep::until_childless();
+        job.cgroup().inspect(|cgroup| cgroup.remove());
         spool.send_json(tag::OUTCOME, &outcome);
         spool.close();
         hooks.before_exit();

@@ -12,10 +12,12 @@ use rustix::process::{Signal, WaitOptions, wait};
 
 use super::{
     hooks::{Hooks, command},
+    meter::Meter,
     spool::Spool,
     watch::Watch,
 };
 use crate::process::{
+    allowance::Excess,
     handle::Handle,
     job::{EndedProcess, Exit, Job, Notice, Outcome, Stop},
     stacks, sweep,
@@ -49,6 +51,7 @@ pub struct Supervisor<'a, C> {
     hooks: &'a C,
     spool: &'a Spool,
     watch: Watch,
+    meter: Meter<'a>,
     helpers: Vec<i32>,
     /// Whether the command is the child of a dead monitor rather than ours.
     inherited: bool,
@@ -67,6 +70,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             hooks,
             spool,
             watch: Watch::default(),
+            meter: Meter::new(job),
             helpers: Vec::new(),
             inherited: false,
             pid: 0,
@@ -79,6 +83,10 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
     }
 
     pub fn start(&mut self, [stdout, stderr]: [OwnedFd; 2], inbox: &Receiver<Input>) {
+        if let Some(Err(error)) = self.job.cgroup().map(|it| it.create(&self.job.allowance)) {
+            self.exit = Some(Exit::NeverStarted(error.to_string()));
+            return;
+        }
         let (helpers, additions) = self.hooks.start_helpers(self.job, &stderr);
         self.watch.sample(
             helpers
@@ -140,6 +148,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
 
     fn tick(&mut self) {
         let mut watched = self.family();
+        self.hold_to_allowance(&watched);
         watched.retain(|process| process.id.pid == self.pid || self.job.is_worker(process));
         self.watch.sample(watched);
 
@@ -159,6 +168,29 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         }
         if Instant::now() >= self.stage_ends {
             self.escalate();
+        }
+    }
+
+    fn hold_to_allowance(&mut self, family: &[Process]) {
+        let Some(reading) = self.meter.read(family) else {
+            return;
+        };
+        if self.stop.is_none() {
+            self.interrupt(Stop::Exceeded(reading.excess));
+        }
+        if !reading.is_over_ceiling {
+            return;
+        }
+        // The command itself goes last, as it has the state to save.
+        let others = family
+            .iter()
+            .filter(|it| it.id.pid != self.pid && it.is_alive());
+        if others.clone().next().is_none() && !matches!(reading.excess, Excess::Disk(_)) {
+            self.stage_ends = Instant::now();
+        }
+        for process in others {
+            self.watch.expect_death(process.id);
+            Handle::open(process.id).inspect(|handle| handle.signal(Signal::KILL));
         }
     }
 
@@ -296,10 +328,11 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
                 exit,
                 peak_bytes,
             },
-            stop: self.stop,
+            stop: self.stop.or(self.meter.enforced().map(Stop::Exceeded)),
             forced: self.stage == Stage::Quit,
             lost_workers,
             orphans,
+            has_survivors: false,
         }
     }
 

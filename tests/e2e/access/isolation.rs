@@ -1,39 +1,11 @@
 //! What a template's commands can read of the processes above them.
 
-use std::os::unix::fs::PermissionsExt;
-
 use super::*;
-
-/// Root may read any process, so as root the daemon is run as nobody, from copies of the programs.
-fn unprivileged(setup: Setup) -> Setup {
-    if !rustix::process::geteuid().is_root() {
-        return setup;
-    }
-    let directory = setup.dir().to_owned();
-    fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
-    let [binary, engine] = [
-        env!("CARGO_BIN_EXE_provisionerd").into(),
-        Engine::Terraform.path(),
-    ]
-    .map(|program: PathBuf| {
-        let copy = directory.join(program.file_name().unwrap());
-        let copied = std::process::Command::new("install")
-            .args([&program, &copy])
-            .status();
-        assert!(copied.unwrap().success());
-        copy
-    });
-    let as_nobody = r#"shift; exec setpriv --reuid=65534 --regid=65534 --clear-groups "$0" "$@""#;
-    setup
-        .engine_at(engine)
-        .env("TF_CLI_CONFIG_FILE", install(&directory, "terraformrc", ""))
-        .env("HOME", &directory)
-        .under(["sh", "-c", as_nobody, binary.to_str().unwrap()])
-}
 
 #[test]
 fn a_template_cannot_read_the_environment_or_memory_of_the_daemon_or_its_monitor() {
-    let daemon = unprivileged(Setup::new())
+    let daemon = Setup::new()
+        .unprivileged()
         .env("CODER_CANARY", "tweet-tweet")
         .start();
     let probe = format!(
