@@ -87,6 +87,8 @@ limits! {
     bytes HCL_LOOP_DATA: usize = 16 << 20, "Data that `for` loops and splats make or read in a template's constants";
     /// Each instance of a resource gets a copy, so a small plan could make a huge result.
     bytes RESOURCE_METADATA: usize = 32 << 20, "The `coder_metadata` of all resource instances in one result";
+    /// Each is read into a tree, at some hundred bytes a value.
+    count DESCRIBED_VALUES: usize = 1_000_000, "JSON values in a described plan's configuration, or in one of its resources, variables or outputs";
     /// Masking shorter text would garble the logs, and reveal the secret by what it garbles.
     bytes SHORTEST_SECRET: usize = 4, "The shortest secret that is masked";
     /// These are often no secret at all, as in `name: x`.

@@ -1,7 +1,5 @@
 //! Says what a plan changes: as a list, as a diff, as JSON without secrets, and in the log.
 
-use std::collections::HashMap;
-
 use super::{error::BuildError, initialized::Initialized, step::Step};
 use crate::{
     coder_provider::resources,
@@ -13,9 +11,10 @@ use crate::{
         plan::{
             Plan, attributes,
             changes::{Change, Changes},
+            details::{ByAddress, Details},
             redact,
         },
-        values,
+        values::FormatError,
     },
 };
 
@@ -26,62 +25,44 @@ pub async fn fill(
     complete: &mut PlanComplete,
     is_wanted: bool,
 ) -> Result<(), BuildError> {
-    let changes = blocking(|| Changes::parse(&complete.plan))?;
+    let json = &complete.plan;
+    let changes = blocking(|| Changes::parse(json))?;
     let mut masker = step.reporter().masker();
-    let mut whole = Json::Null;
+    let mut details = Details::default();
     if is_wanted {
         let shown = step.show("plan", ready, &[&step.plan_file()]).await?;
-        whole = blocking(|| values::from_json("plan", &complete.plan).map(Json::read))?;
-        blocking(|| {
-            let mut redacted = whole.clone();
-            redact::redact(&mut redacted, &mut masker);
-            complete.redacted_plan = redacted.to_string().into();
+        details = blocking(|| {
+            complete.redacted_plan = redact::redact(json, &mut masker)?.into();
             complete.rendered = masker.mask(&String::from_utf8_lossy(&shown)).into_owned();
-        });
+            Details::parse(json)
+        })?;
     }
     blocking(|| {
-        let details = |section| of_resources(whole.get(section));
-        complete.changes = list(changes.resources, details("resource_changes"), &masker);
-        complete.drift = list(changes.drift, details("resource_drift"), &masker);
-        let outputs = whole.get("output_changes").children().into_iter();
-        let outputs = outputs.map(|(name, change)| ((format!("output.{name}"), None), change));
-        complete.output_changes = list(changes.outputs, outputs.collect(), &masker);
-    });
-    Ok(())
+        complete.changes = list(changes.resources, &details.resources, &masker)?;
+        complete.drift = list(changes.drift, &details.drift, &masker)?;
+        complete.output_changes = list(changes.outputs, &details.outputs, &masker)?;
+        Ok(())
+    })
 }
 
-/// Each change in full, by its address and the key of a deposed object.
-type Details<'a> = HashMap<(String, Option<String>), &'a Json>;
-
-fn of_resources(resources: &Json) -> Details<'_> {
-    let text = |resource: &Json, name| resource.get(name).text().map(String::from);
-    let detail = |(_, it)| {
-        Some((
-            (text(it, "address")?, text(it, "deposed")),
-            Json::get(it, "change"),
-        ))
-    };
-    resources
-        .children()
-        .into_iter()
-        .filter_map(detail)
-        .collect()
-}
-
-fn list(changes: Vec<Change>, details: Details, masker: &Masker) -> Vec<proto::Change> {
-    let describe = |change: Change| proto::Change {
-        address: redact::masked_address(&change.address, masker),
-        action: change.action.name().into(),
-        previous_address: redact::masked_address(
-            &change.previous_address.unwrap_or_default(),
-            masker,
-        ),
-        import_id: masker.mask(&change.import_id.unwrap_or_default()).into(),
-        reason: change.reason.unwrap_or_default(),
-        attributes: details
-            .get(&(change.address, change.deposed))
-            .map(|it| attributes::of(it, masker))
-            .unwrap_or_default(),
+fn list(
+    changes: Vec<Change>,
+    details: &ByAddress,
+    masker: &Masker,
+) -> Result<Vec<proto::Change>, FormatError> {
+    let describe = |change: Change| {
+        let previous_address = change.previous_address.unwrap_or_default();
+        Ok(proto::Change {
+            address: redact::masked_address(&change.address, masker),
+            action: change.action.name().into(),
+            previous_address: redact::masked_address(&previous_address, masker),
+            import_id: masker.mask(&change.import_id.unwrap_or_default()).into(),
+            reason: change.reason.unwrap_or_default(),
+            attributes: match details.get(&(change.address, change.deposed)) {
+                Some(detail) => attributes::of(&Json::read(detail)?, masker),
+                None => Vec::new(),
+            },
+        })
     };
     changes.into_iter().map(describe).collect()
 }

@@ -23,7 +23,7 @@ use crate::{
     saved_plan::Listing,
     task::blocking,
     template::{self, Outline, UnpackError},
-    terraform::{environment::Environment, lock_file, plan::changes, values::FormatError},
+    terraform::{environment::Environment, lock_file, plan::details::Details, values::FormatError},
 };
 
 pub struct Build {
@@ -173,7 +173,7 @@ impl Build {
     /// Whether a plan's changes hold the template's absolute path. One with nothing to destroy has no JSON.
     pub(super) fn is_path_in(&self, show_json: &[u8]) -> Result<bool, FormatError> {
         let path = self.source.dir.to_string_lossy();
-        Ok(!show_json.is_empty() && changes::mention(show_json, &path)?)
+        Ok(!show_json.is_empty() && Details::parse(show_json)?.mention(&path)?)
     }
 
     /// The root module's folder.

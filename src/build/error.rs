@@ -79,6 +79,7 @@ impl BuildError {
             Self::Stale(_) | Self::OtherWorkspace { .. } => ErrorKind::Stale,
             Self::StateTooLarge(_)
             | Self::Environment(_)
+            | Self::Format(FormatError::TooManyValues)
             | Self::SavedPlan(BlobError::TooLarge(_))
             | Self::VariableFile(VarFileError::TooLarge(_)) => ErrorKind::Limit,
             Self::Request(_)

@@ -1,8 +1,16 @@
-//! A JSON tree that keeps every number as it was written. The engine's have no limit of size.
+//! The engine's JSON with every number as it was written, since those have no limit of size.
+//!
+//! A tree takes many times the memory of its text, so most is done on the text.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use serde_json::value::RawValue;
+
+use super::{address::split_quoted, values::FormatError};
+use crate::limits;
 
 /// What lies deeper is left out, so that whatever walks a tree may recurse.
 const DEEPEST: usize = 128;
@@ -15,12 +23,18 @@ pub enum Json {
     Number(String),
     String(String),
     Array(Vec<Json>),
-    Object(BTreeMap<String, Json>),
+    /// Sorted by name.
+    Object(Vec<(String, Json)>),
 }
 
 impl Json {
-    pub fn read(raw: &RawValue) -> Self {
-        Self::at_depth(raw, 0).unwrap_or_default()
+    pub fn read(raw: &RawValue) -> Result<Self, FormatError> {
+        let separators = |(bare, _): (&str, _)| bare.matches([',', '[', '{']).count();
+        let values = || pieces(raw.get()).map(separators).sum::<usize>();
+        if raw.get().len() > limits::DESCRIBED_VALUES && values() > limits::DESCRIBED_VALUES {
+            return Err(FormatError::TooManyValues);
+        }
+        Ok(Self::at_depth(raw, 0).unwrap_or_default())
     }
 
     fn at_depth(raw: &RawValue, depth: usize) -> serde_json::Result<Self> {
@@ -29,14 +43,19 @@ impl Json {
             b'{' | b'[' if depth == DEEPEST => Self::Null,
             b'{' => {
                 let members: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-                let members = members
-                    .into_iter()
-                    .map(|(name, raw)| Ok((name, below(raw)?)));
-                Self::Object(members.collect::<serde_json::Result<_>>()?)
+                let mut read = Vec::with_capacity(members.len());
+                for (name, raw) in members {
+                    read.push((name, below(raw)?));
+                }
+                Self::Object(read)
             }
             b'[' => {
                 let items: Vec<&RawValue> = serde_json::from_str(text)?;
-                Self::Array(items.into_iter().map(below).collect::<Result<_, _>>()?)
+                let mut read = Vec::with_capacity(items.len());
+                for raw in items {
+                    read.push(below(raw)?);
+                }
+                Self::Array(read)
             }
             b'"' => Self::String(serde_json::from_str(text)?),
             b'n' => Self::Null,
@@ -48,7 +67,10 @@ impl Json {
     /// An object's member, or an array's item by its number. What is missing is null.
     pub fn get(&self, step: &str) -> &Self {
         let found = match self {
-            Self::Object(members) => members.get(step),
+            Self::Object(members) => {
+                let found = members.binary_search_by_key(&step, |(name, _)| name);
+                found.ok().map(|index| &members[index].1)
+            }
             Self::Array(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
             _ => None,
         };
@@ -125,4 +147,40 @@ impl fmt::Display for Json {
             }
         }
     }
+}
+
+/// Cuts JSON into pairs of the text before a string and that string. Unlike a parser, this needs
+/// no stack for nested values.
+pub fn pieces(mut json: &str) -> impl Iterator<Item = (&str, &str)> {
+    std::iter::from_fn(move || {
+        let (bare, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
+        json = rest.get(1..).and_then(split_quoted).unwrap_or_default().1;
+        let string = &rest[..rest.len() - json.len()];
+        (!bare.is_empty() || !string.is_empty()).then_some((bare, string))
+    })
+}
+
+/// The strings and numbers in a value.
+pub fn texts(value: &RawValue) -> BTreeSet<String> {
+    let mut texts = BTreeSet::new();
+    for (bare, string) in pieces(value.get()) {
+        let words = bare.split(|c: char| "[]{}:,".contains(c) || c.is_whitespace());
+        let numbers = words.filter(|word| word.ends_with(|c: char| c.is_ascii_digit()));
+        texts.extend(numbers.map(str::to_owned));
+        texts.extend(serde_json::from_str::<String>(string));
+    }
+    texts
+}
+
+/// A value without whitespace, and with no escape that JSON does not need.
+pub fn compact(value: &RawValue) -> String {
+    let mut compact = String::new();
+    for (bare, string) in pieces(value.get()) {
+        compact.extend(bare.split_ascii_whitespace());
+        match serde_json::from_str::<serde_json::Value>(string) {
+            Ok(text) => compact += &text.to_string(),
+            Err(_) => compact += string,
+        }
+    }
+    compact
 }

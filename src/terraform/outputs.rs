@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    json::Json,
+    json::compact,
     values::{FormatError, from_json},
 };
 use crate::proto::Output;
@@ -14,9 +14,17 @@ use crate::proto::Output;
 #[derive(Deserialize)]
 struct Document<'a> {
     #[serde(borrow)]
-    outputs: Option<BTreeMap<String, &'a RawValue>>,
+    outputs: Option<BTreeMap<String, Stored<'a>>>,
     /// `show` has them one level down.
     values: Option<Box<Document<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Stored<'a> {
+    #[serde(borrow)]
+    value: Option<&'a RawValue>,
+    r#type: Option<&'a RawValue>,
+    sensitive: Option<bool>,
 }
 
 /// By name. An empty state has none.
@@ -26,14 +34,11 @@ pub fn read(state: &[u8]) -> Result<Vec<Output>, FormatError> {
     }
     let Document { outputs, values } = from_json("state", state)?;
     let outputs = outputs.or_else(|| values?.outputs).unwrap_or_default();
-    let output = |(name, raw)| {
-        let stored = Json::read(raw);
-        Output {
-            name,
-            value_json: stored.get("value").to_string(),
-            type_json: stored.get("type").to_string(),
-            sensitive: stored.get("sensitive").is_true(),
-        }
+    let output = |(name, stored): (_, Stored)| Output {
+        name,
+        value_json: compact(stored.value.unwrap_or(RawValue::NULL)),
+        type_json: compact(stored.r#type.unwrap_or(RawValue::NULL)),
+        sensitive: stored.sensitive.unwrap_or_default(),
     };
     Ok(outputs.into_iter().map(output).collect())
 }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{error::Category, value::RawValue};
 
 use super::address::{self, Key, Mode};
+use crate::limits;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
@@ -19,6 +20,11 @@ pub enum FormatError {
     },
     #[error("cannot read the state: it is encrypted, or its format is not version 4")]
     StateVersion,
+    #[error(
+        "cannot describe the plan: its configuration, or one resource, variable or output, has more than {} values",
+        limits::DESCRIBED_VALUES
+    )]
+    TooManyValues,
 }
 
 pub fn from_json<'a, T: Deserialize<'a>>(

@@ -4,10 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::terraform::{
-    json::Json,
-    values::{self, FormatError},
-};
+use crate::terraform::values::{self, FormatError};
 
 /// Without what the plan leaves alone.
 #[derive(Debug, Default)]
@@ -114,17 +111,6 @@ impl Changes {
             outputs: outputs.filter_map(Planned::into_change).collect(),
         })
     }
-}
-
-/// Whether a resource that the plan changes is to have this text among its values.
-pub fn mention(show_json: &[u8], text: &str) -> Result<bool, FormatError> {
-    let plan = values::from_json("plan", show_json).map(Json::read)?;
-    let resources = plan.get("resource_changes").children();
-    let mut changes = resources.iter().map(|(_, it)| it.get("change"));
-    Ok(changes.any(|change| {
-        change.get("actions").get("0").text() != Some("no-op")
-            && change.get("after").to_string().contains(text)
-    }))
 }
 
 impl Planned {

@@ -2,11 +2,13 @@
 
 pub mod attributes;
 pub mod changes;
+pub mod details;
 pub mod file;
 pub mod redact;
 mod references;
 mod replacement;
 mod rotation;
+mod slots;
 
 use std::collections::HashSet;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::terraform::address::split_quoted;
+use crate::terraform::json::pieces;
 
 #[derive(Clone, Debug)]
 pub struct Replacement {
@@ -189,15 +189,4 @@ fn compact(json: &str) -> String {
         compact.push_str(string);
     }
     compact
-}
-
-/// Cuts JSON into pairs of the text before a string and that string. Unlike a parser, this needs
-/// no stack for nested values.
-pub(super) fn pieces(mut json: &str) -> impl Iterator<Item = (&str, &str)> {
-    std::iter::from_fn(move || {
-        let (bare, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
-        json = rest.get(1..).and_then(split_quoted).unwrap_or_default().1;
-        let string = &rest[..rest.len() - json.len()];
-        (!bare.is_empty() || !string.is_empty()).then_some((bare, string))
-    })
 }

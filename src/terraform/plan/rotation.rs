@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::replacement::pieces;
+use crate::terraform::json::texts;
 
 #[derive(Deserialize)]
 struct Document<'a> {
@@ -48,16 +48,4 @@ pub fn former_secrets(show_json: &[u8], holds_secret: impl Fn(&str) -> bool) -> 
         }
     }
     former
-}
-
-/// The strings and numbers in a value.
-fn texts(value: &RawValue) -> BTreeSet<String> {
-    let mut texts = BTreeSet::new();
-    for (bare, string) in pieces(value.get()) {
-        let words = bare.split(|c: char| "[]{}:,".contains(c) || c.is_whitespace());
-        let numbers = words.filter(|word| word.ends_with(|c: char| c.is_ascii_digit()));
-        texts.extend(numbers.map(str::to_owned));
-        texts.extend(serde_json::from_str::<String>(string));
-    }
-    texts
 }

@@ -6,7 +6,7 @@
 use std::{io::Write, time::Instant};
 
 use flate2::{Compression, write::GzEncoder};
-use serde_json::json;
+use serde_json::{Value, json};
 use tonic::Code;
 
 use crate::support::*;
@@ -25,6 +25,7 @@ plan) if [ -e lines ]; then yes "$(printf %0999d 0)" | head -c 100M; fi
   if [ -e line ]; then head -c 100M /dev/zero | tr '\0' x; fi
   if [ -e stuck ]; then exec sleep 600; fi ;;
 show) if [ -e endless ]; then exec cat /dev/zero; fi
+  if [ -e plan.json ] && [ "$3" = -json ]; then exec cat plan.json; fi
   printf '{"format_version":"1.2","padding":"'
   if [ -e json ]; then head -c 100M /dev/zero | tr '\0' x; fi
   echo '"}' ;;
@@ -118,6 +119,26 @@ fn a_state() {
 }
 
 #[test]
+fn an_output() {
+    let value = format!("[{}]", vec![r#"{"a":{"b":1}}"#; 1_000_000].join(","));
+    let outputs = format!(r#"{{"o":{{"type":"dynamic","value":{value}}}}}"#);
+    let state = format!(r#"{{"version":4,"serial":1,"lineage":"l","outputs":{outputs}}}"#);
+    let change = format!(r#"{{"o":{{"actions":["create"],"after":{value}}}}}"#);
+    let plan = format!(r#"{{"format_version":"1.2","output_changes":{change}}}"#);
+    let archive = archive(&[("plan.json", &plan)]);
+    beside_a_neighbour("an output of a million objects", |daemon| {
+        let mut session = daemon.configured(&archive, state.as_bytes());
+        let refused = session.plan(PlanRequest {
+            describe: true,
+            ..start("w")
+        });
+        assert_contains(&refused.error, "more than 1000000 values");
+        assert_eq!(refused.error_kind(), ErrorKind::Limit);
+        assert!(session.build(start("w")).apply.outputs[0].value_json == value);
+    });
+}
+
+#[test]
 fn a_variable() {
     let (archive, text) = (template(VARIABLE), noise(20 * MIB));
     let lines = text[..2 * MIB].replace("a", "\n");
@@ -176,6 +197,28 @@ fn output() {
     let endless = archive(&[("endless", "")]);
     let cause = "more than the daemon can hold";
     refused("a plan without end", &endless, start("w"), cause);
+}
+
+#[test]
+fn a_described_plan() {
+    let members =
+        |value: Value| Value::from_iter((0..15).map(|n| (format!("name_{n}"), value.clone())));
+    let (values, marks) = (members(json!({"size": 1})), members(json!({"size": false})));
+    let resources = (0..20_000).map(|n| {
+        let change = json!({"actions": ["create"], "after": values, "after_sensitive": marks});
+        json!({"address": format!("t.n[{n}]"), "mode": "managed", "type": "t", "name": "n", "change": change}).to_string()
+    });
+    let resources = Vec::from_iter(resources).join(",");
+    let plan = format!(r#"{{"format_version":"1.2","resource_changes":[{resources}]}}"#);
+    let request = PlanRequest {
+        describe: true,
+        ..start("w")
+    };
+    let archive = archive(&[("plan.json", &plan)]);
+    beside_a_neighbour("a described plan of 20,000 resources", |daemon| {
+        let plan = daemon.configured(&archive, b"").plan(request);
+        assert_eq!((&*plan.error, plan.changes.len()), ("", 20_000));
+    });
 }
 
 #[test]
