@@ -170,6 +170,8 @@ fn the_example_is_planned_applied_and_destroyed() {
     let plan = desk.run(&["plan", HELLO]).exits(0);
     assert_contains(&plan.stdout(), "+ terraform_data.disk create");
     assert_contains(&plan.stdout(), "Plan: 4 to create.");
+    assert_eq!(plan.stdout().matches("\n  plan ").count(), 1);
+    assert_contains(&plan.stdout(), "\n    show ");
     assert!(!desk.at("terraform.tfstate").exists());
 
     let apply = desk

@@ -20,7 +20,19 @@ pub struct Span<'a> {
 
 impl Span<'_> {
     pub fn is_stage(&self) -> bool {
-        self.timing.resource.starts_with("coder_stage_")
+        self.command() == Some(&self.timing.stage)
+    }
+
+    /// The engine's command, if this is the whole of one. `show` is a part of another's stage.
+    fn command(&self) -> Option<&str> {
+        self.timing.resource.strip_prefix("coder_stage_")
+    }
+
+    fn label(&self) -> String {
+        match self.command() {
+            Some(command) => command.into(),
+            None => format!("{} {}", self.timing.resource, self.timing.action),
+        }
     }
 }
 
@@ -46,8 +58,7 @@ pub fn lines(timings: &[&Timing]) -> Vec<String> {
     for stage in spans.iter().filter(|span| span.is_stage()) {
         rows.push((cell(&stage.timing.stage), stage));
         for span in slowest(&spans, &stage.timing.stage) {
-            let label = format!("{} {}", span.timing.resource, span.timing.action);
-            rows.push((format!("  {}", shortened(&cell(&label))), span));
+            rows.push((format!("  {}", shortened(&cell(&span.label()))), span));
         }
     }
     let starts = rows.iter().map(|(_, span)| span.start);
