@@ -34,6 +34,7 @@ mod terraform;
 mod workdir;
 
 mod sandbox;
+mod tenant;
 
 mod address;
 mod fs;

@@ -30,6 +30,8 @@ limits! {
     bytes SOCKET_PATH: usize = 107, "A unix socket's path, for most clients";
     /// A token travels in a header, and servers bound those.
     bytes TOKEN: usize = 8 << 10, "A token";
+    /// It is part of keys, logs and tables.
+    bytes TENANT_NAME: usize = 64, "A tenant's name";
     /// Many times the size of a system's whole bundle of authorities.
     bytes CREDENTIAL_FILE: u64 = 8 << 20, "A file of tokens, keys or certificates";
     time FIRST_REQUEST: Duration = Duration::from_secs(20), "The wait for the first bytes of a call's `Config`";

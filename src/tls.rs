@@ -174,16 +174,21 @@ fn malformed(cause: &pem::Error) -> &'static str {
 
 /// The file's lines without padding, or the byte-order marks that joining files leaves among them.
 fn read_lines(path: &Path) -> Result<String, TlsError> {
+    let text = read_text(path)?;
+    let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
+    let lines = text.lines().map(|line| line.trim_matches(padding));
+    Ok(lines.flat_map(|line| [line, "\n"]).collect())
+}
+
+/// A file of credentials, in any encoding.
+pub fn read_text(path: &Path) -> Result<String, TlsError> {
     let mut content = Vec::new();
     let mut file = fs_err::File::open(path)?.take(limits::CREDENTIAL_FILE + 1);
     if file.read_to_end(&mut content)? as u64 > limits::CREDENTIAL_FILE {
         let problem = format!("is larger than {} MiB", limits::CREDENTIAL_FILE >> 20);
         return Err(bad(path, problem));
     }
-    let text = text::decode(&content);
-    let padding = |c: char| c.is_whitespace() || c == '\u{feff}';
-    let lines = text.lines().map(|line| line.trim_matches(padding));
-    Ok(lines.flat_map(|line| [line, "\n"]).collect())
+    Ok(text::decode(&content).into())
 }
 
 /// The innermost error of a failed connection, which is the one that says what happened.
@@ -203,7 +208,7 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(ring)
 }
 
-fn bad(path: &Path, problem: impl Into<String>) -> TlsError {
+pub fn bad(path: &Path, problem: impl Into<String>) -> TlsError {
     TlsError::Content {
         path: path.to_owned(),
         problem: problem.into(),

@@ -29,5 +29,5 @@ pub use context::{BuildContext, Settings};
 pub use directory::Build;
 pub use engine::identify;
 pub use error::BuildError;
-pub use options::{Options, OptionsError};
+pub use options::{Options, OptionsError, check_settings};
 pub use result::{complete as apply_result, from_record, resumed_result};

@@ -8,12 +8,16 @@ use crate::{
     fs, limits,
     proto::{Config, PlanRequest, Setting},
     template,
+    tenant::Tenant,
     terraform::environment,
 };
 
 pub struct Options {
+    /// Empty for the operator.
+    pub tenant: String,
     /// The root module's folder in the archive, if the client has named one.
     pub root: Option<String>,
+    /// The Config's, and the tenant's for other names.
     pub env: Vec<Setting>,
     pub backend_config: Vec<Setting>,
     /// Empty if the client has named none.
@@ -39,23 +43,13 @@ pub enum OptionsError {
 }
 
 impl Options {
-    pub fn new(config: &Config) -> Result<Self, OptionsError> {
+    pub fn new(config: &Config, tenant: &Tenant) -> Result<Self, OptionsError> {
         let root = Some(&config.root_directory).filter(|root| !root.is_empty());
         let root = root.map(|root| {
             template::root_folder(root).map_err(|why| OptionsError::Root(root.clone(), why))
         });
-        for (field, settings) in [
-            ("env", &config.env),
-            ("backend_config", &config.backend_config),
-        ] {
-            for setting in settings {
-                check(setting, field == "env").map_err(|problem| OptionsError::Setting {
-                    field,
-                    name: name_of(setting),
-                    problem,
-                })?;
-            }
-        }
+        check_settings("env", &config.env)?;
+        check_settings("backend_config", &config.backend_config)?;
         let workspace = &config.terraform_workspace;
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.~$&+=:@".contains(c);
         if !workspace.chars().all(is_plain)
@@ -64,9 +58,12 @@ impl Options {
         {
             return Err(OptionsError::Workspace(workspace.clone()));
         }
+        let is_unset = |default: &&Setting| config.env.iter().all(|it| it.name != default.name);
+        let env = tenant.env.iter().filter(is_unset).chain(&config.env);
         Ok(Self {
+            tenant: tenant.name.clone(),
             root: root.transpose()?,
-            env: config.env.clone(),
+            env: env.cloned().collect(),
             backend_config: config.backend_config.clone(),
             terraform_workspace: workspace.clone(),
             debug: !config.provisioner_log_level.is_empty(),
@@ -133,6 +130,17 @@ pub fn check_plan(request: &PlanRequest) -> Result<(), String> {
         Some(address) => Err(format!("{address:?} in targets or replace is no address")),
         None => Ok(()),
     }
+}
+
+/// `field` is `env` or `backend_config`.
+pub fn check_settings(field: &'static str, settings: &[Setting]) -> Result<(), OptionsError> {
+    settings.iter().try_for_each(|setting| {
+        check(setting, field == "env").map_err(|problem| OptionsError::Setting {
+            field,
+            name: name_of(setting),
+            problem,
+        })
+    })
 }
 
 fn check(setting: &Setting, is_env: bool) -> Result<(), &'static str> {

@@ -66,6 +66,7 @@ impl Build {
         let mut saved = SavedPlan {
             template_digest: self.source.digest.clone(),
             root_directory: self.options.root.clone().unwrap_or_default(),
+            tenant: self.options.tenant.clone(),
             workspace_id: metadata.workspace_id,
             template_id: metadata.template_id,
             terraform_workspace: self.options.workspace_name().into(),
@@ -177,6 +178,9 @@ impl Build {
         self.progress = Progress::Unpacked;
         let limit = self.context.settings.archive.expanded_bytes;
         let saved = blocking(|| SavedPlan::from_blob(&request.saved_plan, limit))?;
+        if saved.tenant != self.options.tenant {
+            return Err(BuildError::Stale("it was not saved by this tenant".into()));
+        }
         self.commands
             .reporter
             .add_secrets(saved.secrets.iter().cloned());

@@ -58,6 +58,7 @@ impl BuildSpec {
         if own.is_some() || self.options.root.is_some() {
             key.update(format!("{own:?} {:?}", self.options.root));
         }
+        key.update(&self.options.tenant);
         for configuration in self.cli_configuration() {
             key.update(Sha256::digest(
                 fs_err::read(configuration).unwrap_or_default(),
@@ -107,7 +108,8 @@ impl BuildSpec {
             .filter(|(name, _)| !name.starts_with("TF_VAR_"))
             .collect();
         hex::encode(Sha256::digest(format!(
-            "{package_hash} {relevant:?} {own:?}"
+            "{package_hash} {relevant:?} {own:?}{}",
+            self.options.tenant
         )))
     }
 

@@ -98,7 +98,7 @@ async fn list(client: &Client, output: Output, all: bool) -> Result<(), Failure>
     for record in &records {
         table.row([
             record.id.clone(),
-            render::workspace(&record.workspace_name, &record.workspace_id),
+            render::workspace(&record.tenant, &record.workspace_name, &record.workspace_id),
             record.status.clone(),
             age(record.started),
             ByteSize(record.state_bytes).to_string(),
@@ -158,6 +158,7 @@ async fn drop_record(client: &Client, output: Output, id: &str) -> Result<(), Fa
 fn record_json(record: &Record) -> Value {
     json!({
         "id": record.id,
+        "tenant": record.tenant,
         "workspace_id": record.workspace_id,
         "workspace_name": record.workspace_name,
         "template_id": record.template_id,

@@ -113,7 +113,11 @@ fn session_table(sessions: &[Session]) -> String {
         let memory = session.processes.iter().map(|each| each.resident_bytes);
         table.row([
             session.id.clone(),
-            render::workspace(&session.workspace_name, &session.workspace_id),
+            render::workspace(
+                &session.tenant,
+                &session.workspace_name,
+                &session.workspace_id,
+            ),
             age(session.opened),
             session.phase.clone(),
             age(session.phase_since),
@@ -145,7 +149,7 @@ fn process_table(processes: &[Process]) -> String {
 
 fn session_json(session: &Session) -> Value {
     let process_json = |process: &Process| members!(process: pid, parent_pid, name, state, resident_bytes, peak_bytes, age_seconds);
-    members!(session: id, workspace_id, workspace_name, build_id, phase, last_output;
+    members!(session: id, tenant, workspace_id, workspace_name, build_id, phase, last_output;
         "opened": rfc3339(session.opened),
         "phase_since": rfc3339(session.phase_since),
         "last_output_at": rfc3339(session.last_output_at),

@@ -15,7 +15,9 @@ pub enum Exposure {
 
 impl Exposure {
     pub fn of(endpoint: &Endpoint, offer: Offer, files: &AccessFiles, is_sandboxed: bool) -> Self {
-        let token = files.token.is_some() || (offer == Offer::Admin && files.admin_token.is_some());
+        let token = files.token.is_some()
+            || files.tenants.is_some()
+            || (offer == Offer::Admin && files.admin_token.is_some());
         // A sandbox leaves builds the network, loopback included.
         let is_open_to_builds = is_sandboxed && endpoint.is_tcp() && !token;
         if !(endpoint.is_beyond_loopback() || is_open_to_builds) || files.tls_client_ca.is_some() {
@@ -45,6 +47,7 @@ mod tests {
             ("cert admin", Offer::Everything, Exposure::Open),
             ("cert admin", Offer::Admin, Exposure::Guarded),
             ("token", Offer::Admin, Exposure::Unencrypted),
+            ("cert tenants", Offer::Everything, Exposure::Guarded),
             ("cert token", Offer::Sessions, Exposure::Guarded),
             ("cert ca", Offer::Everything, Exposure::Guarded),
         ] {
@@ -52,6 +55,7 @@ mod tests {
             let files = AccessFiles {
                 token: file("token"),
                 admin_token: file("admin"),
+                tenants: file("tenants"),
                 tls_cert: file("cert"),
                 tls_key: file("cert"),
                 tls_client_ca: file("ca"),

@@ -23,6 +23,7 @@ use crate::{
 pub struct Claim {
     ledgers: Ledgers,
     session_id: String,
+    tenant: String,
     /// `None` from its first apply on. Without it the session could miss a result, so an error here
     /// fails its Plan.
     waiting: Result<Option<Waiting>, String>,
@@ -88,6 +89,12 @@ impl Claim {
         }
     }
 
+    /// Has its applies belong to this tenant.
+    pub fn of(mut self, tenant: &str) -> Self {
+        self.tenant = tenant.into();
+        self
+    }
+
     /// The claim as a session that is gone had it after its apply. `base` is what it came with.
     pub fn resume(ledgers: Ledgers, entry: Entry, base: Bytes) -> io::Result<Self> {
         let (result, base) = (ledgers.result(&entry)?, state::received(base));
@@ -97,7 +104,7 @@ impl Claim {
                 "it left the state unchanged, and that state is not at hand",
             ));
         }
-        let mut claim = Self::unregistered(ledgers, &entry.session_id);
+        let mut claim = Self::unregistered(ledgers, &entry.session_id).of(&entry.tenant);
         claim.state = base;
         claim.carry(entry, result);
         Ok(claim)
@@ -107,6 +114,7 @@ impl Claim {
         Self {
             ledgers,
             session_id: session_id.into(),
+            tenant: String::new(),
             waiting: Ok(None),
             workspace: None,
             state: Bytes::new(),
@@ -239,6 +247,7 @@ impl Claim {
         let entry = Entry {
             id,
             sequence: 0,
+            tenant: self.tenant.clone(),
             workspace: self.workspace().cloned(),
             workspace_name: metadata.workspace_name.clone(),
             build_id: metadata.workspace_build_id.clone(),
@@ -350,6 +359,7 @@ impl Claim {
     /// A session without a workspace has a ledger to itself.
     fn key(&self) -> String {
         let own = || Workspace {
+            tenant: self.tenant.clone(),
             id: String::new(),
             template_id: self.session_id.clone(),
             terraform_workspace: String::new(),

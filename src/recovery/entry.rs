@@ -13,6 +13,9 @@ use crate::workdir::DataDir;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspace {
+    /// Empty for the operator.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tenant: String,
     pub id: String,
     pub template_id: String,
     /// The engine's, unless that is the default one.
@@ -26,6 +29,9 @@ pub struct Entry {
     pub id: String,
     /// Its place among the workspace's applies.
     pub sequence: u64,
+    /// Empty for the operator.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tenant: String,
     pub workspace: Option<Workspace>,
     pub workspace_name: String,
     pub build_id: String,
@@ -125,8 +131,21 @@ pub enum Delivery {
 }
 
 impl Workspace {
-    /// The name of its ledger and of its lock.
+    /// The name of its ledger and of its lock. A tenant's is too long for another to find a
+    /// workspace with the same.
     pub fn key(&self) -> String {
+        if !self.tenant.is_empty() {
+            let parts = [
+                &self.tenant,
+                &self.id,
+                &self.template_id,
+                &self.terraform_workspace,
+            ];
+            let digest = (parts.iter()).fold(Sha256::new(), |all, it| {
+                all.chain_update(Sha256::digest(it))
+            });
+            return hex::encode(&digest.finalize()[..16]);
+        }
         let mut digest = Sha256::new()
             .chain_update(&self.id)
             .chain_update([0])

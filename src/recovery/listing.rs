@@ -73,6 +73,11 @@ impl Ledgers {
         Ok(())
     }
 
+    /// Whose a record is. One whose entry is damaged is the operator's.
+    pub fn tenant_of(&self, id: &str) -> Result<String, RecordError> {
+        Ok(self.find(id)?.entry.map(|it| it.tenant).unwrap_or_default())
+    }
+
     /// The session that began a record's apply.
     pub fn session_of(&self, id: &str) -> Option<String> {
         Some(self.find(id).ok()?.entry.ok()?.session_id)
@@ -157,6 +162,7 @@ impl Found {
         }
         let error = outcome.and_then(|outcome| outcome.error.clone());
         admin::Record {
+            tenant: entry.tenant.clone(),
             workspace_id: workspace.id,
             workspace_name: entry.workspace_name.clone(),
             template_id: workspace.template_id,

@@ -28,6 +28,7 @@ pub struct Index {
 /// Which runs a page has.
 #[derive(Default)]
 pub struct Filter {
+    pub tenant: String,
     pub workspace_id: Option<String>,
     pub status: Option<Status>,
     /// The [`Run::place`] of the last run on the page before.
@@ -70,7 +71,8 @@ impl Index {
     pub fn page(&self, filter: &Filter, size: usize) -> Vec<Run> {
         let behind = filter.behind.as_deref().and_then(parse_place);
         let is_wanted = |run: &&Run| {
-            (filter.workspace_id.as_ref()).is_none_or(|id| *id == run.workspace_id)
+            run.tenant == filter.tenant
+                && (filter.workspace_id.as_ref()).is_none_or(|id| *id == run.workspace_id)
                 && filter.status.is_none_or(|status| status == run.status())
                 && behind.is_none_or(|behind| run.order() < behind)
         };

@@ -12,6 +12,9 @@ const ERROR: usize = 1 << 10;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub id: String,
+    /// Empty for the operator.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tenant: String,
     pub session_id: String,
     pub created: SystemTime,
     /// The kernel's id for the boot in which its events were written.
@@ -82,9 +85,10 @@ pub enum Status {
 }
 
 impl Run {
-    pub fn new(config: &Config, session_id: String) -> Self {
+    pub fn new(config: &Config, session_id: String, tenant: String) -> Self {
         Self {
             id: config.run_id.clone(),
+            tenant,
             session_id,
             created: SystemTime::now(),
             boot: Self::this_boot(),

@@ -1,7 +1,7 @@
 //! The runs of a data directory: making, finding, taking over and removing them.
 //!
-//! A run's directory is named by the digest of its id. It is made and removed under another name,
-//! so it is whole whenever it exists, and of two daemons that make one, one fails.
+//! A run's directory is named by the digest of its tenant and its id. It is made and removed under
+//! another name, so it is whole whenever it exists, and of two daemons that make one, one fails.
 
 use std::{
     cmp::Reverse,
@@ -62,16 +62,20 @@ impl Runs {
         }
     }
 
-    pub fn dir(&self, id: &str) -> Result<RunDir, RunError> {
+    pub fn dir(&self, tenant: &str, id: &str) -> Result<RunDir, RunError> {
         if id.is_empty() || id.len() > limits::RUN_ID || id.contains(char::is_control) {
             return Err(RunError::BadId);
         }
-        let name = hex::encode(&Sha256::digest(id)[..16]);
+        let digest = match tenant {
+            "" => Sha256::digest(id),
+            _ => Sha256::digest(format!("{tenant}\0{id}")),
+        };
+        let name = hex::encode(&digest[..16]);
         Ok(RunDir(self.parent.join(name)))
     }
 
-    pub fn find(&self, id: &str) -> Result<(RunDir, Run), RunError> {
-        let dir = self.dir(id)?;
+    pub fn find(&self, tenant: &str, id: &str) -> Result<(RunDir, Run), RunError> {
+        let dir = self.dir(tenant, id)?;
         let run = dir.read()?.ok_or_else(|| RunError::Unknown(id.into()))?;
         Ok((dir, run))
     }
@@ -83,7 +87,7 @@ impl Runs {
         state: &[u8],
         events: Arc<EventLog>,
     ) -> Result<OpenRun, RunError> {
-        let (dir, staged) = (self.dir(&run.id)?, RunDir(self.scratch()));
+        let (dir, staged) = (self.dir(&run.tenant, &run.id)?, RunDir(self.scratch()));
         let lock = Lock::new_dir(&staged.0)?;
         staged.write_state(state)?;
         staged.write(&run)?;

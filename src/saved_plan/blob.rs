@@ -67,6 +67,9 @@ pub struct SavedPlan {
     /// Where the template lay, if a planned value holds that path.
     #[prost(string, optional, tag = "20")]
     pub needed_path: Option<String>,
+    /// Empty for the operator.
+    #[prost(string, tag = "21")]
+    pub tenant: String,
 }
 
 #[derive(Message)]

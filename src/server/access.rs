@@ -12,17 +12,19 @@ use rustls::{
     server::danger::ClientCertVerifier,
 };
 use secrecy::ExposeSecret;
-use sha2::{Digest, Sha256};
-use subtle::{Choice, ConstantTimeEq};
 use tonic::Status;
 
-use super::reloading::Reloading;
-use crate::tls::{self, TlsError};
+use super::{reloading::Reloading, tenants::Tenants, tokens::Tokens};
+use crate::{
+    tenant::Tenant,
+    tls::{self, TlsError},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct AccessFiles {
     pub token: Option<PathBuf>,
     pub admin_token: Option<PathBuf>,
+    pub tenants: Option<PathBuf>,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub tls_client_ca: Option<PathBuf>,
@@ -31,7 +33,7 @@ pub struct AccessFiles {
 impl AccessFiles {
     /// Those that no build may read.
     pub fn secrets(&self) -> Vec<PathBuf> {
-        let secret = [&self.token, &self.admin_token, &self.tls_key];
+        let secret = [&self.token, &self.admin_token, &self.tenants, &self.tls_key];
         secret.into_iter().flatten().cloned().collect()
     }
 }
@@ -45,26 +47,20 @@ pub enum Right {
     Describe,
 }
 
-/// Digests, so that a comparison takes the same time whatever a token's length.
-struct Tokens(Vec<[u8; 32]>);
+fn load_tokens(name: &'static str, path: &Path) -> Result<Reloading<Tokens>, TlsError> {
+    let path = path.to_owned();
+    Reloading::new(name, vec![path.clone()], move || {
+        let tokens = tls::read_tokens(&path)?;
+        Ok(Tokens::new(tokens.iter().map(ExposeSecret::expose_secret)))
+    })
+}
 
-impl Tokens {
-    fn load(name: &'static str, path: &Path) -> Result<Reloading<Self>, TlsError> {
-        let path = path.to_owned();
-        Reloading::new(name, vec![path.clone()], move || {
-            let tokens = tls::read_tokens(&path)?;
-            let digests = tokens
-                .iter()
-                .map(|token| Sha256::digest(token.expose_secret()).into());
-            Ok(Self(digests.collect()))
-        })
-    }
-
-    fn contain(&self, token: &[u8]) -> bool {
-        let digest = Sha256::digest(token);
-        let matches = self.0.iter().map(|known| known[..].ct_eq(&digest));
-        matches.fold(Choice::from(0), |any, one| any | one).into()
-    }
+fn load_tenants(path: &Path, has_client_ca: bool) -> Result<Reloading<Tenants>, TlsError> {
+    let path = path.to_owned();
+    Reloading::new("tenants", vec![path.clone()], move || {
+        let parsed = Tenants::parse(&tls::read_text(&path)?, has_client_ca);
+        parsed.map_err(|problem| tls::bad(&path, problem))
+    })
 }
 
 struct Tls {
@@ -96,6 +92,7 @@ impl Tls {
 pub struct Access {
     tokens: Option<Reloading<Tokens>>,
     admin_tokens: Option<Reloading<Tokens>>,
+    tenants: Option<Reloading<Tenants>>,
     tls: Option<Reloading<Tls>>,
 }
 
@@ -104,7 +101,7 @@ impl Access {
     pub fn load(files: &AccessFiles) -> Result<Self, Vec<String>> {
         let mut problems = Vec::new();
         let mut tokens = |name, path: &Option<PathBuf>| {
-            let loaded = Tokens::load(name, path.as_deref()?);
+            let loaded = load_tokens(name, path.as_deref()?);
             loaded
                 .map_err(|error| problems.push(format!("--{name}-file: {error}")))
                 .ok()
@@ -112,6 +109,11 @@ impl Access {
         let access = Self {
             tokens: tokens("token", &files.token),
             admin_tokens: tokens("admin-token", &files.admin_token),
+            tenants: files.tenants.as_deref().and_then(|path| {
+                load_tenants(path, files.tls_client_ca.is_some())
+                    .map_err(|error| problems.push(format!("--tenants: {error}")))
+                    .ok()
+            }),
             tls: load_tls(files)
                 .map_err(|found| problems.extend(found))
                 .unwrap_or_default(),
@@ -129,10 +131,17 @@ impl Access {
         for tokens in self.tokens.iter().chain(&self.admin_tokens) {
             stale += usize::from(tokens.refresh(forced));
         }
+        if let Some(tenants) = &self.tenants {
+            stale += usize::from(tenants.refresh(forced));
+        }
         if let Some(tls) = &self.tls {
             stale += usize::from(tls.refresh(forced));
         }
         stale
+    }
+
+    pub fn has_tenants(&self) -> bool {
+        self.tenants.is_some()
     }
 
     pub(super) fn tls_config(&self) -> Option<Arc<ServerConfig>> {
@@ -154,13 +163,38 @@ impl Access {
         })
     }
 
-    pub(super) fn check_token(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
+    /// Says who makes a call, if it is theirs to make. A token counts for more than a certificate.
+    pub(super) fn identify(
+        &self,
+        right: Right,
+        headers: &HeaderMap,
+        chain: &[CertificateDer<'_>],
+    ) -> Result<Arc<Tenant>, Status> {
         let token = bearer(headers);
+        let tenant = match (self.tenants.as_ref().map(Reloading::get), token, chain) {
+            (Some(tenants), Some(token), _) => tenants.with_token(token),
+            (Some(tenants), None, [own, ..]) => tenants.with_certificate(own)?,
+            _ => None,
+        };
+        self.check_token(right, token, tenant.is_some())?;
+        Ok(tenant.unwrap_or_default())
+    }
+
+    fn check_token(
+        &self,
+        right: Right,
+        token: Option<&[u8]>,
+        is_tenant: bool,
+    ) -> Result<(), Status> {
         let holds = |tokens: &Option<Reloading<Tokens>>| {
             let tokens = tokens.as_ref()?.get();
             Some(token.is_some_and(|token| tokens.contain(token)))
         };
         let (builder, admin) = (holds(&self.tokens), holds(&self.admin_tokens));
+        let builder = match self.tenants {
+            Some(_) => Some(is_tenant || builder == Some(true)),
+            None => builder,
+        };
         let allowed = match right {
             Right::Build => builder.unwrap_or(true),
             Right::Administer => admin.or(builder).unwrap_or(true),

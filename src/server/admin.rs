@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 
 use tonic::{Request, Response, Status};
 
+use super::scoped::Scoped;
 use crate::{
     proto::{Config, VariableValue, admin::*, request, understood},
     recovery::RecordError,
-    session::{Caller, Sessions},
-    task::blocking,
+    session::Caller,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
 
-pub struct AdminService(pub Sessions);
+pub struct AdminService(pub Scoped);
 
 #[tonic::async_trait]
 impl admin_server::Admin for AdminService {
-    async fn list_sessions(&self, _: Request<ListSessionsRequest>) -> Reply<ListSessionsResponse> {
+    async fn list_sessions(
+        &self,
+        request: Request<ListSessionsRequest>,
+    ) -> Reply<ListSessionsResponse> {
         Ok(understood::announced(ListSessionsResponse {
-            sessions: self.0.list().map_err(RecordError::Io)?,
+            sessions: self.0.of(&request)?.list().map_err(RecordError::Io)?,
         }))
     }
 
@@ -28,7 +31,7 @@ impl admin_server::Admin for AdminService {
         request: Request<CancelSessionRequest>,
     ) -> Reply<CancelSessionResponse> {
         let id = &request.get_ref().id;
-        if !self.0.cancel(id).map_err(RecordError::Io)? {
+        if !self.0.of(&request)?.cancel(id).map_err(RecordError::Io)? {
             return Err(no_session(id));
         }
         Ok(Response::new(CancelSessionResponse {}))
@@ -40,6 +43,7 @@ impl admin_server::Admin for AdminService {
     ) -> Reply<DumpSessionResponse> {
         let id = &request.get_ref().id;
         self.0
+            .of(&request)?
             .dump(id)
             .await
             .map(Response::new)
@@ -52,13 +56,14 @@ impl admin_server::Admin for AdminService {
     ) -> Reply<ListRecordsResponse> {
         let records = self
             .0
+            .of(&request)?
             .list_records(request.get_ref().all)
             .map_err(RecordError::Io)?;
         Ok(Response::new(ListRecordsResponse { records }))
     }
 
     async fn get_record(&self, request: Request<GetRecordRequest>) -> Reply<GetRecordResponse> {
-        let (record, state) = blocking(|| self.0.ledgers().fetch(&request.get_ref().id))?;
+        let (record, state) = self.0.of(&request)?.fetch_record(&request.get_ref().id)?;
         Ok(Response::new(GetRecordResponse {
             record: Some(record),
             state,
@@ -66,19 +71,19 @@ impl admin_server::Admin for AdminService {
     }
 
     async fn drop_record(&self, request: Request<DropRecordRequest>) -> Reply<DropRecordResponse> {
-        blocking(|| self.0.ledgers().drop_record(&request.get_ref().id))?;
+        self.0.of(&request)?.drop_record(&request.get_ref().id)?;
         Ok(Response::new(DropRecordResponse {}))
     }
 
     async fn unlock(&self, request: Request<UnlockRequest>) -> Reply<UnlockResponse> {
-        let unlock = request.into_inner();
+        let (sessions, unlock) = (self.0.of(&request)?, request.into_inner());
         let variables = unlock.variables.into_iter();
         let variables = variables.map(|(name, value)| VariableValue {
             name,
             value,
             sensitive: false,
         });
-        let (mut requests, mut responses) = self.0.open(Caller::Client, &BTreeMap::new())?;
+        let (mut requests, mut responses) = sessions.open(Caller::Client, &BTreeMap::new())?;
         requests.send(request::Type::Config(Config {
             template_source_archive: unlock.template_source_archive,
             root_directory: unlock.root_directory,

@@ -31,7 +31,7 @@ use super::{
     unauthenticated::AuthStatus,
     unix_authority,
 };
-use crate::{limits, process, telemetry::Metrics};
+use crate::{limits, process, telemetry::Metrics, tenant::Tenant};
 
 /// How long, at shutdown, a client has to take its last messages.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
@@ -209,10 +209,11 @@ impl Peer {
     }
 
     async fn call(&self, request: Request<Incoming>) -> Result<Response<Body>, Status> {
-        let (routes, request) = (&self.shared.routes, request.map(Body::new));
+        let (routes, mut request) = (&self.shared.routes, request.map(Body::new));
         let mut permit = None;
         if let Some(right) = right_needed(request.uri().path())? {
-            self.authorise(right, request.headers())?;
+            let tenant = self.authorise(right, request.headers())?;
+            request.extensions_mut().insert(tenant);
             if right != Right::Describe {
                 return Ok(routes.call(request).await);
             }
@@ -224,15 +225,15 @@ impl Peer {
         Ok(response.map(|body| until_closing(body, closing, permit)))
     }
 
-    fn authorise(&self, right: Right, headers: &HeaderMap) -> Result<(), Status> {
+    fn authorise(&self, right: Right, headers: &HeaderMap) -> Result<Arc<Tenant>, Status> {
         let access = &self.shared.access;
         let verdict = access
             .check_certificate(&self.chain)
             .inspect_err(|_| self.retire.cancel())
-            .and_then(|()| access.check_token(right, headers))
-            .and_then(|()| self.offer.check(right));
+            .and_then(|()| access.identify(right, headers, &self.chain))
+            .and_then(|tenant| self.offer.check(right).map(|()| tenant));
         match &verdict {
-            Ok(()) => self.auth.set_authorized(),
+            Ok(_) => self.auth.set_authorized(),
             Err(denial) => {
                 self.shared.metrics.call_denied();
                 self.first_denial.call_once(|| {

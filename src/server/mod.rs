@@ -8,7 +8,10 @@ mod listener;
 mod reloading;
 mod routes;
 mod runs;
+mod scoped;
 mod session;
+mod tenants;
+mod tokens;
 mod unauthenticated;
 mod unix_authority;
 

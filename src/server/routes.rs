@@ -6,7 +6,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use tower::ServiceExt;
 
 use super::{
-    access::Right, admin::AdminService, inbound::Inbound, runs::RunsService,
+    access::Right, admin::AdminService, inbound::Inbound, runs::RunsService, scoped::Scoped,
     session::SessionService,
 };
 use crate::{
@@ -62,7 +62,8 @@ pub struct Routes {
 
 impl Routes {
     pub async fn new(sessions: Sessions, max_message_size: usize) -> Self {
-        let session = ProvisionerServer::new(SessionService::new(sessions.clone()));
+        let sessions = Scoped::new(sessions);
+        let session = ProvisionerServer::new(SessionService(sessions.clone()));
         let runs = RunsServer::new(RunsService(sessions.clone()));
         let admin = AdminServer::new(AdminService(sessions));
         let (health, checks) = tonic_health::server::health_reporter();

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Code, Request, Response, Status, Streaming};
 
-use super::inbound::Inbound;
+use super::{inbound::Inbound, scoped::Scoped};
 use crate::{
     limits,
     proto::{self, AttachRequest, provisioner_server::Provisioner, request, understood},
@@ -17,13 +17,7 @@ use crate::{
 /// Some clients that give up on a call close their side first and reset it a moment later.
 const RESET_LAG: Duration = Duration::from_millis(5);
 
-pub struct SessionService(Sessions);
-
-impl SessionService {
-    pub fn new(sessions: Sessions) -> Self {
-        Self(sessions)
-    }
-}
+pub struct SessionService(pub Scoped);
 
 #[tonic::async_trait]
 impl Provisioner for SessionService {
@@ -33,15 +27,16 @@ impl Provisioner for SessionService {
         &self,
         request: Request<Streaming<proto::Request>>,
     ) -> Result<Response<Self::SessionStream>, Status> {
+        let sessions = self.0.of(&request)?;
         let mut incoming = Incoming::new(request);
         // A refusal comes ahead of the headers, since gRPC's retry policies apply only then.
-        if !self.0.has_room() {
+        if !sessions.has_room() {
             let attach = timeout(limits::FIRST_REQUEST_WHEN_BUSY, incoming.attach()).await;
             if !matches!(attach, Ok(Some(_))) {
-                self.0.check_room()?;
+                sessions.check_room()?;
             }
         }
-        let call = stream::once(Call::begin(self.0.clone(), incoming));
+        let call = stream::once(Call::begin(sessions, incoming));
         let responses = call.map_ok(|call| stream::unfold(call, Call::next));
         Ok(understood::announced(responses.try_flatten().boxed()))
     }
@@ -153,7 +148,7 @@ impl Call {
 impl From<Refused> for Status {
     fn from(refused: Refused) -> Self {
         match refused {
-            Refused::Busy => Self::resource_exhausted(refused.to_string()),
+            Refused::Busy | Refused::ShareTaken => Self::resource_exhausted(refused.to_string()),
             Refused::Draining => Self::unavailable(refused.to_string()),
         }
     }

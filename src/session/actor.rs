@@ -124,7 +124,7 @@ impl Actor {
         let mut first = self.next().await?.ok_or(SessionError::ConfigNeeded)?;
         let config = config_of(&first).ok_or(SessionError::ConfigNeeded)?;
         self.session.outbox.set_threshold(config.log_level());
-        let options = Arc::new(Options::new(config)?);
+        let options = Arc::new(Options::new(config, &self.session.tenant)?);
         blocking(|| self.claim.present(config.state.clone()));
         if let Some(slot) = first.room.slot.take() {
             self.ticket.occupy(slot);
@@ -188,7 +188,7 @@ impl Actor {
                 let what = || {
                     format!(
                         "a free slot: this session is queued behind {} running",
-                        shared.settings.max_sessions
+                        session.tenant.part_of(shared.settings.max_sessions)
                     )
                 };
                 let turn = session

@@ -3,14 +3,19 @@
 use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
-use super::{entry::Session, error::SessionError, inbox::Slot, settings::Settings};
-use crate::telemetry::Metrics;
+use super::{
+    entry::Session,
+    error::SessionError,
+    inbox::Slot,
+    places::{Held, Places},
+    settings::Settings,
+};
+use crate::{telemetry::Metrics, tenant::Tenant};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refused {
@@ -18,6 +23,8 @@ pub enum Refused {
         "the daemon is busy: its sessions are all taken and its queue is full; try again later"
     )]
     Busy,
+    #[error("this tenant has its share of the daemon's sessions and of its queue; try again later")]
+    ShareTaken,
     #[error("the daemon is shutting down and takes no new sessions")]
     Draining,
 }
@@ -34,12 +41,11 @@ pub struct Admission(Arc<Inner>);
 
 struct Inner {
     max_running: usize,
-    max_open: usize,
+    max_queued: usize,
     open: Mutex<Open>,
-    /// First come, first served.
-    slots: Arc<Semaphore>,
+    slots: Places,
     /// In KiB.
-    queue_room: Arc<Semaphore>,
+    queue_room: Places,
     tasks: TaskTracker,
     closed: CancellationToken,
     metrics: Metrics,
@@ -49,6 +55,7 @@ struct Inner {
 pub struct Ticket {
     admission: Admission,
     id: String,
+    tenant: Arc<Tenant>,
     slot: Option<Slot>,
     _task: TaskTrackerToken,
 }
@@ -60,10 +67,10 @@ impl Admission {
         let room = usize::try_from(settings.max_queued_bytes >> 10).unwrap_or(usize::MAX);
         Self(Arc::new(Inner {
             max_running: settings.max_sessions,
-            max_open: settings.max_sessions.saturating_add(settings.max_queued),
+            max_queued: settings.max_queued,
             open: Mutex::default(),
-            slots: Arc::new(Semaphore::new(settings.max_sessions)),
-            queue_room: Arc::new(Semaphore::new(room.min(Semaphore::MAX_PERMITS))),
+            slots: Places::new(settings.max_sessions),
+            queue_room: Places::new(room),
             tasks: TaskTracker::new(),
             closed: CancellationToken::new(),
             metrics,
@@ -74,7 +81,7 @@ impl Admission {
         // Taken first, so that a drain that begins now waits for this session or refuses it.
         let task = self.0.tasks.token();
         let open = self.0.open.lock();
-        self.check_room_beside(open.len())?;
+        self.check_room_beside(&open, &session.tenant)?;
         Ok(self.enter(open, session, task))
     }
 
@@ -85,7 +92,7 @@ impl Admission {
             return None;
         }
         let mut ticket = self.enter(self.0.open.lock(), session, task);
-        if let Some(slot) = self.free_slot() {
+        if let Some(slot) = self.free_slot(&session.tenant) {
             ticket.occupy(slot);
         }
         Some(ticket)
@@ -103,43 +110,57 @@ impl Admission {
         Ticket {
             admission: self.clone(),
             id: session.id.clone(),
+            tenant: Arc::clone(&session.tenant),
             slot: None,
             _task: task,
         }
     }
 
-    pub fn has_room(&self) -> bool {
-        !self.0.tasks.is_closed() && self.0.open.lock().len() < self.0.max_open
+    pub fn has_room(&self, tenant: &Tenant) -> bool {
+        self.refusal(&self.0.open.lock(), tenant).is_none()
     }
 
-    pub fn check_room(&self) -> Result<(), Refused> {
-        self.check_room_beside(self.0.open.lock().len())
+    pub fn check_room(&self, tenant: &Tenant) -> Result<(), Refused> {
+        self.check_room_beside(&self.0.open.lock(), tenant)
     }
 
-    fn check_room_beside(&self, open: usize) -> Result<(), Refused> {
-        if self.0.tasks.is_closed() {
-            return Err(Refused::Draining);
-        }
-        if open >= self.0.max_open {
+    fn check_room_beside(&self, open: &Open, tenant: &Tenant) -> Result<(), Refused> {
+        let refusal = self.refusal(open, tenant);
+        if matches!(refusal, Some(Refused::Busy | Refused::ShareTaken)) {
             self.0.metrics.session_refused();
-            return Err(Refused::Busy);
         }
-        Ok(())
+        refusal.map_or(Ok(()), Err)
     }
 
-    pub fn free_slot(&self) -> Option<Slot> {
-        Arc::clone(&self.0.slots).try_acquire_owned().ok()
+    fn refusal(&self, open: &Open, tenant: &Tenant) -> Option<Refused> {
+        let (running, queued) = (self.0.max_running, self.0.max_queued);
+        let own = open.values().filter(|it| it.tenant.name == tenant.name);
+        if self.0.tasks.is_closed() {
+            Some(Refused::Draining)
+        } else if open.len() >= running.saturating_add(queued) {
+            Some(Refused::Busy)
+        } else if own.count()
+            >= tenant
+                .part_of(running)
+                .saturating_add(tenant.part_of(queued))
+        {
+            Some(Refused::ShareTaken)
+        } else {
+            None
+        }
     }
 
-    /// Accounts for a message that has to wait, for as long as the permit is held.
-    pub fn queue_room(&self, bytes: usize) -> Result<OwnedSemaphorePermit, SessionError> {
-        let kib = u32::try_from(bytes >> 10).unwrap_or(u32::MAX);
-        Arc::clone(&self.0.queue_room)
-            .try_acquire_many_owned(kib)
-            .map_err(|_| {
-                self.0.metrics.session_refused();
-                SessionError::QueueTooLarge
-            })
+    pub fn free_slot(&self, tenant: &Tenant) -> Option<Slot> {
+        self.0.slots.try_take(tenant, 1)
+    }
+
+    /// Accounts for a message that has to wait, for as long as the room is held.
+    pub fn queue_room(&self, tenant: &Tenant, bytes: usize) -> Result<Held, SessionError> {
+        let room = self.0.queue_room.try_take(tenant, bytes >> 10);
+        room.ok_or_else(|| {
+            self.0.metrics.session_refused();
+            SessionError::QueueTooLarge
+        })
     }
 
     pub fn sessions(&self) -> Vec<Arc<Session>> {
@@ -151,7 +172,7 @@ impl Admission {
     }
 
     pub fn load(&self) -> Load {
-        let running = self.0.max_running - self.0.slots.available_permits();
+        let running = self.0.slots.taken();
         Load {
             running,
             queued: self.0.open.lock().len().saturating_sub(running),
@@ -191,7 +212,7 @@ impl Ticket {
     pub async fn wait_for_slot(&mut self) -> Result<(), SessionError> {
         let (inner, start) = (Arc::clone(&self.admission.0), Instant::now());
         self.admission.publish_load();
-        let slot = Arc::clone(&inner.slots).acquire_owned().await;
+        let slot = inner.slots.take(&self.tenant).await;
         self.occupy(slot.map_err(|_| SessionError::ShuttingDown)?);
         inner.metrics.queue_wait(start.elapsed());
         Ok(())

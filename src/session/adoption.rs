@@ -26,6 +26,7 @@ use crate::{
     recovery::{Claim, Entry, possibly_existing_warning},
     runs::{OpenRun, Request, Run, RunDir, Working},
     task::blocking,
+    tenant::Tenant,
 };
 
 const POLL: Duration = Duration::from_millis(50);
@@ -43,7 +44,13 @@ pub fn adopt(shared: &Arc<Shared>, dir: &RunDir) -> io::Result<()> {
         return Ok(());
     };
     let build_logs = shared.settings.engine.build_logs.as_ref();
-    let (session, _) = Session::new(Outbox::new(events, Some(open)), Caller::Client, build_logs);
+    // It starts nothing, and runs whatever its tenant's share.
+    let tenant = Arc::new(Tenant {
+        name: open.run().tenant.clone(),
+        ..Tenant::default()
+    });
+    let outbox = Outbox::new(events, Some(open));
+    let (session, _) = Session::new(outbox, Caller::Client, tenant, build_logs);
     let Some(ticket) = shared.admission.readmit(&session) else {
         return Ok(());
     };

@@ -18,6 +18,7 @@ use crate::{
     coder_provider::terms::Terms,
     command::{BuildLogs, Reporter},
     proto,
+    tenant::Tenant,
 };
 
 pub struct Session {
@@ -29,6 +30,7 @@ pub struct Session {
     /// Of the first Plan that has any.
     pub metadata: Mutex<Option<proto::Metadata>>,
     pub caller: Caller,
+    pub tenant: Arc<Tenant>,
     pub has_slot: AtomicBool,
     /// Every request's token is a child of this one.
     pub ending: CancellationToken,
@@ -59,6 +61,7 @@ impl Session {
     pub fn new(
         outbox: Outbox,
         caller: Caller,
+        tenant: Arc<Tenant>,
         build_logs: Option<&BuildLogs>,
     ) -> (Arc<Self>, mpsc::Receiver<Queued>) {
         let run = outbox.run.get().map(|open| open.run().clone());
@@ -83,6 +86,7 @@ impl Session {
                 ..proto::Metadata::default()
             })),
             caller,
+            tenant,
             has_slot: AtomicBool::new(false),
             ending,
             cause: Mutex::default(),

@@ -11,9 +11,9 @@ use tokio::{
     },
     time::timeout,
 };
-use tokio_util::sync::CancellationToken;
+use tokio_util::{either::Either, sync::CancellationToken};
 
-use super::error::SessionError;
+use super::{error::SessionError, places::Held};
 use crate::{
     limits,
     proto::{VariableValue, request},
@@ -38,13 +38,13 @@ pub struct Queued {
 }
 
 /// The right to run.
-pub type Slot = OwnedSemaphorePermit;
+pub type Slot = Held;
 
 /// What a request holds while it waits.
 pub struct Room {
     /// With the first request, if one was free.
     pub slot: Option<Slot>,
-    pub _bytes: Option<OwnedSemaphorePermit>,
+    pub _bytes: Option<Either<OwnedSemaphorePermit, Held>>,
 }
 
 pub struct Inbox {

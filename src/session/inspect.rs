@@ -21,7 +21,10 @@ impl Sessions {
         sessions.sort_by_key(|session| session.opened);
         blocking(|| {
             let ours = sessions.iter().map(|it| describe(it, &processes(it)));
-            Ok(ours.chain(self.describe_orphans()?).collect())
+            let all = ours.chain(self.describe_orphans()?);
+            Ok(all
+                .filter(|it| self.tenant.administers(&it.tenant))
+                .collect())
         })
     }
 
@@ -29,6 +32,9 @@ impl Sessions {
     pub fn cancel(&self, id: &str) -> io::Result<bool> {
         let of_record = blocking(|| self.shared.ledgers.session_of(id));
         let id = of_record.as_deref().unwrap_or(id);
+        if !self.tenant.name.is_empty() && !self.list()?.iter().any(|own| own.id == id) {
+            return Ok(false);
+        }
         if let Some(session) = self.shared.admission.session(id) {
             session.end(SessionError::CancelledByOperator);
             return Ok(true);
@@ -59,6 +65,7 @@ impl Sessions {
                     .map(|it| it.workspace_name.clone())
                     .unwrap_or_default(),
                 build_id: entry.map(|it| it.build_id.clone()).unwrap_or_default(),
+                tenant: entry.map(|it| it.tenant.clone()).unwrap_or_default(),
                 phase: "orphaned".into(),
                 opened: Some(since.into()),
                 phase_since: Some(since.into()),
@@ -75,7 +82,8 @@ impl Sessions {
 
     /// Adds the stacks that can be had without a signal, which would kill a Go program.
     pub async fn dump(&self, id: &str) -> Option<admin::DumpSessionResponse> {
-        let session = self.shared.admission.session(id)?;
+        let session = self.shared.admission.session(id);
+        let session = session.filter(|it| self.tenant.administers(&it.tenant.name))?;
         let (processes, socket) = (
             blocking(|| processes(&session)),
             self.shared.context.data.pprof_socket(),
@@ -125,6 +133,7 @@ fn describe(session: &Session, processes: &[Process]) -> admin::Session {
     let metadata = session.metadata.lock().clone().unwrap_or_default();
     admin::Session {
         id: session.id.clone(),
+        tenant: session.tenant.name.clone(),
         workspace_id: metadata.workspace_id,
         workspace_name: metadata.workspace_name,
         build_id: metadata.workspace_build_id,

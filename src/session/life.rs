@@ -18,7 +18,8 @@ use crate::{
 const ORDERS: Duration = Duration::from_millis(200);
 
 pub fn span(session: &Session) -> Span {
-    tracing::info_span!(parent: None, "session", session = session.id, run = Empty, workspace_id = Empty, build_id = Empty)
+    let tenant = Some(&session.tenant.name).filter(|name| !name.is_empty());
+    tracing::info_span!(parent: None, "session", session = session.id, tenant, run = Empty, workspace_id = Empty, build_id = Empty)
 }
 
 /// `work` hands the session's ticket back, so that a drain waits until the end is stored.

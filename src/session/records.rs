@@ -9,7 +9,7 @@ use crate::{
     build,
     command::Output,
     proto::{ApplyComplete, admin},
-    recovery::{Claim, Entry},
+    recovery::{Claim, Entry, RecordError},
     task::blocking,
 };
 
@@ -58,7 +58,30 @@ impl Sessions {
             if let Err(error) = self.shared.upkeep.lock().run() {
                 tracing::warn!(%error, "cannot settle what an earlier run left");
             }
-            self.shared.ledgers.list(is_wanted)
+            let mut records = self.shared.ledgers.list(is_wanted)?;
+            records.retain(|record| self.tenant.administers(&record.tenant));
+            Ok(records)
         })
+    }
+
+    pub fn fetch_record(&self, id: &str) -> Result<(admin::Record, Bytes), RecordError> {
+        blocking(|| {
+            self.check_owner(id)
+                .and_then(|()| self.shared.ledgers.fetch(id))
+        })
+    }
+
+    pub fn drop_record(&self, id: &str) -> Result<(), RecordError> {
+        blocking(|| {
+            self.check_owner(id)
+                .and_then(|()| self.shared.ledgers.drop_record(id))
+        })
+    }
+
+    fn check_owner(&self, id: &str) -> Result<(), RecordError> {
+        match self.tenant.administers(&self.shared.ledgers.tenant_of(id)?) {
+            true => Ok(()),
+            false => Err(RecordError::NotFound(id.into())),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use prost::Message;
+use tokio_util::either::Either;
 use tonic::Status;
 
 use super::{
@@ -94,7 +95,7 @@ impl Requests {
 
     /// Takes a session's first request, which can make it a run.
     fn open(&self, session: &Session, request: Option<request::Type>) -> Result<(), SessionError> {
-        let slot = self.call.shared.admission.free_slot();
+        let slot = self.call.shared.admission.free_slot(&session.tenant);
         session.has_slot.store(slot.is_some(), Ordering::Relaxed);
         let room = self.room_for(session, encoded_len(request.as_ref()))?;
         if let Some(request::Type::Config(config)) = &request {
@@ -110,7 +111,7 @@ impl Requests {
     }
 
     fn create_run(&self, session: &Session, config: &Config) -> Result<(), RunError> {
-        let run = Run::new(config, session.id.clone());
+        let run = Run::new(config, session.id.clone(), session.tenant.name.clone());
         let events = Arc::clone(&session.outbox.events);
         let open = self.call.shared.runs.create(run, &config.state, events)?;
         // Only a session's first request gets here.
@@ -163,9 +164,10 @@ impl Requests {
             None
         } else if has_slot && let Ok(own) = Arc::clone(&session.inbox.own_room).try_acquire_owned()
         {
-            Some(own)
+            Some(Either::Left(own))
         } else {
-            Some(self.call.shared.admission.queue_room(bytes)?)
+            let admission = &self.call.shared.admission;
+            Some(Either::Right(admission.queue_room(&session.tenant, bytes)?))
         };
         Ok(Room {
             slot: None,

@@ -3,13 +3,14 @@
 use std::{future::pending, io, sync::Arc, time::Duration};
 
 use prost::Message;
-use tokio::{sync::OwnedSemaphorePermit, time::timeout};
+use tokio::time::timeout;
 use tonic::{Code, Status};
 
 use super::{
     call::{Call, Target},
     confirmation::Confirmation,
     error::SessionError,
+    places::Held,
 };
 use crate::{
     events::{Cursor, End, Event},
@@ -26,12 +27,12 @@ pub struct Responses {
     call: Arc<Call>,
     cursor: Cursor,
     has_ended: bool,
-    _place: Option<OwnedSemaphorePermit>,
+    _place: Option<Held>,
 }
 
 impl Responses {
     /// `place` is that of a call among those that have attached.
-    pub(super) fn new(call: Arc<Call>, after: u64, place: Option<OwnedSemaphorePermit>) -> Self {
+    pub(super) fn new(call: Arc<Call>, after: u64, place: Option<Held>) -> Self {
         Self {
             cursor: Cursor::new(after, call.shared.context.metrics.clone()),
             call,

@@ -23,8 +23,8 @@ impl Sessions {
     pub fn attach(&self, request: &AttachRequest) -> Result<(Requests, Responses), SessionError> {
         let after = u64::try_from(request.after_sequence);
         let after = after.map_err(|_| SessionError::NegativeSequence)?;
-        let place = Arc::clone(&self.shared.attached).try_acquire_owned();
-        let place = place.map_err(|_| SessionError::TooManyCalls)?;
+        let place = self.shared.attached.try_take(&self.tenant, 1);
+        let place = place.ok_or(SessionError::TooManyCalls)?;
         let call = blocking(|| self.call_to(&request.run_id, after))?;
         let requests = Requests::new(Arc::clone(&call));
         Ok((requests, Responses::new(call, after, Some(place))))
@@ -33,14 +33,15 @@ impl Sessions {
     /// Newest first, each with its place in the listing.
     pub fn list_runs(
         &self,
-        filter: &Filter,
+        mut filter: Filter,
         size: usize,
     ) -> io::Result<Vec<(proto::runs::Run, String)>> {
+        filter.tenant.clone_from(&self.tenant.name);
         let describe = |run: Run| Ok((self.describe_run(&run)?, run.place()));
         blocking(|| {
             self.shared
                 .runs
-                .page(filter, size)?
+                .page(&filter, size)?
                 .into_iter()
                 .map(describe)
                 .collect()
@@ -48,12 +49,12 @@ impl Sessions {
     }
 
     pub fn get_run(&self, id: &str) -> Result<proto::runs::Run, RunError> {
-        blocking(|| Ok(self.describe_run(&self.shared.runs.find(id)?.1)?))
+        blocking(|| Ok(self.describe_run(&self.shared.runs.find(&self.tenant.name, id)?.1)?))
     }
 
     pub fn cancel_run(&self, id: &str) -> Result<(), RunError> {
         blocking(|| {
-            let (dir, run) = self.shared.runs.find(id)?;
+            let (dir, run) = self.shared.runs.find(&self.tenant.name, id)?;
             // First, so that it holds whatever becomes of this daemon.
             let ordered = dir.order(Order::Cancel);
             match self.session_of(&run) {
@@ -67,11 +68,11 @@ impl Sessions {
     /// Removes a run that has ended, without waiting for its time.
     pub fn remove_run(&self, id: &str) -> Result<(), RunError> {
         let runs = &self.shared.runs;
-        blocking(|| Ok(runs.remove(&runs.dir(id)?)?))
+        blocking(|| Ok(runs.remove(&runs.dir(&self.tenant.name, id)?)?))
     }
 
     fn call_to(&self, id: &str, after: u64) -> Result<Arc<Call>, RunError> {
-        let (dir, run) = self.shared.runs.find(id)?;
+        let (dir, run) = self.shared.runs.find(&self.tenant.name, id)?;
         if run.ended.is_none() && self.session_of(&run).is_none() {
             adoption::adopt(&self.shared, &dir)?;
         }
@@ -105,7 +106,7 @@ impl Sessions {
             described.phase = session.reporter.status().phase.name();
             described.requests = session.inbox.received().max(run.requests).cast_signed();
             described.last_sequence = session.outbox.events.last().cast_signed();
-        } else if let Ok(dir) = self.shared.runs.dir(&run.id) {
+        } else if let Ok(dir) = self.shared.runs.dir(&run.tenant, &run.id) {
             let last = dir.events().last()?;
             described.last_sequence = last.as_ref().map_or(0, Event::sequence).cast_signed();
         }

@@ -6,7 +6,6 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
@@ -18,6 +17,7 @@ use super::{
     error::SessionError,
     life,
     outbox::Outbox,
+    places::Places,
     requests::Requests,
     responses::Responses,
     settings::Settings,
@@ -32,13 +32,15 @@ use crate::{
     runs::Runs,
     task::blocking,
     telemetry::{Metrics, trace},
+    tenant::Tenant,
     workdir::DataDir,
 };
 
-/// Every session of this process.
+/// Every session of this process, as one tenant sees them. At first that is the operator.
 #[derive(Clone)]
 pub struct Sessions {
     pub(super) shared: Arc<Shared>,
+    pub(super) tenant: Arc<Tenant>,
     chores: Arc<[AbortOnDropHandle<()>; 2]>,
 }
 
@@ -54,7 +56,7 @@ impl Sessions {
             upkeep: Upkeep::new(ledgers.clone(), settings.retention, metrics.clone()).into(),
             ledgers,
             runs: Runs::new(&data),
-            attached: Arc::new(Semaphore::new(limits::RUN_CALLS)),
+            attached: Places::new(limits::RUN_CALLS),
             context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
             settings,
         });
@@ -65,18 +67,26 @@ impl Sessions {
         ];
         Ok(Self {
             shared,
+            tenant: Arc::default(),
             chores: Arc::new(chores.map(AbortOnDropHandle::new)),
         })
     }
 
+    pub fn for_tenant(&self, tenant: Arc<Tenant>) -> Self {
+        Self {
+            tenant,
+            ..self.clone()
+        }
+    }
+
     /// Whether a session could be opened now.
     pub fn has_room(&self) -> bool {
-        self.shared.admission.has_room()
+        self.shared.admission.has_room(&self.tenant)
     }
 
     /// The same, for a call that is turned away if there is none.
     pub fn check_room(&self) -> Result<(), Refused> {
-        self.shared.admission.check_room()
+        self.shared.admission.check_room(&self.tenant)
     }
 
     /// Waits for as long as a call may go without beginning its Config, and says why that is over.
@@ -96,9 +106,14 @@ impl Sessions {
     ) -> Result<(Requests, Responses), Refused> {
         let (shared, settings) = (&self.shared, &self.shared.settings);
         let outbox = Outbox::new(Arc::new(EventLog::new(shared.runs.scratch())), None);
-        let (session, inbox) = Session::new(outbox, caller, settings.engine.build_logs.as_ref());
+        let (tenant, build_logs) = (
+            Arc::clone(&self.tenant),
+            settings.engine.build_logs.as_ref(),
+        );
+        let (session, inbox) = Session::new(outbox, caller, tenant, build_logs);
         let ticket = shared.admission.admit(&session)?;
-        let claim = blocking(|| Claim::new(shared.ledgers.clone(), &session.id));
+        let claim =
+            blocking(|| Claim::new(shared.ledgers.clone(), &session.id).of(&self.tenant.name));
         let span = life::span(&session);
         trace::continue_from(&span, trace_context);
         let call = Call::new(shared, Target::Here(Arc::clone(&session)));

@@ -3,9 +3,8 @@
 use std::{io, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
-use super::{admission::Admission, settings::Settings};
+use super::{admission::Admission, places::Places, settings::Settings};
 use crate::{
     build::BuildContext,
     process::Monitor,
@@ -21,7 +20,7 @@ pub struct Shared {
     pub upkeep: Mutex<Upkeep>,
     pub runs: Runs,
     /// The places for calls that attach to runs.
-    pub attached: Arc<Semaphore>,
+    pub attached: Places,
     pub admission: Admission,
 }
 

@@ -62,6 +62,7 @@ pub async fn enter(
     cancel: &CancellationToken,
 ) -> Result<(), BuildError> {
     let named = Workspace {
+        tenant: session.tenant.name.clone(),
         id: metadata.workspace_id.clone(),
         template_id: metadata.template_id.clone(),
         terraform_workspace: build.terraform_workspace().into(),

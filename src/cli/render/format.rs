@@ -18,8 +18,9 @@ pub fn cell(text: &str) -> String {
     printable(text).replace('\n', "\\n").replace('\t', " ")
 }
 
-pub fn workspace(name: &str, id: &str) -> String {
-    if name.is_empty() { id } else { name }.to_owned()
+pub fn workspace(tenant: &str, name: &str, id: &str) -> String {
+    let slash = if tenant.is_empty() { "" } else { "/" };
+    [tenant, slash, if name.is_empty() { id } else { name }].concat()
 }
 
 pub fn system_time(time: Option<Timestamp>) -> Option<SystemTime> {

@@ -14,7 +14,7 @@ pub fn run_table(runs: &[Run]) -> String {
     for run in runs {
         table.row([
             run.id.clone(),
-            workspace(&run.workspace_name, &run.workspace_id),
+            workspace("", &run.workspace_name, &run.workspace_id),
             age(run.created),
             run.status.clone(),
             run.phase.clone(),
@@ -31,7 +31,7 @@ pub fn run_text(run: &Run) -> String {
         ("Phase", run.phase.clone()),
         (
             "Workspace",
-            workspace(&run.workspace_name, &run.workspace_id),
+            workspace("", &run.workspace_name, &run.workspace_id),
         ),
         ("Build", run.build_id.clone()),
         ("Session", run.session_id.clone()),

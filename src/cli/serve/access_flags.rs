@@ -21,6 +21,10 @@ pub struct AccessFlags {
     #[arg(long, env = "PROVISIONERD_ADMIN_TOKEN_FILE", value_name = "FILE")]
     admin_token_file: Option<PathBuf>,
 
+    /// Take the teams in this TOML file, each with its own workspaces and share [default: the credential `tenants`]
+    #[arg(long, env = "PROVISIONERD_TENANTS", value_name = "FILE")]
+    tenants: Option<PathBuf>,
+
     /// Serve TCP over TLS with this PEM certificate chain [default: the credential `tls-cert`]
     #[arg(long, env = "PROVISIONERD_TLS_CERT", value_name = "FILE")]
     tls_cert: Option<PathBuf>,
@@ -45,6 +49,7 @@ impl AccessFlags {
         AccessFiles {
             token: file(&self.token_file, "token"),
             admin_token: file(&self.admin_token_file, "admin-token"),
+            tenants: file(&self.tenants, "tenants"),
             tls_cert: file(&self.tls_cert, "tls-cert"),
             tls_key: file(&self.tls_key, "tls-key"),
             tls_client_ca: file(&self.tls_client_ca, "tls-client-ca"),

@@ -59,6 +59,11 @@ pub fn run(args: Args) -> Result<(), Failure> {
             }
         }
     }
+    if settings.listen.access.has_tenants() && settings.sessions.engine.sandbox.is_none() {
+        tracing::warn!(
+            "without --sandbox, a tenant's template can read every tenant's tokens and state"
+        );
+    }
     block_on(async {
         serve::run(settings, &telemetry)
             .await

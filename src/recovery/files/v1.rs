@@ -213,6 +213,7 @@ fn entry_of(id: &str, old: &Record, intent: &OldIntent) -> io::Result<Entry> {
     };
     Ok(Entry {
         id: id.into(),
+        tenant: String::new(),
         sequence: 0,
         workspace: intent.workspace.clone(),
         workspace_name: intent.workspace_name.clone(),

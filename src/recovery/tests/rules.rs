@@ -29,6 +29,7 @@ impl Ledger {
     fn begins(&mut self, base: &str, id: &str, takes_over: &[String]) {
         let entry = Entry {
             id: id.into(),
+            tenant: String::new(),
             sequence: 0,
             workspace: None,
             workspace_name: String::new(),

@@ -17,8 +17,13 @@ impl Authority {
 
     /// A certificate for 127.0.0.1 and its key, as one PEM text.
     fn issue_until(&self, year: i32) -> String {
+        self.issue_for(&["127.0.0.1"], year)
+    }
+
+    fn issue_for(&self, names: &[&str], year: i32) -> String {
+        let names = Vec::from_iter(names.iter().map(ToString::to_string));
         let key = KeyPair::generate().unwrap();
-        let mut parameters = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+        let mut parameters = CertificateParams::new(names).unwrap();
         parameters.not_after = rcgen::date_time_ymd(year, 1, 1);
         parameters.signed_by(&key, &self.0).unwrap().pem() + &key.serialize_pem()
     }
@@ -178,4 +183,32 @@ fn the_command_line_builds_with_a_certificate_and_a_token_and_needs_both() {
     assert_eq!(apply(&format!("{identity} {token}")), Some(0));
     let state = fs::read(daemon.dir().join("state")).unwrap();
     assert_eq!(resources_in(&state), ["terraform_data.a"]);
+}
+
+#[test]
+fn a_certificate_with_a_tenants_very_name_stands_in_for_its_token() {
+    let ours = Authority::new("ours");
+    let setup = with_mutual_tls(&ours);
+    let names =
+        "red.certificate_names = ['red.example']\nblue.certificate_names = ['blue.example']";
+    let file = install(setup.dir(), "tenants", names);
+    let daemon = setup.env("PROVISIONERD_TENANTS", file).start();
+    for (names, token, expected) in [
+        (&["other.example", "RED.example"][..], None, Code::Ok),
+        (
+            &["red.example"],
+            Some("Bearer wrong"),
+            Code::Unauthenticated,
+        ),
+        (&["other.example"], None, Code::Unauthenticated),
+        (&["*.example"], None, Code::Unauthenticated),
+        (
+            &["red.example", "blue.example"],
+            None,
+            Code::Unauthenticated,
+        ),
+    ] {
+        let channel = ours.dial(&daemon, Some(&ours.issue_for(names, 4000)));
+        assert_verdicts(&channel, &guarded_calls(), token, expected);
+    }
 }

@@ -3,6 +3,7 @@
 mod certificates;
 mod isolation;
 mod strangers;
+mod tenants;
 mod tokens;
 
 use std::{
