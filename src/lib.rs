@@ -19,6 +19,7 @@ mod command;
 
 mod monitor;
 
+mod provider_host;
 mod recovery;
 mod runs;
 

@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use tempfile::TempDir;
 
-use crate::{measure::Cost, support::*};
+use crate::{measure::Cost, support::*, workload::World};
 
 const INIT: &str = "init -no-color -input=false -json";
 const PLAN: &str = "plan -no-color -input=false -json -refresh=true -out=terraform.tfplan";
@@ -27,49 +27,59 @@ const CODER: [&str; 12] = [
     "graph -type=plan",
 ];
 
-pub struct Baseline {
-    archive: Vec<u8>,
-    variables: Vec<VariableValue>,
-    plugin_cache: TempDir,
+pub struct Baseline<'a> {
+    /// The template, with its lock file.
+    pub archive: Vec<u8>,
+    world: &'a World,
+    plugin_cache: &'a Path,
     prepared: TempDir,
 }
 
-impl Baseline {
-    pub fn new(archive: Vec<u8>, variables: Vec<VariableValue>) -> Self {
-        let [plugin_cache, prepared] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let baseline = Self {
-            archive,
-            variables,
+impl<'a> Baseline<'a> {
+    pub fn new(template: &str, world: &'a World, plugin_cache: &'a Path) -> Self {
+        let mut baseline = Self {
+            archive: packed(template),
+            world,
             plugin_cache,
-            prepared,
+            prepared: tempfile::tempdir().unwrap(),
         };
-        baseline.unpack(baseline.prepared.path());
-        baseline.run(baseline.prepared.path(), baseline.plugin_cache.path(), INIT);
+        let dir = baseline.prepared.path();
+        baseline.unpack(dir);
+        if let World::Backend(backend) = world {
+            fs::write(dir.join("backend.tf"), &backend.block).unwrap();
+        }
+        baseline.run(dir, plugin_cache, INIT);
+        baseline.archive = provisionerd::internals::template::pack(dir, &[]).unwrap();
         baseline
     }
 
     /// In a fresh directory, with a plugin cache that is filled or empty.
     pub fn as_coder(&self, warm: bool) -> Cost {
         let [dir, empty] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-        let cache = if warm { &self.plugin_cache } else { &empty };
+        let cache = if warm {
+            self.plugin_cache
+        } else {
+            empty.path()
+        };
         self.unpack(dir.path());
-        Cost::of_own(|| {
-            CODER
-                .iter()
-                .for_each(|command| self.run(dir.path(), cache.path(), command))
-        })
+        assert!(dir.path().join(".terraform.lock.hcl").exists());
+        self.timed(dir.path(), cache, &CODER)
     }
 
     /// Plan and apply from no state, in a directory where init has run.
     pub fn bare(&self) -> Cost {
         let dir = self.prepared.path();
-        let cost = Cost::of_own(|| {
-            [PLAN, APPLY]
+        let _ = fs::remove_file(dir.join("terraform.tfstate"));
+        self.timed(dir, self.plugin_cache, &[PLAN, APPLY])
+    }
+
+    fn timed(&self, dir: &Path, plugin_cache: &Path, commands: &[&str]) -> Cost {
+        self.world.reset();
+        Cost::of_own(|| {
+            commands
                 .iter()
-                .for_each(|command| self.run(dir, self.plugin_cache.path(), command))
-        });
-        fs::remove_file(dir.join("terraform.tfstate")).unwrap();
-        cost
+                .for_each(|command| self.run(dir, plugin_cache, command))
+        })
     }
 
     fn unpack(&self, dir: &Path) {
@@ -77,7 +87,11 @@ impl Baseline {
     }
 
     fn run(&self, dir: &Path, plugin_cache: &Path, command: &str) {
-        let variables = self.variables.iter().filter(|_| command == PLAN);
+        let variables = self
+            .world
+            .variables()
+            .into_iter()
+            .filter(|_| command == PLAN);
         let output = Command::new(Engine::Terraform.path())
             .args(command.split(' '))
             .args(variables.map(|variable| format!("-var={}={}", variable.name, variable.value)))

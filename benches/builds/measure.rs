@@ -1,6 +1,9 @@
 //! Wall time, CPU time and memory.
 
-use std::time::Instant;
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 use bytesize::ByteSize;
 use procfs::process::Process;
@@ -40,6 +43,14 @@ impl Series {
         self.0.push(cost);
     }
 
+    pub fn extend(&mut self, costs: impl Iterator<Item = Cost>) {
+        self.0.extend(costs);
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn wall(&self) -> f64 {
         self.median(|cost| cost.wall)
     }
@@ -58,4 +69,43 @@ impl Series {
 /// The most resident memory that a process has had.
 pub fn peak_memory(pid: i32) -> ByteSize {
     ByteSize::kib(Process::new(pid).unwrap().status().unwrap().vmhwm.unwrap())
+}
+
+/// The most memory that the processes which start during some work hold at once, with a shared page
+/// counted once. So the daemon is left out, and its monitors are not.
+pub fn peak_of_builds(work: impl FnOnce() + Send) -> ByteSize {
+    let me = std::process::id().cast_signed();
+    let earlier = descendants(me);
+    thread::scope(|scope| {
+        let (work, mut peak) = (scope.spawn(work), 0);
+        while !work.is_finished() {
+            let new = descendants(me)
+                .into_iter()
+                .filter(|pid| !earlier.contains(pid));
+            peak = peak.max(new.filter_map(proportional_size).sum());
+            thread::sleep(Duration::from_millis(5));
+        }
+        ByteSize(peak)
+    })
+}
+
+fn proportional_size(pid: i32) -> Option<u64> {
+    let rollup = Process::new(pid).ok()?.smaps_rollup().ok()?;
+    rollup
+        .memory_map_rollup
+        .iter()
+        .next()?
+        .extension
+        .map
+        .get("Pss")
+        .copied()
+}
+
+fn descendants(parent: i32) -> Vec<i32> {
+    let threads = Process::new(parent).and_then(|process| process.tasks());
+    (threads.into_iter().flatten().flatten())
+        .flat_map(|thread| thread.children().unwrap_or_default())
+        .map(u32::cast_signed)
+        .flat_map(|child| [vec![child], descendants(child)].concat())
+        .collect()
 }

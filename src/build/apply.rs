@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     directory::Build,
     error::BuildError,
+    hosting,
     planned::{NOTHING_TO_DO, Planned, Progress},
     result,
     step::Step,
@@ -95,9 +96,9 @@ impl Build {
                 .extend_from_slice(&request.variable_values);
             planned.variables = self.write_variables(&planned.given)?;
         }
-        blocking(|| planned.ready.check_providers(&planned.spec));
         let lock = claim.workspace_lock();
         let step = self.step(&planned.spec, &planned.variables, lock.as_deref(), cancel);
+        blocking(|| hosting::check(step, &mut planned.ready))?;
         let apply = Apply {
             scripts: &self.terms.scripts,
             step,

@@ -1,19 +1,16 @@
 //! What init leaves for the commands that follow it.
 
-use std::collections::BTreeSet;
-
-use super::spec::BuildSpec;
-use crate::{cache::Provider, monitor::Launch, terraform::layout::StateHome};
+use crate::{cache::Provider, provider_host::Launch, terraform::layout::StateHome};
 
 /// A directory in which init has run, or that looks as if it had.
 pub struct Initialized {
     pub home: StateHome,
     /// The packages of the store that the directory links to.
     pub providers: Vec<Provider>,
-    /// The addresses of those that the monitor starts.
-    pub supervised: BTreeSet<String>,
-    /// What it is to start for the commands of this request.
+    /// One for each of them if they are hosted, and otherwise none.
     pub launches: Vec<Launch>,
+    /// Whether none of the template's code has run in the directory.
+    pub is_untouched: bool,
     /// Set if the graph can be cached.
     pub graph_key: Option<String>,
     /// Whether `providers` are all that the engine will run.
@@ -28,30 +25,20 @@ impl Initialized {
             home,
             providers,
             all_stored,
-            supervised: BTreeSet::new(),
+            is_untouched: false,
             launches: Vec::new(),
             graph_key: None,
             follows_variables: false,
         }
     }
 
-    /// Checks the supervised providers before a request. If one has been tampered with, none is
-    /// started, and the engine's own check of the lock file names it.
-    pub fn check_providers(&mut self, spec: &BuildSpec) {
-        let launch = |provider: &Provider| {
-            Some(Launch {
-                address: provider.address.clone(),
-                program: provider.executable().filter(|_| provider.is_intact())?,
-                schema_key: spec.schema_key(&provider.hash),
-            })
+    /// What the host of this command needs to know. Only a plan and an apply call the providers.
+    pub fn launches_for(&self, step: &str) -> Vec<Launch> {
+        let for_step = |launch: &Launch| Launch {
+            ahead: launch.ahead * usize::from(matches!(step, "plan" | "apply")),
+            keeps_schema: self.is_untouched && step == "plan",
+            ..launch.clone()
         };
-        let supervised = self
-            .providers
-            .iter()
-            .filter(|it| self.supervised.contains(&it.address));
-        self.launches = supervised
-            .map(launch)
-            .collect::<Option<_>>()
-            .unwrap_or_default();
+        self.launches.iter().map(for_step).collect()
     }
 }

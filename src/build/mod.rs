@@ -9,6 +9,7 @@ mod directory;
 mod engine;
 mod error;
 mod graph;
+mod hosting;
 mod init;
 mod initialized;
 mod installed;
@@ -20,8 +21,8 @@ mod result;
 mod saved;
 mod select_engine;
 mod spec;
+mod stand_ins;
 mod step;
-mod supervised_providers;
 mod unlock;
 mod variables;
 

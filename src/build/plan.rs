@@ -9,7 +9,7 @@ use super::{
     describe,
     directory::Build,
     error::BuildError,
-    graph,
+    graph, hosting,
     init::{self, Modules},
     initialized::Initialized,
     options,
@@ -22,7 +22,7 @@ use crate::{
     command::{Invocation, Phase},
     fs,
     process::Exit,
-    proto::{Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage},
+    proto::{ErrorKind, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage},
     recovery::{Claim, Creation, Replaced},
     task::blocking,
     terraform::{
@@ -76,18 +76,19 @@ impl Build {
         claim: &Claim,
         cancel: &CancellationToken,
     ) -> Result<PlanComplete, BuildError> {
+        let is_first = self.unplanned.is_none();
         blocking(|| self.note_unplanned(request))?;
         let root = self.root();
         let installed = || blocking(|| modules::directories(&root).len());
         let before = installed();
-        let mut complete = match self.init_and_plan(request, claim, cancel).await {
+        let mut complete = match self.init_and_plan(request, claim, is_first, cancel).await {
             // What a module asks of the engine is known only once init has downloaded it.
             Err(error) if error.refuses_engine() && installed() > before => {
                 self.commands.take_diagnostics();
                 self.commands
                     .reporter
                     .info("Looking for an engine that the downloaded modules allow");
-                self.init_and_plan(request, claim, cancel).await
+                self.init_and_plan(request, claim, is_first, cancel).await
             }
             result => result,
         }?;
@@ -107,6 +108,7 @@ impl Build {
         &mut self,
         request: &PlanRequest,
         claim: &Claim,
+        is_first: bool,
         cancel: &CancellationToken,
     ) -> Result<PlanComplete, BuildError> {
         let (state, lock) = (claim.state(), claim.workspace_lock());
@@ -126,10 +128,11 @@ impl Build {
         let env = env::for_plan(request, &self.terms.scripts)?;
         let earlier = self.progress.take_initialized();
         let step = self.step(&spec, &variables, lock.as_deref(), cancel);
-        let ready = init::initialize(step, earlier, state, Modules::for_plan(request)).await?;
+        let mut ready = init::initialize(step, earlier, state, Modules::for_plan(request)).await?;
+        ready.is_untouched = is_first && step.commands.is_trusted();
 
         step.reporter().enter(Phase::Plan);
-        match make(step, &ready, request, &self.terms, env).await {
+        match Box::pin(survey_and_make(step, &mut ready, request, &self.terms, env)).await {
             Ok(Made {
                 complete,
                 creations,
@@ -174,6 +177,29 @@ struct Made {
     creations: Vec<Creation>,
     dot: String,
     graph: Graph,
+}
+
+async fn survey_and_make(
+    step: Step<'_>,
+    ready: &mut Initialized,
+    request: &PlanRequest,
+    terms: &Terms,
+    env: Vec<(String, String)>,
+) -> Result<Made, BuildError> {
+    hosting::survey(step, ready).await?;
+    let made = make(step, ready, request, terms, env.clone()).await;
+    let is_refused = made
+        .as_ref()
+        .is_err_and(|it| it.kind() == ErrorKind::Engine);
+    if !is_refused || !hosting::was_overtaken(step, ready).await {
+        return made;
+    }
+    step.commands.take_diagnostics();
+    step.reporter()
+        .info("The backend's state has changed meanwhile; planning again");
+    ready.is_untouched = false;
+    ready.launches.iter_mut().for_each(|it| it.types = None);
+    make(step, ready, request, terms, env).await
 }
 
 async fn make(

@@ -93,8 +93,9 @@ impl BuildSpec {
         files
     }
 
-    /// A digest of a provider's package and the environment, where a variable can turn features on.
-    pub fn schema_key(&self, package_hash: &str) -> String {
+    /// A digest of what can shape a provider's schema: its package and those that run beside it, the
+    /// environment, and the template's files. So no template can give another a schema.
+    pub fn schema_key(&self, address: &str, packages: &[&String]) -> String {
         let variables = self.environment.variables().iter();
         let relevant: Vec<_> = variables
             .filter(|(name, _)| !INCIDENTAL.iter().any(|it| name == it))
@@ -108,8 +109,8 @@ impl BuildSpec {
             .filter(|(name, _)| !name.starts_with("TF_VAR_"))
             .collect();
         hex::encode(Sha256::digest(format!(
-            "{package_hash} {relevant:?} {own:?}{}",
-            self.options.tenant
+            "{address} {packages:?} {} {:?} {relevant:?} {own:?}{}",
+            self.source.digest, self.options.root, self.options.tenant
         )))
     }
 

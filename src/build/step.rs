@@ -100,7 +100,7 @@ impl<'a> Step<'a> {
         deadline: Duration,
     ) -> Invocation<'a> {
         Invocation {
-            providers: ready.launches.clone(),
+            providers: ready.launches_for(step),
             locks: ready
                 .providers
                 .iter()
@@ -117,7 +117,8 @@ impl<'a> Step<'a> {
         invocation
             .locks
             .extend(self.workspace_lock.map(AsFd::as_fd));
-        Ok(self.commands.run(invocation, self.cancel).await?)
+        // Every caller's future would hold this large one, many times over.
+        Ok(Box::pin(self.commands.run(invocation, self.cancel)).await?)
     }
 
     pub fn check(&self, finished: &Finished, home: &StateHome) -> Result<(), BuildError> {

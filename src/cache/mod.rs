@@ -11,6 +11,6 @@ mod schemas;
 mod templates;
 
 pub use buckets::{Cache, Entry};
-pub use package::stamp;
+pub use package::{h1, stamp};
 pub use providers::{Origin, Provider};
 pub use templates::Prepared;

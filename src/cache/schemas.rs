@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::buckets::{Cache, SCHEMAS};
 use crate::{fs, workdir::Lock};
 
-/// One message as gRPC frames it.
+/// One message as gRPC frames it, or nothing if the provider lacks the method.
 const REPLY: &str = "reply.grpc";
 
 impl Cache {

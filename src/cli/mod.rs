@@ -38,7 +38,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
 use self::failure::Failure;
-use crate::process;
+use crate::{process, provider_host::stand_in};
 
 /// Runs Terraform or OpenTofu for a control plane.
 #[derive(Parser)]
@@ -100,6 +100,10 @@ pub fn main() -> ExitCode {
         .is_some_and(|first| first == process::monitor::ARGUMENT)
     {
         return crate::monitor::run().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    if args.get(1).is_some_and(|first| first == stand_in::ARGUMENT) {
+        let failed = stand_in::run(&args[2..]).inspect_err(|error| eprintln!("{error}"));
+        return failed.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let outcome = match read(build::single_dash::translate(connect::translate(args))) {
         Command::Serve(args) => serve::run(args),

@@ -175,7 +175,7 @@ pub struct SessionFlags {
     #[arg(help_heading = CACHE, value_parser = BoolishValueParser::new())]
     no_supervised_providers: bool,
 
-    /// Run every engine command for every build, with no cache and no supervised provider
+    /// Run every engine command for every build, with no cache and no provider host
     #[arg(long, env = "PROVISIONERD_NO_SHORTCUTS")]
     #[arg(help_heading = CACHE, value_parser = BoolishValueParser::new())]
     no_shortcuts: bool,

@@ -25,9 +25,10 @@ use super::{
 use crate::{
     cache::Cache,
     fs,
-    monitor::{ApplyTask, Launch, Task},
+    monitor::{ApplyTask, Task},
     process::{Allowance, Event, Job, Notice, Outcome, Stop, Supervised},
     proto::{Diagnostic, ErrorKind, Stage, Timing},
+    provider_host::Launch,
     sandbox::Sandbox,
     secret::Masker,
     task::blocking,

@@ -22,7 +22,7 @@ pub use evaluate::{Budget, NOT_CONSTANT, UNSUITABLE};
 pub use expression::read_expression;
 pub use json::{read_json, read_json_values};
 pub use structure::read_native;
-pub use tree::{Attribute, Block, Body, Expr, Kind, Problem};
+pub use tree::{Attribute, Block, Body, Expr, Kind, Problem, Step};
 pub use value::{Value, quoted};
 
 #[cfg(test)]

@@ -2,22 +2,21 @@
 
 mod apply_recorder;
 mod checkpoint;
-mod health;
-mod providers;
 mod runtime;
-mod schema_proxy;
 mod task;
 
-use std::{io, os::fd::OwnedFd, path::PathBuf, sync::OnceLock, time::Instant};
+use std::{io, path::PathBuf, sync::OnceLock, time::Instant};
 
 use memchr::memmem;
 use rustix::process::Signal;
 
-pub use self::task::{ApplyTask, Launch, Task};
-use self::{apply_recorder::ApplyRecorder, providers::Providers, runtime::runtime};
+pub use self::task::{ApplyTask, Task};
+use self::{apply_recorder::ApplyRecorder, runtime::runtime};
 use crate::{
+    cache::Cache,
     coder_provider::pprof,
     process::{self, Handle, Job, Outcome, Stream, monitor::Hooks, tree::Process},
+    provider_host::{Host, Launch},
     terraform::output::Message,
 };
 
@@ -28,7 +27,9 @@ pub fn run() -> io::Result<()> {
 
 struct TerraformHooks {
     pprof: PathBuf,
-    providers: Providers,
+    cache: Cache,
+    providers: Vec<Launch>,
+    host: OnceLock<Host>,
     recorder: Option<ApplyRecorder>,
     summarised: OnceLock<Instant>,
 }
@@ -46,14 +47,27 @@ impl Hooks for TerraformHooks {
     ) -> Self {
         Self {
             pprof: data.pprof_socket(),
-            providers: Providers::new(providers, cache),
+            cache,
+            providers,
+            host: OnceLock::new(),
             recorder: apply.map(|apply| ApplyRecorder::start(data, apply)),
             summarised: OnceLock::new(),
         }
     }
 
-    fn start_helpers(&self, job: &Job, stderr: &OwnedFd) -> (Vec<i32>, Vec<(String, String)>) {
-        self.providers.start(job, stderr)
+    /// Without a host, each stand-in runs its provider itself.
+    fn start_helpers(&self, job: &Job) -> Vec<(&'static str, &'static str)> {
+        if !self.providers.is_empty()
+            && let Ok(host) = Host::start(job, self.providers.clone(), &self.cache)
+        {
+            self.host.get_or_init(|| host);
+            return vec![Host::VARIABLE];
+        }
+        Vec::new()
+    }
+
+    fn stop_helpers(&self) -> Vec<i32> {
+        self.host.get().map(Host::stop).unwrap_or_default()
     }
 
     fn observe(&self, stream: Stream, piece: &[u8], ends_line: bool) -> bool {
@@ -83,12 +97,12 @@ impl Hooks for TerraformHooks {
     }
 
     fn silent_since(&self, pid: i32) -> Option<Instant> {
-        self.providers.silent_since(pid)
+        self.host.get()?.silent_since(pid)
     }
 
     fn stacks(&self, provider: &Process) -> Option<String> {
         self.stacks_from_socket(provider)
-            .or_else(|| self.providers.quit(provider))
+            .or_else(|| self.host.get()?.quit(provider.id.pid))
     }
 
     fn finish(&self, job: &Job, outcome: &Outcome) -> Option<Vec<u8>> {

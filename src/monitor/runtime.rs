@@ -1,4 +1,4 @@
-//! A monitor is threads and blocking calls, but for speaking HTTP to a provider.
+//! A monitor is threads and blocking calls, but for asking a provider for its stacks.
 
 use std::io;
 

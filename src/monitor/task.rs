@@ -1,10 +1,8 @@
 //! What the daemon tells a monitor about an engine's command.
 
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 
-use crate::{cache::Cache, recovery::Entry, workdir::DataDir};
+use crate::{cache::Cache, provider_host::Launch, recovery::Entry, workdir::DataDir};
 
 /// What the daemon sends along with a command.
 #[derive(Serialize, Deserialize)]
@@ -20,13 +18,4 @@ pub struct ApplyTask {
     pub entry: Entry,
     /// The arguments with which the engine prints the state in its backend.
     pub pull: Option<Vec<String>>,
-}
-
-/// A provider for the monitor to start.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Launch {
-    pub address: String,
-    pub program: PathBuf,
-    /// Names its schema in the cache.
-    pub schema_key: String,
 }

@@ -1,6 +1,7 @@
 //! A grip on one process that can never slip to another with the same pid.
 
 use std::{
+    io,
     os::{
         fd::{AsRawFd, OwnedFd},
         unix::process::ExitStatusExt,
@@ -14,6 +15,7 @@ use rustix::{
     io::Errno,
     process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
 };
+use tokio::net::unix::pipe;
 
 use super::{
     job::Exit,
@@ -26,9 +28,15 @@ pub struct Handle(OwnedFd);
 impl Handle {
     /// `None` if that process is gone.
     pub fn open(id: Identity) -> Option<Self> {
-        let pidfd = pidfd_open(Pid::from_raw(id.pid)?, PidfdFlags::empty()).ok()?;
+        let handle = Self::of_pid(id.pid)?;
         // Checked after opening: if the pid still names the process now, it did so a moment ago.
-        (Process::read(id.pid)?.id == id).then_some(Self(pidfd))
+        (Process::read(id.pid)?.id == id).then_some(handle)
+    }
+
+    /// Whichever process has the pid now. Unlike [`Self::open`], it works in a sandbox.
+    pub fn of_pid(pid: i32) -> Option<Self> {
+        let pidfd = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty());
+        pidfd.ok().map(Self)
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -48,6 +56,13 @@ impl Handle {
                 ready => return ready.is_ok_and(|count| count > 0),
             }
         }
+    }
+
+    /// Waits, without blocking a thread, for the process to end.
+    pub fn into_end(self) -> io::Result<impl Future<Output = ()>> {
+        // To the runtime it is a pipe, which becomes readable then.
+        let pidfd = pipe::Receiver::from_owned_fd_unchecked(self.0)?;
+        Ok(async move { _ = pidfd.readable().await })
     }
 
     /// How somebody else's child ended. Linux tells from 6.15 on, once the parent has reaped it.

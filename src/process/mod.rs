@@ -28,3 +28,4 @@ pub use monitors::{Monitor, may_be_supervised};
 pub use reaper::adopt_orphans;
 pub use supervised::{Event, Supervised};
 pub use transcript::Transcript;
+pub use wire::MARK_VARIABLE;

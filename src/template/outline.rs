@@ -1,6 +1,6 @@
 //! What the daemon needs to know of a module before an engine has read it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::refusal::RefusedFile;
 use crate::hcl::{self, Expr, Kind};
@@ -17,8 +17,9 @@ pub struct Outline {
     pub has_language_block: bool,
     /// By local name: every provider that is required, configured or implied by a resource.
     pub providers: BTreeMap<String, ProviderUse>,
-    /// There is a `local-exec` provisioner.
-    pub runs_commands: bool,
+    /// The type of each resource, data source and the like, and every name in the addresses of
+    /// `import`, `moved` and `removed` blocks.
+    pub types: BTreeSet<String>,
     /// The source of each module call, by its name; `None` unless source and version are constants.
     pub module_sources: Vec<Option<String>>,
     /// Init needs the variables, for a module call, a repeated provider, the backend or encryption.
@@ -103,6 +104,6 @@ pub struct ProviderUse {
     pub constraints: Vec<String>,
     /// How many `provider` blocks configure it.
     pub blocks: usize,
-    /// It has an `alias`, `for_each`, `count` or `configuration_aliases`.
-    pub aliased: bool,
+    /// The kind and type of each block that uses it, such as `data` and `aws_ami`.
+    pub declared: BTreeSet<(String, String)>,
 }

@@ -9,7 +9,7 @@ use super::{
     refusal::RefusedFile,
     source::{Source, is_tofu_file},
 };
-use crate::hcl::{self, Block, Body, Budget, Expr, Kind};
+use crate::hcl::{self, Block, Body, Budget, Expr, Kind, Step};
 
 pub fn read(sources: impl Iterator<Item = Source>, budget: &mut Budget) -> Outline {
     let mut reader = Reader {
@@ -72,11 +72,13 @@ impl Reader<'_> {
             "variable" => self.variable(block),
             "provider" => self.provider(block),
             "module" => self.module(block),
-            "resource" | "data" | "ephemeral" | "action" | "removed" | "import" => {
+            "resource" | "data" | "ephemeral" | "action" => self.resource(block),
+            "import" | "moved" | "removed" => {
+                self.addresses(&block.body);
                 self.resource(block);
             }
             "check" => (block.body.blocks("data")).for_each(|data| self.resource(data)),
-            "locals" | "output" | "moved" => {}
+            "locals" | "output" => {}
             _ => self.outline.complete = false,
         }
     }
@@ -127,13 +129,13 @@ impl Reader<'_> {
     }
 
     fn requirement(&mut self, name: &str, value: &Expr) {
-        let (mut source, mut constraint, mut aliased) = (None, None, false);
+        let (mut source, mut constraint) = (None, None);
         if let Kind::Object(items) = &value.kind {
             for (key, value) in items {
                 match self.required_text(key).as_deref() {
                     Some("source") => source = self.required_text(value),
                     Some("version") => constraint = self.required_text(value),
-                    Some("configuration_aliases") => aliased = true,
+                    Some("configuration_aliases") => {}
                     _ => self.outline.complete = false,
                 }
             }
@@ -146,7 +148,6 @@ impl Reader<'_> {
         }
         provider.source = source;
         provider.constraints.extend(constraint);
-        provider.aliased |= aliased;
     }
 
     fn variable(&mut self, block: &Block) {
@@ -179,8 +180,6 @@ impl Reader<'_> {
         if !self.overriding || provider.blocks == 0 {
             provider.blocks += 1;
         }
-        let repeats = ["alias", "for_each", "count"];
-        provider.aliased |= repeats.iter().any(|name| block.body.get(name).is_some());
         self.outline.needs_variables_early |= block
             .body
             .get("for_each")
@@ -199,16 +198,28 @@ impl Reader<'_> {
     }
 
     fn resource(&mut self, block: &Block) {
-        let mut provisioners = block.body.blocks("provisioner");
-        self.outline.runs_commands |= provisioners.any(|each| each.first_label() == "local-exec");
+        let declared = block.labels.first();
+        self.outline.types.extend(declared.cloned());
         let provider = match block.body.get("provider") {
             Some(reference) => root_name(reference),
             None if block.labels.is_empty() || self.overriding => return,
             None => block.first_label().split('_').next(),
         };
-        match provider {
-            Some(name) => _ = self.outline.providers.entry(name.to_owned()).or_default(),
-            None => self.outline.complete = false,
+        let Some(name) = provider else {
+            self.outline.complete = false;
+            return;
+        };
+        let provider = self.outline.providers.entry(name.to_owned()).or_default();
+        let declared = declared.map(|name| (block.kind.clone(), name.clone()));
+        provider.declared.extend(declared);
+    }
+
+    fn addresses(&mut self, body: &Body) {
+        for address in ["from", "to"].into_iter().filter_map(|name| body.get(name)) {
+            match names_in(address) {
+                Some(names) => self.outline.types.extend(names),
+                None => self.outline.complete = false,
+            }
         }
     }
 
@@ -226,6 +237,22 @@ impl Reader<'_> {
             self.outline.module_sources.push(source);
         }
         self.outline
+    }
+}
+
+/// The names in an address such as `module.a["x"].aws_vpc.b`, which may also be written in quotes.
+fn names_in(address: &Expr) -> Option<Vec<String>> {
+    match &address.kind {
+        Kind::Name(name) => Some(vec![name.clone()]),
+        Kind::Traversal(base, steps) => {
+            let attributes = steps.iter().filter_map(|step| match step {
+                Step::Attribute(name) => Some(name.clone()),
+                _ => None,
+            });
+            Some(names_in(base)?.into_iter().chain(attributes).collect())
+        }
+        Kind::JsonString(text) => names_in(&hcl::read_expression(text).ok()?),
+        _ => None,
     }
 }
 

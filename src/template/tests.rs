@@ -180,8 +180,9 @@ fn both_syntaxes_give_the_same_outline() {
         "module": {"m": {"source": "./m"}, "n": {"source": "${var.v}"}}}"#;
     assert_eq!(outline(module(&[("main.tf.json", json)]).path()), native);
 
-    assert!(native.complete && native.runs_commands && native.needs_variables_early);
-    assert!(native.variables["v"].sensitive && native.providers["b"].aliased);
+    assert!(native.complete && native.needs_variables_early);
+    assert!(native.variables["v"].sensitive);
+    assert_eq!(Vec::from_iter(&native.types), ["c_thing"]);
     assert_eq!(native.required_version, [">= 1.5"]);
     assert_eq!(native.backend.unwrap().kind, "local");
     assert_eq!(native.module_sources, [Some("./m".to_owned()), None]);
@@ -193,7 +194,7 @@ fn both_syntaxes_give_the_same_outline() {
         source: Some("x/a".into()),
         constraints: vec!["~> 1".into()],
         blocks: 1,
-        aliased: false,
+        declared: Default::default(),
     };
     assert_eq!(native.providers["a"], a);
 }

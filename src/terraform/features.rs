@@ -23,8 +23,8 @@ pub enum Feature {
     VariablesForApply,
     /// During a first apply, the state's snapshots are whole even with no file to start from.
     SnapshotsFromNothing,
-    /// Our tests have it attach to providers that it did not start.
-    AttachesProviders,
+    /// Our tests have it work with the provider host.
+    HostedProviders,
 }
 
 const NEVER: Range<u64> = 0..0;
@@ -45,7 +45,7 @@ impl Feature {
             Self::VariablesForLocks => (NEVER, since(8)),
             Self::VariablesForApply => (since(10), since(11)),
             Self::SnapshotsFromNothing => (since(0), NEVER),
-            Self::AttachesProviders => (5..16, 11..12),
+            Self::HostedProviders => (5..16, 11..12),
         };
         let minors = if is_tofu { tofu } else { terraform };
         match version.major {

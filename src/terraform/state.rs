@@ -78,6 +78,24 @@ pub fn providers(state: &[u8]) -> Option<BTreeSet<String>> {
     Some(addresses)
 }
 
+/// The types of the state's resources and data sources. `None` if they cannot be read.
+pub fn types(state: &[u8]) -> Option<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct State {
+        resources: Vec<Resource>,
+    }
+    #[derive(Deserialize)]
+    struct Resource {
+        r#type: String,
+    }
+
+    if content(state).is_empty() {
+        return Some(BTreeSet::new());
+    }
+    let state: State = serde_json::from_slice(content(state)).ok()?;
+    Some(state.resources.into_iter().map(|it| it.r#type).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

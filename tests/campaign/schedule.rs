@@ -19,7 +19,7 @@ pub struct Round {
 /// One workspace's part in a round: a build for each wave of faults, then one without any.
 #[derive(Debug)]
 pub struct Turn {
-    /// Whether a new workspace has `local-exec`, and so no supervised providers.
+    /// Whether a new workspace has `local-exec`.
     pub with_commands: bool,
     /// Whether a workspace that exists is destroyed rather than replaced.
     pub destroys: bool,

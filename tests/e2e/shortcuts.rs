@@ -69,7 +69,7 @@ impl Pair {
 }
 
 #[test]
-fn a_warm_build_is_three_commands_with_supervised_providers() {
+fn a_warm_build_is_three_commands_with_hosted_providers() {
     for engine in Engine::ALL {
         let pair = Pair::start(engine);
         let request = in_directory(start(""), pair.0[0].dir());
@@ -93,11 +93,12 @@ fn a_warm_build_is_three_commands_with_supervised_providers() {
 }
 
 #[test]
-fn a_nested_engine_does_not_attach_to_our_providers() {
+fn a_nested_engine_gets_providers_of_its_own() {
     for engine in Engine::BOTH {
         let pair = Pair::start(engine);
+        // In our directory it meets the stand-ins, and must still be told of every type.
         let nested = format!(
-            r#"test -z "$TF_REATTACH_PROVIDERS" && cd inner && '{0}' init && '{0}' apply -auto-approve"#,
+            "'{0}' providers schema -json | grep -q null_data_source && cd inner && '{0}' init && '{0}' apply -auto-approve",
             engine.path().display()
         );
         let files = [
@@ -109,31 +110,25 @@ fn a_nested_engine_does_not_attach_to_our_providers() {
             ("inner/main.tf", "resource \"null_resource\" \"inner\" {}"),
         ];
         pair.agree(&archive(&files), b"", &start(""));
-        assert_eq!(pair.last_commands(1), "apply:0");
-
-        // A provider of ours may run programs, since it does not have the variable itself.
-        let program = json!([
-            "sh",
-            "-c",
-            r#"printf '{"seen":"%s"}' "$(env | grep -c TF_REATTACH)""#
-        ]);
-        let main = format!(
-            "data \"external\" \"x\" {{ program = {program} }}\noutput \"seen\" {{ value = data.external.x.result.seen }}"
-        );
-        assert_eq!(
-            pair.agree(&template(&main), b"", &start(""))["outputs"]["seen"]["value"],
-            "0"
-        );
         assert_eq!(pair.last_commands(1), "apply:1");
     }
 }
 
 #[test]
-fn a_provider_with_an_alias_is_left_to_the_engine() {
+fn an_alias_or_a_log_level_rules_no_provider_out() {
     let main = "provider \"null\" { alias = \"b\" }\nresource \"null_resource\" \"a\" {}\nresource \"null_resource\" \"b\" { provider = null.b }\nresource \"time_static\" \"t\" {}";
     let pair = Pair::start(Engine::Terraform);
     pair.agree(&template(main), b"", &start(""));
-    assert_eq!(pair.last_commands(1), "apply:1");
+    assert_eq!(pair.last_commands(1), "apply:2");
+
+    let session = pair.0[0].session();
+    session.send(Request::Config(Config {
+        provisioner_log_level: "debug".into(),
+        ..config(&template(main), b"")
+    }));
+    // A provider's own first words.
+    assert_contains(&session.build(start("")).text(), "plugin address");
+    assert_eq!(pair.last_commands(1), "apply:2");
 }
 
 #[test]

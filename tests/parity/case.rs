@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use flate2::write::GzEncoder;
 use serde::Deserialize;
 
 use crate::{engine::Product, support::*};
@@ -20,6 +21,9 @@ pub struct Case {
     /// The version that the lock file pins for each provider, such as `hashicorp/null`.
     #[serde(default)]
     lock: BTreeMap<String, String>,
+    /// Whether the state is kept by an `http` backend.
+    #[serde(default)]
+    pub backend: bool,
     pub steps: Vec<Step>,
 }
 
@@ -56,6 +60,8 @@ pub struct Step {
     /// Whether our plan is saved, and applied by another session. The plain engine's always is.
     #[serde(default)]
     pub saved: bool,
+    /// The flags of the daemon that saves it, and of another that applies it.
+    pub daemons: Option<[Vec<String>; 2]>,
     /// Without it, a mistake in a case would fail on both sides, and so agree.
     pub expect: Verdict,
     /// Text that both sides must show, such as the reason of a failure.
@@ -115,6 +121,9 @@ impl Case {
             fs_err::create_dir_all(copy.parent().unwrap()).unwrap();
             fs_err::copy(file, copy).unwrap();
         }
+        if self.path("download").exists() {
+            fs_err::write(dir.join("download.tf"), self.serve_module()).unwrap();
+        }
         if !self.lock.is_empty() {
             // It has no hashes, as those depend on the platform and on who built the provider.
             let pin = |(source, version)| {
@@ -123,6 +132,15 @@ impl Case {
             let text: String = self.lock.iter().map(pin).collect();
             fs_err::write(dir.join(&step.root_directory).join(LOCK_FILE), text).unwrap();
         }
+    }
+
+    /// Serves the directory `download`, and returns the block that calls it.
+    fn serve_module(&self) -> String {
+        let mut tar = tar::Builder::new(GzEncoder::new(Vec::new(), Default::default()));
+        tar.append_dir_all(".", self.path("download")).unwrap();
+        let packed = tar.into_inner().unwrap().finish().unwrap();
+        let port = web::serve(None, move |_| (200, packed.clone()));
+        format!("module \"download\" {{ source = \"http://127.0.0.1:{port}/m.tar.gz\" }}")
     }
 }
 

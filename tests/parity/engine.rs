@@ -4,12 +4,29 @@ use std::{
     env, fmt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 use serde::Deserialize;
 use tempfile::NamedTempFile;
 
 use crate::{case::Case, support::*};
+
+/// A mirror with the provider in `probe/`, as `example.test/tests/probe`.
+static PROBE_MIRROR: LazyLock<PathBuf> = LazyLock::new(|| {
+    let mirror = Path::new(env!("CARGO_TARGET_TMPDIR")).join("probe-mirror");
+    let platform = env::consts::ARCH
+        .replace("x86_64", "amd64")
+        .replace("aarch64", "arm64");
+    let package = mirror.join(format!("example.test/tests/probe/1.0.0/linux_{platform}"));
+    let built = Command::new("go")
+        .args(["build", "-buildvcs=false", "-ldflags=-s -w", "-o"])
+        .arg(package.join("terraform-provider-probe_v1.0.0"))
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/parity/probe"))
+        .status();
+    assert!(built.expect("this suite needs Go 1.24 or later").success());
+    mirror
+});
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Product {
@@ -18,18 +35,26 @@ pub enum Product {
 }
 
 pub struct Program {
-    pub path: PathBuf,
+    path: PathBuf,
     product: Product,
     version: String,
     settings: NamedTempFile,
+}
+
+/// The engines to test with.
+pub fn paths() -> Vec<PathBuf> {
+    match env::var_os("PARITY_ENGINES") {
+        Some(list) => env::split_paths(&list).collect(),
+        None => Engine::ALL.map(Engine::path).into(),
+    }
 }
 
 impl Program {
     pub fn at(path: PathBuf) -> Self {
         let settings = NamedTempFile::new().unwrap();
         // With older providers beside the newest, it shows whether a lock file was obeyed.
-        let mirrors = ["mirror", "mirror-old"]
-            .map(|name| format!("filesystem_mirror {{\npath = {:?}\n}}\n", tool(name)));
+        let mirrors = [tool("mirror"), tool("mirror-old"), PROBE_MIRROR.clone()]
+            .map(|path| format!("filesystem_mirror {{\npath = {path:?}\n}}\n"));
         fs_err::write(
             &settings,
             format!("provider_installation {{\n{}}}\n", mirrors.concat()),
@@ -54,13 +79,14 @@ impl Program {
         }
     }
 
-    /// The CLI configuration file for both sides.
-    pub fn settings(&self) -> &Path {
-        self.settings.path()
+    pub fn command(&self) -> Command {
+        isolated(&self.path, self.settings.path())
     }
 
-    pub fn command(&self) -> Command {
-        isolated(&self.path, self.settings())
+    /// A daemon with the same program and CLI configuration.
+    pub fn daemon(&self, setup: Setup) -> Setup {
+        let setup = setup.engine_at(self.path.clone());
+        setup.env("TF_CLI_CONFIG_FILE", self.settings.path())
     }
 
     pub fn registry(&self) -> &'static str {

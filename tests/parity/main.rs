@@ -8,22 +8,21 @@ mod support;
 
 mod case;
 mod engine;
+mod life_cycle;
 mod outcome;
 mod plain;
 mod served;
 
 use std::{
-    env,
     io::{self, Write},
-    path::PathBuf,
     thread,
 };
 
 use case::Case;
 use engine::Program;
-use outcome::Aliases;
+use outcome::{Aliases, Outcome};
 use plain::Plain;
-use support::*;
+use support::{backend::Backend, *};
 
 /// How many engines run at once.
 const PARALLEL: usize = 3;
@@ -40,12 +39,8 @@ fn it_is_the_same_in_a_sandbox() {
 
 fn compare(setup: fn() -> Setup) {
     let cases = case::corpus();
-    let paths: Vec<PathBuf> = match env::var_os("PARITY_ENGINES") {
-        Some(list) => env::split_paths(&list).collect(),
-        None => Engine::ALL.map(Engine::path).into(),
-    };
     let mut failures = Vec::new();
-    for group in paths.chunks(PARALLEL) {
+    for group in engine::paths().chunks(PARALLEL) {
         thread::scope(|scope| {
             let spawn = |path| scope.spawn(|| run_corpus(setup(), &Program::at(path), &cases));
             let runs: Vec<_> = group.iter().cloned().map(spawn).collect();
@@ -57,9 +52,7 @@ fn compare(setup: fn() -> Setup) {
 
 /// Returns the failures. All cases share one daemon, and so its caches.
 fn run_corpus(setup: Setup, engine: &Program, cases: &[Case]) -> Vec<String> {
-    let daemon = (setup.engine_at(engine.path.clone()))
-        .env("TF_CLI_CONFIG_FILE", engine.settings())
-        .start();
+    let daemon = engine.daemon(setup).start();
     let (mut agreed, mut unfit, mut failures) = (0, 0, Vec::new());
     for case in cases {
         if let Some(reason) = engine.cannot_run(case) {
@@ -87,13 +80,24 @@ fn run_case(engine: &Program, daemon: &Daemon, case: &Case) -> Result<(), String
     let checkout = home.path().join("checkout");
     for (number, step) in (1..).zip(&case.steps) {
         case.check_out(step, engine.registry(), &checkout);
-        let served = served::run(daemon, case, step, &checkout, &served_state);
-        let by_hand = Plain {
-            engine,
-            step,
-            dir: &checkout.join(&step.root_directory),
-        };
-        let plain = by_hand.run(case, &plain_state);
+        let (dir, backend) = (
+            &checkout.join(&step.root_directory),
+            case.backend.then(Backend::start),
+        );
+        if let Some(backend) = &backend {
+            fs_err::write(dir.join("backend.tf"), &backend.block).unwrap();
+        }
+        let served = with_state(backend.as_ref(), &served_state, |state| {
+            served::run(daemon, case, step, &checkout, state)
+        });
+        let by_hand = Plain { engine, step, dir };
+        let mut plain = with_state(backend.as_ref(), &plain_state, |state| {
+            by_hand.run(case, state)
+        });
+        if plain.failed.is_none() {
+            let state = by_hand.read_state(&plain.state).to_string();
+            plain.remaining = resources_in(state.as_bytes()).into_iter().collect();
+        }
 
         (plain.meets(step))
             .map_err(|why| format!("step {number} is wrong: the plain engine {why}"))?;
@@ -107,6 +111,21 @@ fn run_case(engine: &Program, daemon: &Daemon, case: &Case) -> Result<(), String
         (plain_state, served_state) = (plain.state, served.state);
     }
     Ok(())
+}
+
+/// Gives one side its state, through the backend if there is one.
+fn with_state(
+    backend: Option<&Backend>,
+    state: &[u8],
+    run: impl FnOnce(&[u8]) -> Outcome,
+) -> Outcome {
+    let Some(backend) = backend else {
+        return run(state);
+    };
+    backend.store().state = state.into();
+    let mut outcome = run(b"");
+    outcome.state = backend.store().state.clone();
+    outcome
 }
 
 /// Unlike `eprintln!`, this is shown when the test passes too.

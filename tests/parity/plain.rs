@@ -11,7 +11,6 @@ use crate::{
     case::{Case, LOCK_FILE, Step},
     engine::Program,
     outcome::{Outcome, Stage, selections},
-    support::*,
 };
 
 const STATE: &str = "terraform.tfstate";
@@ -48,12 +47,7 @@ impl Plain<'_> {
         if state_file.exists() {
             outcome.state = fs_err::read(state_file).unwrap();
         }
-        if applied {
-            let state = self.read_state(&outcome.state).to_string();
-            outcome.remaining = resources_in(state.as_bytes()).into_iter().collect();
-        } else {
-            outcome.failed = Some(Stage::Apply);
-        }
+        outcome.failed = (!applied).then_some(Stage::Apply);
         outcome
     }
 

@@ -9,6 +9,8 @@ use crate::{
 };
 
 pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[u8]) -> Outcome {
+    let pair = (step.daemons.clone()).map(|both| both.map(|flags| like(daemon, flags)));
+    let [mut daemon, applier] = pair.as_ref().map_or([daemon; 2], <[_; 2]>::each_ref);
     let (config, request) = (config_of(step, checkout, state), request(case, step));
     let (mut session, mut outcome) = (daemon.session_with(&config), Outcome::from_state(state));
     let metadata = request.metadata.clone();
@@ -22,6 +24,7 @@ pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[
     (outcome.has_changes, outcome.providers) = (plan.has_changes, providers(daemon));
     if step.saved {
         outcome.log = close(daemon, session);
+        daemon = applier;
         session = daemon.session_with(&config);
     }
     session.send(Request::Apply(ApplyRequest {
@@ -48,6 +51,13 @@ pub fn run(daemon: &Daemon, case: &Case, step: &Step, checkout: &Path, state: &[
     outcome.state = apply.state.into();
     outcome.log += &(close(daemon, session) + &apply.error);
     outcome
+}
+
+/// Another daemon, with further flags and a data directory of its own.
+fn like(daemon: &Daemon, flags: Vec<String>) -> Daemon {
+    let mut setup = daemon.setup.clone().args(flags);
+    setup.data_dir = setup.dir().join(&uuid::Uuid::new_v4().to_string()[..6]);
+    setup.start()
 }
 
 /// No reply names the providers' versions, but the session's directory is there until it ends.

@@ -9,6 +9,8 @@ use super::web::{self, HttpReply, HttpRequest};
 
 pub struct Backend {
     store: Arc<Mutex<Store>>,
+    /// The `terraform` block that selects it.
+    pub block: String,
     /// A template that keeps its state here.
     pub main: String,
 }
@@ -56,10 +58,9 @@ impl Backend {
         );
         let settings =
             format!("address = \"{url}\"\n lock_address = \"{url}\"\n unlock_address = \"{url}\"");
-        let main = format!(
-            "terraform {{\n backend \"http\" {{\n {settings}\n }}\n}}\nresource \"terraform_data\" \"x\" {{ input = \"canary\" }}"
-        );
-        Self { store, main }
+        let block = format!("terraform {{\n backend \"http\" {{\n {settings}\n }}\n}}\n");
+        let main = format!("{block}resource \"terraform_data\" \"x\" {{ input = \"canary\" }}");
+        Self { store, block, main }
     }
 
     pub fn store(&self) -> MutexGuard<'_, Store> {

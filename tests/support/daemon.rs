@@ -77,6 +77,12 @@ impl Setup {
         self.dir.path()
     }
 
+    /// Another build of the daemon.
+    pub fn program_at(mut self, program: PathBuf) -> Self {
+        self.program = program;
+        self
+    }
+
     pub fn engine(self, engine: Engine) -> Self {
         self.engine_at(engine.path())
     }
@@ -344,7 +350,7 @@ impl Daemon {
         wait_for(part, || {
             self.descendants()
                 .into_iter()
-                .find(|process| process.command.contains(part))
+                .find(|process| process.command.contains(part) && !process.is_stand_in())
         })
     }
 

@@ -18,6 +18,10 @@ impl Process {
     pub fn is_monitor(&self) -> bool {
         self.command.contains("__monitor")
     }
+
+    pub fn is_stand_in(&self) -> bool {
+        self.command.contains("__provider")
+    }
 }
 
 /// The processes that carry the tag, and their children. The children include zombies, and

@@ -10,7 +10,10 @@ use super::{
     store, text_file_busy,
 };
 use crate::{
-    build::{error::BuildError, initialized::Initialized, installed, spec::BuildSpec, step::Step},
+    build::{
+        error::BuildError, initialized::Initialized, installed, spec::BuildSpec, stand_ins,
+        step::Step,
+    },
     cache::Provider,
     command::Output,
     fs,
@@ -28,7 +31,7 @@ pub fn uses_store(step: Step) -> bool {
 
 /// Runs the engine's init.
 pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
-    blocking(|| restore_pins(step))?;
+    blocking(|| stand_ins::withdraw(step).and_then(|()| restore_pins(step)))?;
     let lock_file = fs::read_optional(&step.path(layout::LOCK_FILE))?;
     let (output, providers) = match run_command(step).await {
         // A backend's workspace is made by the first command that uses it, but init wants it there.

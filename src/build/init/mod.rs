@@ -10,7 +10,7 @@ mod store;
 mod text_file_busy;
 
 pub use self::prepared::Modules;
-use super::{error::BuildError, initialized::Initialized, step::Step, supervised_providers};
+use super::{error::BuildError, hosting, initialized::Initialized, step::Step};
 use crate::{fs, saved_plan::SavedPlan, task::blocking, terraform::layout};
 
 /// Initialises the directory, unless an earlier request has, and puts the state in place.
@@ -47,7 +47,7 @@ pub async fn resume(
     state: &[u8],
 ) -> Result<Initialized, BuildError> {
     let lock_file = fs::read_optional(&step.path(layout::LOCK_FILE))?;
-    let ready = match blocking(|| saved::link_providers(step, plan))? {
+    let mut ready = match blocking(|| saved::link_providers(step, plan))? {
         Some(ready) => complete(step, ready, state).await?,
         None => {
             step.stage("init", async {
@@ -57,6 +57,8 @@ pub async fn resume(
         }
     };
     blocking(|| saved::place_plan(step, plan, &ready, lock_file.as_deref()))?;
+    blocking(|| hosting::check(step, &mut ready))?;
+    hosting::survey(step, &mut ready).await?;
     Ok(ready)
 }
 
@@ -67,8 +69,7 @@ async fn complete(
 ) -> Result<Initialized, BuildError> {
     state_file::load(step, &mut ready, state).await?;
     blocking(|| {
-        ready.supervised = supervised_providers::choose(step, &ready);
-        ready.check_providers(step.spec);
+        hosting::arrange(step, &mut ready)?;
         text_file_busy::lead_to_pprof(step)
     })?;
     Ok(ready)

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +14,7 @@ use super::{
     provenance, text_file_busy,
 };
 use crate::{
-    build::{error::BuildError, step::Step},
+    build::{error::BuildError, stand_ins, step::Step},
     cache::{Origin, Provider},
     command::{Finished, Invocation, Output},
     fs,
@@ -53,6 +54,8 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
     let audience = blocking(|| provenance::audience(step));
     let offered = blocking(|| offer(step, &pinned, &audience, &cache))?;
 
+    blocking(|| spare_hashing(step, &pinned, &offered))?;
+
     let trusting = || {
         let mut init = invocation(step, &cache);
         init.env.push((TRUST_CACHE.into(), "1".into()));
@@ -62,6 +65,7 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
     if is_outage(&finished) && !offered.is_empty() {
         finished = retry_offline(step, &cache).await?.unwrap_or(finished);
     }
+    blocking(|| stand_ins::withdraw(step))?;
     step.commands.check(&finished, "")?;
 
     let wanted = locked(step);
@@ -152,6 +156,20 @@ fn offer(
         .iter()
         .try_for_each(|provider| provider.link_into(cache))?;
     Ok(providers)
+}
+
+/// Init hashes a cached package several times, which for a large one is most of its work. It leaves
+/// alone what is installed and matches the lock file.
+fn spare_hashing(step: Step, pinned: &[LockedProvider], offered: &[Provider]) -> io::Result<()> {
+    let is_pinned = |stored: &&Provider| {
+        (pinned.iter())
+            .any(|pin| pin.address == stored.address && pin.hashes.contains(&stored.hash))
+    };
+    let mut spared = offered.iter().filter(is_pinned);
+    if stand_ins::are_allowed(step) && spared.any(|it| stand_ins::place(step, it).is_err()) {
+        return stand_ins::withdraw(step);
+    }
+    Ok(())
 }
 
 fn is_outage(finished: &Finished) -> bool {

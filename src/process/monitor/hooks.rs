@@ -3,7 +3,7 @@
 use std::{
     fs::File,
     io,
-    os::{fd::OwnedFd, unix::process::CommandExt},
+    os::unix::process::CommandExt,
     path::Path,
     process::{Command, Stdio},
     time::Instant,
@@ -26,9 +26,12 @@ pub trait Hooks: Sync {
 
     fn new(task: Self::Task) -> Self;
 
-    /// Starts processes that the command needs. Returns their pids, and additions to the command's
-    /// environment. They may write to its `stderr`. They are killed with the command, and not counted as its orphans.
-    fn start_helpers(&self, job: &Job, stderr: &OwnedFd) -> (Vec<i32>, Vec<(String, String)>);
+    /// Starts what the command needs beside it, and returns additions to its environment.
+    fn start_helpers(&self, job: &Job) -> Vec<(&'static str, &'static str)>;
+
+    /// Runs once the command has ended. Returns the processes that are neither its orphans nor its
+    /// lost workers, however they end.
+    fn stop_helpers(&self) -> Vec<i32>;
 
     /// Sees all output before anything can be dropped. A line comes in one piece unless it is
     /// overlong. Returns whether the piece may be logged.

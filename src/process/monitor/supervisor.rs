@@ -52,7 +52,6 @@ pub struct Supervisor<'a, C> {
     spool: &'a Spool,
     watch: Watch,
     meter: Meter<'a>,
-    helpers: Vec<i32>,
     /// Whether the command is the child of a dead monitor rather than ours.
     inherited: bool,
     pid: i32,
@@ -71,7 +70,6 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             spool,
             watch: Watch::default(),
             meter: Meter::new(job),
-            helpers: Vec::new(),
             inherited: false,
             pid: 0,
             handle: None,
@@ -87,14 +85,6 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             self.exit = Some(Exit::NeverStarted(error.to_string()));
             return;
         }
-        let (helpers, additions) = self.hooks.start_helpers(self.job, &stderr);
-        self.watch.sample(
-            helpers
-                .iter()
-                .filter_map(|&pid| Process::read(pid))
-                .collect(),
-        );
-        self.helpers = helpers;
         self.stop = inbox.try_iter().find_map(|input| match input {
             Input::Stop(stop) => Some(stop),
             Input::ChildEnded => None,
@@ -105,7 +95,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         }
         match command(self.job, &self.job.program)
             .args(&self.job.args)
-            .envs(additions)
+            .envs(self.hooks.start_helpers(self.job))
             .stdout(stdout)
             .stderr(stderr)
             .spawn()
@@ -303,9 +293,10 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
     }
 
     fn conclude(mut self) -> Outcome {
+        let helpers = self.hooks.stop_helpers();
         self.watch.sample(Vec::new());
         let mut lost_workers = self.watch.lost();
-        lost_workers.retain(|worker| worker.pid != self.pid);
+        lost_workers.retain(|worker| worker.pid != self.pid && !helpers.contains(&worker.pid));
         let exit = self.exit.take().unwrap_or(Exit::Unknown);
         let spare = self.job.spares_orphans && self.stop.is_none() && matches!(exit, Exit::Code(_));
         let mut orphans = sweep::kill(|| {
@@ -319,7 +310,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             left
         });
         self.reap();
-        orphans.retain(|orphan| !self.helpers.contains(&orphan.id.pid));
+        orphans.retain(|orphan| !helpers.contains(&orphan.id.pid));
         let peak_bytes = self.watch.peak_bytes(self.pid);
         Outcome {
             command: EndedProcess {
