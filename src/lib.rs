@@ -25,6 +25,7 @@ mod runs;
 
 mod cache;
 mod coder_provider;
+mod database;
 mod events;
 mod install;
 mod saved_plan;

@@ -53,6 +53,9 @@ limits! {
     count DIAGNOSTICS: usize = 50, "Errors, and warnings, of one command in `diagnostics`; the log has all";
     bytes DIAGNOSTIC_TEXT: usize = 8 << 10, "One text of such a diagnostic; a longer one is cut";
     time LEDGER_LOCK: Duration = Duration::from_secs(10), "The wait while another process changes a workspace's ledger";
+    time DATABASE_CALL: Duration = Duration::from_secs(10), "A call to a fleet's database, unless `--lease-timeout` is shorter";
+    time DATABASE_TRANSFER: Duration = Duration::from_secs(300), "Such a call that carries a state";
+    count DATABASE_CONNECTIONS: usize = 8, "A replica's connections to it, beside one for its heartbeat and one for each running apply";
     time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
     time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";
     /// A longer text is split, so that no client's message limit can break a build.

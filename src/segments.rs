@@ -15,13 +15,14 @@ use bytes::{Buf, BufMut, Bytes};
 use crate::{fs, limits};
 
 /// The kind of the files that hold many records, and that go when there are too many.
-const OUTPUT: &str = "output";
+pub const OUTPUT: &str = "output";
 
 /// A reader holds one file at a time, so they are small.
 const FULL: u64 = 64 << 10;
 
 /// So many of the first files always stay, since they say how it all began.
 const FIRST_KEPT: usize = 8;
+pub const FIRST_BYTES: u64 = FIRST_KEPT as u64 * FULL;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Record {
@@ -131,8 +132,22 @@ impl Segments {
 }
 
 fn read(path: &std::path::Path, after: u64) -> io::Result<VecDeque<Record>> {
-    let records = Records(fs::read_optional(path)?.unwrap_or_default().into());
-    Ok(records.filter(|record| record.number > after).collect())
+    Ok(decode(
+        fs::read_optional(path)?.unwrap_or_default().into(),
+        after,
+    ))
+}
+
+/// The content of a file with these records.
+pub fn encode(records: &[Record]) -> Vec<u8> {
+    let mut buffer = Vec::new();
+    records.iter().for_each(|it| it.write_to(&mut buffer));
+    buffer
+}
+
+/// A file's records beyond this number.
+pub fn decode(file: Bytes, after: u64) -> VecDeque<Record> {
+    Records(file).filter(|it| it.number > after).collect()
 }
 
 impl Appender {
@@ -150,8 +165,7 @@ impl Appender {
         let Some(first) = records.first() else {
             return Ok(());
         };
-        let mut buffer = Vec::new();
-        records.iter().for_each(|it| it.write_to(&mut buffer));
+        let buffer = encode(records);
         // After an error it stays closed, so nothing is written behind half a record.
         let mut file = match self.open.take() {
             Some(file) => file,

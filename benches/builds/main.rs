@@ -6,6 +6,7 @@ mod support;
 mod baseline;
 mod comparison;
 mod daemon;
+mod fleet;
 mod measure;
 mod records;
 mod runs;
@@ -20,7 +21,7 @@ use workload::WORKLOADS;
 
 #[derive(Parser)]
 struct Args {
-    /// What to measure. There are also `many`, `sandbox`, `records` and `runs`
+    /// What to measure. There are also `many`, `sandbox`, `records`, `runs` and `fleet`
     #[arg(default_values = ["small", "coder", "aws", "aws-mixed", "aws-moto", "daemon"])]
     names: Vec<String>,
 
@@ -49,6 +50,7 @@ fn main() {
             ("records", _) => records::measure(),
             ("sandbox", _) => sandbox::measure(),
             ("runs", _) => runs::measure(),
+            ("fleet", _) => fleet::measure(),
             _ => panic!("there is no benchmark called {name:?}"),
         }
     }

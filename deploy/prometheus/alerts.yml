@@ -20,6 +20,39 @@ groups:
           summary: "{{ $labels.instance }} holds state that no client has confirmed."
           description: Keep its data directory, and see `provisionerd recover list`.
 
+      - alert: ProvisionerdDatabaseAway
+        expr: provisionerd_database_up == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot renew its leases."
+          description: It refuses builds, and stops its applies after --lease-timeout.
+
+      - alert: ProvisionerdUploadLag
+        expr: provisionerd_upload_lag_seconds > 60
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has state that the database lacks."
+          description: Do not delete it, or its data directory, until this ends.
+
+      - alert: ProvisionerdLeasesLost
+        expr: increase(provisionerd_evictions_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} was taken for lost, and has come back."
+          description: See `provisionerd recover list` for results that came too late.
+
+      - alert: ProvisionerdApplyLost
+        expr: increase(provisionerd_lost_applies_total[1h]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A replica was lost in mid-apply, so resources may exist that no state has."
+          description: Follow "A lost replica" in docs/deploy.md.
+
       - alert: ProvisionerdTextFileBusy
         expr: increase(provisionerd_text_file_busy_total{cured="false"}[15m]) > 0
         labels:

@@ -19,7 +19,7 @@ use crate::{
     command::{CommandError, Invocation, Phase},
     monitor::ApplyTask,
     proto::{ApplyComplete, ApplyRequest, Metadata, Stage},
-    recovery::{Claim, Ending, Entry, Intent, possibly_existing_warning},
+    recovery::{Begun, Claim, Ending, Entry, Intent, RenewalTerms, possibly_existing_warning},
     saved_plan::SavedPlan,
     task::blocking,
     terraform::values::Instances,
@@ -125,8 +125,11 @@ impl Apply<'_> {
         let (step, ready) = (self.step, &self.planned.ready);
         let mut env = env::for_apply(metadata, self.scripts)?;
         env.extend(step.log_setting());
-        let (entry, running) =
-            blocking(|| claim.begin(metadata, self.intent(), &self.planned.dot))?;
+        let Begun {
+            entry,
+            running,
+            renewal,
+        } = blocking(|| claim.begin(metadata, self.intent(), &self.planned.dot))?;
 
         let args = step.spec.engine.cli.apply(
             &step.plan_file(),
@@ -136,7 +139,7 @@ impl Apply<'_> {
         let mut apply = Invocation {
             env,
             stage: Some(Stage::Apply),
-            apply: Some(self.task(&entry)),
+            apply: Some(self.task(&entry, renewal)),
             ..step.with_providers(ready, "apply", args, step.settings().apply_timeout)
         };
         apply.locks.push(running.as_fd());
@@ -176,7 +179,7 @@ impl Apply<'_> {
         }
     }
 
-    fn task(&self, entry: &Entry) -> ApplyTask {
+    fn task(&self, entry: &Entry, renewal: Option<RenewalTerms>) -> ApplyTask {
         let step = self.step;
         // A state that its owner encrypts is not to lie here in the clear.
         let is_copied = entry.in_backend
@@ -186,6 +189,7 @@ impl Apply<'_> {
         ApplyTask {
             entry: entry.clone(),
             pull,
+            renewal,
         }
     }
 

@@ -1,13 +1,11 @@
 //! The one place where an `ApplyComplete` is put together.
 
-use bytes::Bytes;
-
 use super::error::BuildError;
 use crate::{
     coder_provider::resources,
     command::{CommandError, Output},
     proto::{ApplyComplete, ErrorKind},
-    recovery::{Claim, Entry, Outcome, Record, possibly_existing_warning},
+    recovery::{Claim, Entry, Outcome, Part, possibly_existing_warning},
     terraform::{graph::Graph, outputs, state, values::Instances},
 };
 
@@ -60,9 +58,8 @@ pub fn from_state(claim: &Claim, graph: &Graph) -> Result<Option<ApplyComplete>,
     let mut state = Some(claim.state().clone());
     if claim.basis().is_some_and(|entry| entry.in_backend) {
         state = claim
-            .backend_state()?
-            .filter(|copy| !copy.is_empty())
-            .map(Bytes::from);
+            .part(Part::BackendState)?
+            .filter(|copy| !copy.is_empty());
     }
     let Some(state) = state.as_deref().map(state::content) else {
         return Ok(None);
@@ -72,9 +69,10 @@ pub fn from_state(claim: &Claim, graph: &Graph) -> Result<Option<ApplyComplete>,
 }
 
 /// Describes the state of an apply whose session is gone.
-pub fn from_record(claim: &Claim, record: &Record) -> Result<ApplyComplete, BuildError> {
+pub fn from_record(claim: &Claim) -> Result<ApplyComplete, BuildError> {
     let unreadable = "the apply succeeded, but its resources cannot be read from its state";
-    let described = from_state(claim, &Graph::parse(&record.graph()?)?)?;
+    let graph = claim.part(Part::Graph)?.unwrap_or_default();
+    let described = from_state(claim, &Graph::parse(&String::from_utf8_lossy(&graph))?)?;
     Ok(described.ok_or_else(|| CommandError::Ended(unreadable.into(), ErrorKind::Crash))?)
 }
 

@@ -5,6 +5,7 @@ mod cache;
 mod connect;
 mod doctor;
 mod engine;
+mod fleet_flags;
 mod health;
 mod init;
 mod parse;

@@ -102,7 +102,10 @@ async fn list(client: &Client, output: Output, all: bool) -> Result<(), Failure>
             record.status.clone(),
             age(record.started),
             ByteSize(record.state_bytes).to_string(),
-            record.cause.clone(),
+            match &*record.owner {
+                "" => record.cause.clone(),
+                owner => format!("{} (on {owner})", record.cause),
+            },
         ]);
     }
     output.print(
@@ -168,6 +171,7 @@ fn record_json(record: &Record) -> Value {
         "started": rfc3339(record.started),
         "finished": rfc3339(record.finished),
         "passed_by": record.passed_by,
+        "owner": Some(&record.owner).filter(|owner| !owner.is_empty()),
         "base_digest": record.base_digest,
         "state_bytes": record.state_bytes,
         "possibly_existing": record.possibly_existing,

@@ -24,6 +24,8 @@ const DEADLINES: &str = "Deadlines";
 const STATE: &str = "State";
 const CACHE: &str = "Cache";
 
+const LOCK_TIMEOUT: Duration = Duration::from_mins(5);
+
 /// Keeps sums of times and deadlines far from overflowing.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
@@ -120,10 +122,11 @@ pub struct SessionFlags {
     #[arg(help_heading = DEADLINES, default_value = "30s", value_parser = positive_time)]
     heartbeat_interval: Duration,
 
-    /// How long to wait for the workspace lock, and for the backend's state lock
+    /// How long to wait for the workspace lock, and for the backend's state lock [default: 5m; for a
+    /// workspace in a fleet, the time of a takeover more]
     #[arg(long, env = "PROVISIONERD_LOCK_TIMEOUT", value_name = "TIME")]
-    #[arg(help_heading = DEADLINES, default_value = "5m", value_parser = time)]
-    lock_timeout: Duration,
+    #[arg(help_heading = DEADLINES, value_parser = time)]
+    pub lock_timeout: Option<Duration>,
 
     /// Do not take the backend's state lock
     #[arg(long, env = "PROVISIONERD_NO_STATE_LOCK")]
@@ -203,7 +206,8 @@ impl SessionFlags {
             max_queued: self.max_queued.map_or(4 * max_sessions, usize::from),
             max_queued_bytes: self.max_queued_size.as_u64(),
             idle_timeout: self.idle_timeout,
-            lock_timeout: self.lock_timeout,
+            lock_timeout: self.lock_timeout.unwrap_or(LOCK_TIMEOUT),
+            fleet: None,
             heartbeat_interval: self.heartbeat_interval,
             healing: self.healing,
             retention: Retention {
@@ -246,7 +250,7 @@ impl SessionFlags {
             locking: if self.no_state_lock {
                 Locking::Off
             } else {
-                Locking::Wait(self.lock_timeout)
+                Locking::Wait(self.lock_timeout.unwrap_or(LOCK_TIMEOUT))
             },
             shortcuts: !self.no_shortcuts,
             supervised_providers: !self.no_supervised_providers,

@@ -2,13 +2,16 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use tokio::task::JoinSet;
+use tokio::{
+    task::{JoinSet, spawn_blocking},
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     job::{self, Context},
     metrics::JobMetrics,
-    pending_jobs::{Entry, Owner, PendingJobs},
+    pending_jobs::{Entry, Owner, PendingJobs, SharedJobs},
     server_scripts::ServerScripts,
     transport::{Backoff, Deployment, DialError, Dialer, Link},
 };
@@ -18,6 +21,9 @@ use crate::{
     session::{self, Sessions},
     telemetry::Metrics,
 };
+
+/// How often a replica looks for the jobs of lost ones, and for the end of an outage.
+const FLEET_POLL: Duration = Duration::from_secs(2);
 
 /// The two ways to stop a worker. Either way it reports its jobs first.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +79,11 @@ impl Worker {
         metrics: &Metrics,
         shutdown: &Shutdown,
     ) -> Result<Self, WorkerError> {
-        let pending = PendingJobs::open(&settings.data_dir)?;
+        let shared = sessions.ledgers().replica().map(|replica| SharedJobs {
+            replica: Arc::clone(replica),
+            audience: deployment.audience(),
+        });
+        let pending = PendingJobs::open(&settings.data_dir, shared)?;
         let unfinished = pending.unfinished()?;
         let owner = Owner {
             server: deployment.url.origin().ascii_serialization(),
@@ -83,7 +93,8 @@ impl Worker {
         let context = Context {
             owner,
             scripts: ServerScripts::new(dialer.clone()),
-            link: Link::start(dialer, limits::CODER_SILENCE),
+            link: Link::start(dialer.clone(), limits::CODER_SILENCE),
+            dialer,
             sessions,
             pending,
             metrics: JobMetrics::register(metrics),
@@ -111,7 +122,8 @@ impl Worker {
             jobs.spawn(job::resume(context.clone(), entry));
         }
         // The wait for a job outlives each turn of the loop: dropping it could lose one.
-        let mut next = Box::pin(next_job(link, &self.stop));
+        let mut next = Box::pin(next_job(context, &self.stop));
+        let mut adopted = Box::pin(next_adopted(context));
         let mut taking = true;
         while taking || !jobs.is_empty() {
             context.metrics.current.set(jobs.len() as i64);
@@ -119,10 +131,17 @@ impl Worker {
                 acquired = &mut next, if taking && jobs.len() < self.slots => match acquired {
                     Some(acquired) => {
                         jobs.spawn(job::run(context.clone(), acquired));
-                        next.set(next_job(link, &self.stop));
+                        next.set(next_job(context, &self.stop));
                     }
                     None => taking = false,
                 },
+                // They need no slot, as they run no engine.
+                entries = &mut adopted, if taking => {
+                    for entry in entries {
+                        jobs.spawn(job::resume(context.clone(), entry));
+                    }
+                    adopted.set(next_adopted(context));
+                }
                 // A panic has been logged, and the job's entry waits for the next start.
                 Some(_) = jobs.join_next() => {}
                 refusal = link.rejected(), if jobs.is_empty() => return Err(WorkerError::Rejected(refusal)),
@@ -132,11 +151,33 @@ impl Worker {
     }
 }
 
+/// The next jobs that it takes over from lost replicas.
+async fn next_adopted(context: &Arc<Context>) -> Vec<Entry> {
+    let Some(replica) = context.sessions.ledgers().replica() else {
+        return std::future::pending().await;
+    };
+    loop {
+        sleep(FLEET_POLL).await;
+        let context = Arc::clone(context);
+        match spawn_blocking(move || context.pending.of_lost_replicas()).await {
+            Ok(Ok(entries)) if !entries.is_empty() => return entries,
+            Ok(Err(error)) if replica.database.check().is_ok() => {
+                tracing::warn!(%error, "cannot look for the jobs of lost replicas");
+            }
+            _ => {}
+        }
+    }
+}
+
 /// The next job, or `None` once `stop` has fired and the server knows it.
-async fn next_job(link: &Link, stop: &CancellationToken) -> Option<AcquiredJob> {
+async fn next_job(context: &Context, stop: &CancellationToken) -> Option<AcquiredJob> {
     let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_secs(1));
     loop {
-        let connection = stop.run_until_cancelled(link.connected()).await?;
+        let replica = context.sessions.ledgers().replica();
+        while replica.is_some_and(|it| it.database.check().is_err()) {
+            stop.run_until_cancelled(sleep(FLEET_POLL)).await?;
+        }
+        let connection = stop.run_until_cancelled(context.link.connected()).await?;
         match connection.acquire(stop).await {
             Ok(Some(job)) => return Some(job),
             Ok(None) => {}

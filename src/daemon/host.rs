@@ -107,6 +107,7 @@ impl Host {
             () = self.sessions.drained() => {}
         }
         self.server.shut_down().await;
+        self.sessions.leave_fleet();
         tracing::info!("stopped");
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, io, sync::Arc};
 
 use super::{
-    event::{Event, StoredEvents},
+    event::Event,
     log::{End, EventLog},
 };
 use crate::{
@@ -12,6 +12,11 @@ use crate::{
     task::blocking,
     telemetry::Metrics,
 };
+
+/// Gives the first few stored events beyond a number.
+pub trait Source: FnOnce(u64) -> io::Result<VecDeque<Record>> {}
+
+impl<F: FnOnce(u64) -> io::Result<VecDeque<Record>>> Source for F {}
 
 pub struct Cursor {
     /// The number of the last event that it has given.
@@ -45,8 +50,8 @@ impl Cursor {
         }
     }
 
-    /// The next event on disk, if there is one yet.
-    pub fn read(&mut self, events: &StoredEvents) -> io::Result<Option<Event>> {
+    /// The next stored event, if there is one yet.
+    pub fn read(&mut self, events: impl Source) -> io::Result<Option<Event>> {
         let event = match self.behind_gap.take() {
             Some(event) => Some(event),
             None => self.next_on_disk(events, u64::MAX)?,
@@ -62,7 +67,10 @@ impl Cursor {
         // Memory is asked first, since events move from there to the disk.
         let in_memory = log.next_in_memory(self.after);
         if in_memory != Some(self.after + 1)
-            && let Some(event) = self.next_on_disk(&log.stored(), in_memory.unwrap_or(u64::MAX))?
+            && let Some(event) = self.next_on_disk(
+                |after| log.stored().0.after(after),
+                in_memory.unwrap_or(u64::MAX),
+            )?
         {
             return Ok(Some(event));
         }
@@ -70,11 +78,11 @@ impl Cursor {
         log.read(in_memory.ok_or_else(gone)?).transpose()
     }
 
-    fn next_on_disk(&mut self, events: &StoredEvents, before: u64) -> io::Result<Option<Event>> {
+    fn next_on_disk(&mut self, events: impl Source, before: u64) -> io::Result<Option<Event>> {
         let given = self.from_disk.partition_point(|it| it.number <= self.after);
         self.from_disk.drain(..given);
         if self.from_disk.is_empty() {
-            self.from_disk = blocking(|| events.0.after(self.after))?;
+            self.from_disk = blocking(|| events(self.after))?;
         }
         let next = self.from_disk.pop_front_if(|it| it.number < before);
         next.map(Event::of_record).transpose()

@@ -5,14 +5,17 @@ use std::io;
 use prost::Message;
 
 use crate::{
-    proto::{Log, Response, response},
-    segments::{Record, Segments},
+    proto::{Log, LogLevel, Response, response},
+    segments::{OUTPUT, Record, Segments},
 };
 
 /// The kind of file that holds an `ApplyComplete`.
 const RESULT: &str = "result";
 /// The kind that holds any other response but a log.
 const REPLY: &str = "reply";
+
+/// More numbers than any session can have used since its last stored event.
+const SKIPPED: u64 = 1_000_000_000;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Event {
@@ -39,6 +42,14 @@ impl Event {
         Self::new(sequence, response::Type::Log(log))
     }
 
+    /// A warning that goes on far ahead, as clients may have read events that are lost.
+    pub fn far_beyond(last: u64, why: &str) -> Self {
+        Self {
+            skips: true,
+            ..Self::of_log(last + SKIPPED + 1, Log::new(LogLevel::Warn, why))
+        }
+    }
+
     pub fn new(sequence: u64, content: response::Type) -> Self {
         Self {
             response: Response {
@@ -57,9 +68,13 @@ impl Event {
         matches!(self.response.r#type, Some(response::Type::Apply(_)))
     }
 
-    /// Of the file for a reply.
-    pub(super) fn kind(&self) -> &'static str {
-        if self.is_result() { RESULT } else { REPLY }
+    /// Of the file that holds it.
+    pub fn kind(&self) -> &'static str {
+        match self.response.r#type {
+            Some(response::Type::Log(_)) => OUTPUT,
+            Some(response::Type::Apply(_)) => RESULT,
+            _ => REPLY,
+        }
     }
 
     pub fn to_record(&self) -> Record {

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, watch};
 use super::event::{Event, StoredEvents};
 use crate::{
     fs,
-    proto::{Log, LogLevel, response},
+    proto::{Log, response},
     segments::{Appender, Record, Segments},
     task::blocking,
     workdir::Lock,
@@ -22,9 +22,6 @@ const OUTPUT_IN_MEMORY: usize = 128 << 10;
 
 /// Replies are never dropped, so a plain session with this many unread takes no request.
 const UNREAD_REPLIES: usize = 4;
-
-/// More numbers than any session can have used since its last stored event.
-const SKIPPED: u64 = 1_000_000_000;
 
 /// How a session's streams end.
 pub type End = Result<(), tonic::Status>;
@@ -122,14 +119,14 @@ impl EventLog {
         self.announce(&memory);
     }
 
-    /// Goes on far ahead, as clients may have read events that the disk has lost.
+    /// See [`Event::far_beyond`].
     pub fn skip_ahead(&self, why: &str) {
         let mut memory = self.memory.lock();
-        memory.last += SKIPPED;
         let event = Event {
-            skips: true,
-            ..memory.next_event(response::Type::Log(Log::new(LogLevel::Warn, why)))
+            lines: memory.lines,
+            ..Event::far_beyond(memory.last, why)
         };
+        memory.last = event.sequence();
         memory.add_output(&event);
         self.announce(&memory);
     }

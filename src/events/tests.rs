@@ -91,7 +91,9 @@ async fn a_run_is_read_from_anywhere_by_many_and_continued_after_a_crash() {
         let expected = Vec::from_iter(after + 1..=3000);
         assert_eq!(numbers(&reader.await.unwrap()), expected);
         let mut cursor = cursor(after);
-        let replayed = Vec::from_iter(std::iter::from_fn(|| cursor.read(&stored).unwrap()));
+        let replayed = Vec::from_iter(std::iter::from_fn(|| {
+            cursor.read(|after| stored.0.after(after)).unwrap()
+        }));
         assert_eq!(numbers(&replayed), expected);
     }
 }

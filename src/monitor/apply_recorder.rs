@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 use super::{checkpoint::Checkpoints, task::ApplyTask};
 use crate::{
     fs,
-    process::{Job, Outcome, monitor},
+    process::{Job, Outcome, Stop, monitor},
     proto::TimingState,
-    recovery::{Apply, CreationLog, Ending, Ledgers, Settlement},
+    recovery::{Apply, CreationLog, Ending, Ledgers, Part, Renewal, Settlement},
     terraform::output::Activity,
     workdir::DataDir,
 };
@@ -27,6 +27,7 @@ const RETRY: Duration = Duration::from_millis(100);
 pub struct ApplyRecorder {
     ledgers: Ledgers,
     task: ApplyTask,
+    renewal: Option<Renewal>,
     checkpoints: Mutex<Option<Checkpoints>>,
     creations: Mutex<CreationLog>,
     dump: Mutex<Dump>,
@@ -47,7 +48,7 @@ struct Dump {
 
 impl ApplyRecorder {
     pub fn start(data: DataDir, task: ApplyTask) -> Self {
-        let ledgers = Ledgers::new(data.clone());
+        let ledgers = Ledgers::for_monitor(data.clone(), task.renewal.as_ref());
         let record = ledgers.record(&task.entry.id);
         let mut checkpoints = None;
         if let Apply::Running(intent) = &task.entry.apply
@@ -61,6 +62,8 @@ impl ApplyRecorder {
             ));
         }
         Self {
+            renewal: (task.renewal.as_ref())
+                .and_then(|terms| ledgers.keep_renewing(&task.entry.id, terms)),
             checkpoints: Mutex::new(checkpoints),
             creations: Mutex::new(record.creation_log()),
             dump: Mutex::default(),
@@ -68,6 +71,10 @@ impl ApplyRecorder {
             ledgers,
             task,
         }
+    }
+
+    pub fn stop(&self) -> Option<Stop> {
+        self.renewal.as_ref()?.stop()
     }
 
     pub fn note(&self, activity: &Activity) {
@@ -149,11 +156,13 @@ impl ApplyRecorder {
         let path = self
             .ledgers
             .record(&self.task.entry.id)
-            .backend_state_path();
+            .path(Part::BackendState);
         let staged = path.with_added_extension("new");
         let file = fs::private_file().truncate(true).open(&staged)?;
         if monitor::run_into(job, args, file.into())? {
             fs_err::rename(staged, path)?;
+            self.ledgers
+                .share(&self.task.entry.id, Part::BackendState)?;
         }
         Ok(())
     }

@@ -15,7 +15,7 @@ use self::{apply_recorder::ApplyRecorder, runtime::runtime};
 use crate::{
     cache::Cache,
     coder_provider::pprof,
-    process::{self, Handle, Job, Outcome, Stream, monitor::Hooks, tree::Process},
+    process::{self, Handle, Job, Outcome, Stop, Stream, monitor::Hooks, tree::Process},
     provider_host::{Host, Launch},
     terraform::output::Message,
 };
@@ -90,6 +90,10 @@ impl Hooks for TerraformHooks {
             self.note(&message);
         }
         true
+    }
+
+    fn stop(&self) -> Option<Stop> {
+        self.recorder.as_ref()?.stop()
     }
 
     fn finished_at(&self) -> Option<Instant> {

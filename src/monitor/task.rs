@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{cache::Cache, provider_host::Launch, recovery::Entry, workdir::DataDir};
+use crate::{
+    cache::Cache,
+    provider_host::Launch,
+    recovery::{Entry, RenewalTerms},
+    workdir::DataDir,
+};
 
 /// What the daemon sends along with a command.
 #[derive(Serialize, Deserialize)]
@@ -18,4 +23,6 @@ pub struct ApplyTask {
     pub entry: Entry,
     /// The arguments with which the engine prints the state in its backend.
     pub pull: Option<Vec<String>>,
+    /// Only in a fleet.
+    pub renewal: Option<RenewalTerms>,
 }

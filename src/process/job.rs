@@ -85,6 +85,7 @@ pub enum Stop {
     DaemonGone,
     MonitorSignalled,
     MonitorDied,
+    LeaseLost,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +136,7 @@ impl Outcome {
                 ErrorKind::Timeout
             }
             Some(Stop::Exceeded(_)) => ErrorKind::Limit,
-            Some(Stop::DaemonGone | Stop::MonitorDied) => ErrorKind::Crash,
+            Some(Stop::DaemonGone | Stop::MonitorDied | Stop::LeaseLost) => ErrorKind::Crash,
             None if self.crashed()
                 || matches!(self.command.exit, Exit::Signal(_) | Exit::Unknown) =>
             {
@@ -183,6 +184,7 @@ impl fmt::Display for Stop {
             Self::Exceeded(excess) => excess.fmt(f),
             Self::DaemonGone => write!(f, "the daemon died"),
             Self::MonitorSignalled => write!(f, "its monitor was told to terminate"),
+            Self::LeaseLost => write!(f, "its lease could not be renewed in the fleet's database"),
             Self::MonitorDied => write!(f, "its monitor was killed"),
         }
     }

@@ -7,18 +7,22 @@ use uuid::Uuid;
 
 use super::{
     doubts::possibly_existing_warning,
-    entry::{Apply, Delivery, Doubts, Entry, Intent, Outcome, Workspace, build_name},
-    files::Waiting,
+    entry::{Apply, Delivery, Doubts, Entry, Intent, Outcome, Owner, Workspace, build_name},
+    fleet::{LeaseLost, RenewalTerms},
     ledgers::Ledgers,
+    record::Part,
     rules::{Arrival, Decision, Event, Healing, Start},
     settle::{Ending, Settlement},
+    store::Waiting,
 };
 use crate::{
-    fs,
+    database::{Lease, Wanted},
     proto::Metadata,
     terraform::state,
     workdir::{Lock, NamedLock},
 };
+
+const UNREAD: &str = "the apply's result could not be read";
 
 pub struct Claim {
     ledgers: Ledgers,
@@ -26,8 +30,10 @@ pub struct Claim {
     tenant: String,
     /// `None` from its first apply on. Without it the session could miss a result, so an error here
     /// fails its Plan.
-    waiting: Result<Option<Waiting>, String>,
+    waiting: Result<Option<Box<dyn Waiting>>, String>,
     workspace: Option<(Workspace, Arc<NamedLock>)>,
+    /// In a fleet, it goes with the workspace's lock.
+    lease: Option<Lease>,
     state: Bytes,
     /// Whether that is still the state that the client sent.
     is_clients: bool,
@@ -44,6 +50,16 @@ enum Standing {
     Applying,
     /// It knows the outcome, but the disk would not take it.
     Unsaved(Box<Settlement>),
+    /// Its replica has lost the workspace to the rest of the fleet.
+    Fenced,
+}
+
+/// An apply that has been entered.
+pub struct Begun {
+    pub entry: Entry,
+    /// Says that it is running.
+    pub running: Lock,
+    pub renewal: Option<RenewalTerms>,
 }
 
 /// How a Plan wants to be treated.
@@ -82,7 +98,7 @@ pub enum ClaimError {
 impl Claim {
     /// Tells all daemons that a session has arrived.
     pub fn new(ledgers: Ledgers, session_id: &str) -> Self {
-        let waiting = Waiting::register(&ledgers.data, session_id);
+        let waiting = ledgers.store.register(session_id);
         Self {
             waiting: waiting.map(Some).map_err(|error| error.to_string()),
             ..Self::unregistered(ledgers, session_id)
@@ -117,6 +133,7 @@ impl Claim {
             tenant: String::new(),
             waiting: Ok(None),
             workspace: None,
+            lease: None,
             state: Bytes::new(),
             is_clients: true,
             basis: None,
@@ -154,14 +171,55 @@ impl Claim {
 
     /// Whether the session's directory may hold the only copy of a state.
     pub fn is_unsettled(&self) -> bool {
-        matches!(self.standing, Standing::Applying | Standing::Unsaved(_))
+        !matches!(self.standing, Standing::Undecided | Standing::Decided)
+    }
+
+    /// Whether its state may be older than the workspace's, so that no client must be given it.
+    pub fn is_fenced(&self) -> bool {
+        matches!(self.standing, Standing::Fenced)
+    }
+
+    /// Why other daemons cannot know of the session, if they cannot.
+    pub fn registration_error(&self) -> Option<&str> {
+        self.waiting.as_ref().err().map(String::as_str)
     }
 
     /// Says which workspace's lock the session is about to wait for.
     pub fn wait_for(&self, workspace: &Workspace) {
         if let Ok(Some(waiting)) = &self.waiting {
-            waiting.only_for(&workspace.key());
+            let _ = waiting.only_for(&workspace.key());
         }
+    }
+
+    /// With the workspace's lock: who on another machine it still has to wait for, if anybody.
+    pub fn try_lease(
+        &mut self,
+        workspace: &Workspace,
+        build_id: &str,
+    ) -> io::Result<Option<String>> {
+        if self.ledgers.fleet.is_none() {
+            return Ok(None);
+        }
+        let key = workspace.key();
+        if self.lease.as_ref().is_none_or(Lease::is_lost) {
+            let wanted = Wanted {
+                kind: "workspace",
+                name: &key,
+                session: &self.session_id,
+                note: &build_name(build_id, &self.session_id),
+            };
+            match self.ledgers.try_lease(&wanted)? {
+                Ok(lease) => self.lease = lease,
+                Err(holder) => return Ok(Some(holder)),
+            }
+        }
+        let running = self.ledgers.running_elsewhere(&key)?;
+        Ok(running.map(|it| format!("the apply of {} on {}", it.name(), it.owner_name())))
+    }
+
+    /// Gives back the lease of a workspace that it has ceased to wait for.
+    pub fn end_wait(&mut self) {
+        self.lease.take_if(|_| self.workspace.is_none());
     }
 
     /// Keeps the workspace's lock for the rest of the session.
@@ -220,14 +278,8 @@ impl Claim {
         Ok(warnings)
     }
 
-    /// Enters an apply before it starts, so that no crash can come too early. Returns its entry, and
-    /// the lock that says it is running.
-    pub fn begin(
-        &mut self,
-        metadata: &Metadata,
-        intent: Intent,
-        graph: &str,
-    ) -> io::Result<(Entry, Lock)> {
+    /// Enters an apply before it starts, so that no crash can come too early.
+    pub fn begin(&mut self, metadata: &Metadata, intent: Intent, graph: &str) -> io::Result<Begun> {
         let key = self.key();
         let id = format!("{key}-{}", hex::encode(&Uuid::new_v4().as_bytes()[10..]));
         let in_backend = intent.state_file.is_none();
@@ -240,10 +292,11 @@ impl Claim {
             .map(|it| 4 * it.address.len() as u64 + 8)
             .sum();
         let carried = carries_state.then_some(&self.state[..]);
-        let running = self
-            .ledgers
-            .local
-            .create_record(&id, creation_bytes, graph, carried)?;
+        let owner = self.ledgers.replica().map(|replica| Owner {
+            name: replica.settings().name.clone(),
+            fence: self.lease.as_ref().map(Lease::fence),
+            is_late: false,
+        });
         let entry = Entry {
             id,
             sequence: 0,
@@ -261,16 +314,30 @@ impl Claim {
             delivery: Delivery::Unsent,
             passed_by: false,
             waiters: BTreeSet::new(),
+            owner,
         };
+        let running = self.ledgers.store.create_record(&entry)?;
+        (self.ledgers.record(&entry.id)).fill(creation_bytes, graph, carried)?;
         // A write that fails may still have happened, so from here on only the ledger knows.
         let takes_over = Vec::from_iter(self.basis().map(|basis| basis.id.clone()));
         self.standing = Standing::Applying;
-        let mut entered = self
+        let renewal = self.ledgers.renewal_terms();
+        let entered = self
             .ledgers
-            .decide(&key, &Event::Began(&entry, &takes_over))?;
+            .decide(&key, &Event::Began(&entry, &takes_over));
+        let mut entered = entered.inspect_err(|error| {
+            let is_refused = error.get_ref().is_some_and(|cause| cause.is::<LeaseLost>());
+            if is_refused || self.lease.as_ref().is_some_and(Lease::may_be_lost) {
+                self.standing = Standing::Fenced;
+            }
+        })?;
         // Only now, since the reply to a failure has the basis's state, and needs its doubts too.
         (self.basis, self.waiting) = (None, Ok(None));
-        Ok((entered.entries.pop().unwrap_or(entry), running))
+        Ok(Begun {
+            entry: entered.entries.pop().unwrap_or(entry),
+            running,
+            renewal,
+        })
     }
 
     /// After an apply: takes up what its monitor stored or handed over. If there is neither, the
@@ -281,6 +348,10 @@ impl Claim {
         unsaved: Option<&Bytes>,
         ending: &Ending,
     ) -> io::Result<Outcome> {
+        if self.ledgers.may_be_fenced(&begun.id) {
+            self.standing = Standing::Fenced;
+            return Err(io::Error::other(LeaseLost));
+        }
         let (mut settlement, is_stored) = match unsaved {
             Some(unsaved) => (Settlement::decode(unsaved)?, false),
             None => {
@@ -309,12 +380,9 @@ impl Claim {
         Ok(outcome)
     }
 
-    /// A copy of the state that the latest apply left in its backend, if its monitor got one.
-    pub fn backend_state(&self) -> io::Result<Option<Vec<u8>>> {
-        let path = self
-            .basis()
-            .map(|it| self.ledgers.record(&it.id).backend_state_path());
-        path.map_or(Ok(None), |path| fs::read_optional(&path))
+    /// A file of the record that it carries.
+    pub fn part(&self, part: Part) -> io::Result<Option<Bytes>> {
+        (self.basis()).map_or(Ok(None), |basis| self.ledgers.part(&basis.id, part))
     }
 
     fn carry(&mut self, entry: Entry, result: Option<Bytes>) {
@@ -328,9 +396,18 @@ impl Claim {
         if let Err(error) = &self.waiting {
             return Err(io::Error::other(error.clone()).into());
         }
+        if matches!(&self.waiting, Ok(Some(waiting)) if waiting.is_forgotten()) {
+            return Err(io::Error::other(LeaseLost).into());
+        }
         let (ledgers, key) = (&self.ledgers, self.key());
         if let Some(old) = ledgers.local.migrate(Some(&key))?.into_iter().next() {
             return Err(ClaimError::Unsettled(old.entry?.id));
+        }
+        for entry in ledgers.catch_up(Some(&key))? {
+            // The workspace's directory may hold its state, and is about to be replaced.
+            if entry.session_id != self.session_id || !ledgers.settle_unobserved(&entry, UNREAD)? {
+                return Err(ClaimError::Unsettled(entry.id));
+            }
         }
         for entry in ledgers.store.read(&key)? {
             if entry.workspace.as_ref() != self.workspace() {
@@ -341,7 +418,7 @@ impl Claim {
                 return Err(io::Error::other(problem).into());
             }
             if entry.is_running() && entry.session_id == self.session_id {
-                ledgers.settle_unobserved(&entry, "the apply's result could not be read")?;
+                ledgers.settle_unobserved(&entry, UNREAD)?;
             } else if entry.is_running() {
                 ledgers.settle_if_abandoned(&entry)?;
             }

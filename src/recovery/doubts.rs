@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{entry::Creation, files::Creations};
+use super::{creations::Creations, entry::Creation};
 use crate::terraform::values::{Instance, Instances};
 
 /// What there is to go by after an apply that did not succeed.

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::workdir::DataDir;
+use crate::{database::Fence, workdir::DataDir};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspace {
@@ -53,6 +53,19 @@ pub struct Entry {
     pub passed_by: bool,
     /// The sessions that arrived too early to have been given this result.
     pub waiters: BTreeSet<String>,
+    /// Only in a fleet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+}
+
+/// The replica that began an apply.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub name: String,
+    /// Of the workspace's lease. The apply is entered only while that holds.
+    pub fence: Option<Fence>,
+    /// Whether the result came after the fleet had gone on without it.
+    pub is_late: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -235,6 +248,30 @@ impl Entry {
             && self
                 .outcome()
                 .is_some_and(|it| it.result.is_none() && it.doubts.is_empty())
+    }
+
+    pub fn owner_name(&self) -> &str {
+        self.owner.as_ref().map_or("", |owner| &owner.name)
+    }
+
+    pub fn is_late(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.is_late)
+    }
+
+    /// The entry that keeps this apply's outcome for an operator, once it has been settled for lost.
+    pub fn into_late(self, outcome: Outcome) -> Self {
+        let owner = |owner| Owner {
+            is_late: true,
+            ..owner
+        };
+        Self {
+            id: format!("{}ff", self.id),
+            apply: Apply::Settled(outcome),
+            delivery: Delivery::Missed("it came after its replica had lost its lease".into()),
+            passed_by: true,
+            owner: self.owner.map(owner),
+            ..self
+        }
     }
 
     pub fn name(&self) -> String {

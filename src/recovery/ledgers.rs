@@ -6,17 +6,21 @@ use bytes::Bytes;
 
 use super::{
     entry::{Delivery, Entry, key_of},
-    files::{FileStore, Record},
+    files::FileStore,
+    fleet::{FleetStore, RenewalTerms},
+    record::{Part, Record},
     rules::{self, Decision, Event},
     store::Store,
 };
-use crate::{process::sweep, terraform::state, workdir::DataDir};
+use crate::{database::Replica, process::sweep, terraform::state, workdir::DataDir};
 
 /// The ledgers of all workspaces.
 #[derive(Clone)]
 pub struct Ledgers {
     pub(super) store: Arc<dyn Store>,
-    /// An apply writes its record on this machine, whichever store keeps the ledgers.
+    /// The same store, if it is a fleet's.
+    pub(super) fleet: Option<Arc<FleetStore>>,
+    /// The data directory's own ledgers. In a fleet, those that have yet to move to the database.
     pub(super) local: FileStore,
     pub(super) data: DataDir,
     /// Kills the processes that a session has left, and names them.
@@ -28,6 +32,7 @@ impl Ledgers {
         let local = FileStore::new(data.clone());
         Self {
             store: Arc::new(local.clone()),
+            fleet: None,
             local,
             data,
             kill_leftovers: |session_id| {
@@ -37,17 +42,46 @@ impl Ledgers {
         }
     }
 
+    pub fn in_fleet(data: DataDir, replica: Arc<Replica>) -> Self {
+        let fleet = FleetStore::of(replica, &data);
+        Self::new(data).with(fleet)
+    }
+
+    /// As an apply's monitor sees them.
+    pub fn for_monitor(data: DataDir, terms: Option<&RenewalTerms>) -> Self {
+        let fleet = terms.map(|terms| terms.store(&data));
+        fleet.into_iter().fold(Self::new(data), Self::with)
+    }
+
+    fn with(self, fleet: FleetStore) -> Self {
+        let fleet = Arc::new(fleet);
+        Self {
+            store: fleet.clone(),
+            fleet: Some(fleet),
+            ..self
+        }
+    }
+
+    pub(super) fn without_fleet(&self) -> Self {
+        Self {
+            store: Arc::new(self.local.clone()),
+            fleet: None,
+            ..self.clone()
+        }
+    }
+
+    pub fn replica(&self) -> Option<&Arc<Replica>> {
+        self.fleet.as_ref()?.replica.as_ref()
+    }
+
     pub(super) fn decide(&self, key: &str, event: &Event) -> io::Result<Decision> {
-        let decide = |entries: &[Entry]| {
-            Ok::<_, io::Error>(rules::decide(entries, &self.store.waiting(key)?, event))
-        };
         // Many events change nothing, and those need no lock.
         let entries = self.store.read(key)?;
-        let mut decision = decide(&entries)?;
+        let mut decision = rules::decide(&entries, &self.store.waiting(key)?, event);
         if decision.entries != entries {
-            self.store.update(key, &mut |entries| {
-                decision = decide(entries)?;
-                Ok(decision.entries.clone())
+            self.store.update(key, &mut |entries, waiting| {
+                decision = rules::decide(entries, waiting, event);
+                decision.entries.clone()
             })?;
         }
         Ok(decision)
@@ -67,15 +101,21 @@ impl Ledgers {
     }
 
     pub fn record(&self, id: &str) -> Record {
-        self.local.record(id)
+        self.store.record(id)
     }
 
-    /// The file with the state that a client is to store, if the entry has one.
+    pub fn part(&self, id: &str, part: Part) -> io::Result<Option<Bytes>> {
+        self.store.part(id, part)
+    }
+
+    /// The file with the state that a client is to store, if the entry has one on this machine.
     pub fn state_path(&self, id: &str) -> io::Result<Option<PathBuf>> {
-        let entry = self
+        let has_state = self
             .entry(id)?
-            .filter(|entry| entry.client_state().is_some());
-        Ok(entry.map(|entry| self.record(&entry.id).state_path()))
+            .is_some_and(|it| it.client_state().is_some());
+        Ok(Some(self.record(id))
+            .filter(|it| has_state && it.exists())
+            .map(|it| it.state_path()))
     }
 
     /// An entry's result, checked against its digest.
@@ -83,9 +123,14 @@ impl Ledgers {
         let Some(expected) = entry.result() else {
             return Ok(None);
         };
-        match self.store.state(&entry.id)? {
-            Some(content) if state::digest(&content) == expected.digest => Ok(Some(content)),
-            _ => Err(io::Error::new(
+        let is_right = |content: &Bytes| state::digest(content) == expected.digest;
+        let mut found = self.record(&entry.id).read(Part::State)?.filter(is_right);
+        if found.is_none() && self.fleet.is_some() {
+            found = self.part(&entry.id, Part::State)?.filter(is_right);
+        }
+        match found {
+            Some(content) => Ok(Some(content)),
+            None => Err(io::Error::new(
                 io::ErrorKind::InvalidData,
                 format!(
                     "the state of the recovery record {} is damaged: `{}` is not what its apply left",

@@ -1,9 +1,10 @@
 //! Settles the applies whose daemon and monitor are both gone, and waits for those whose are not.
 
-use std::io;
+use std::{io, sync::Arc, time::Duration};
 
 use super::{
     entry::{Entry, key_of},
+    fleet::FleetStore,
     ledgers::Ledgers,
     settle::Ending,
 };
@@ -12,6 +13,9 @@ use crate::workdir::SessionDir;
 impl Ledgers {
     /// Settles a running entry if nothing of its session lives. Returns whether it is settled now.
     pub(super) fn settle_if_abandoned(&self, entry: &Entry) -> io::Result<bool> {
+        if self.is_elsewhere(entry)? {
+            return self.settle_if_lost(entry);
+        }
         let dir = SessionDir::take_abandoned(&self.data, &entry.session_id)?;
         if dir.is_none() && SessionDir::exists(&self.data, &entry.session_id)? {
             return Ok(false);
@@ -29,18 +33,22 @@ impl Ledgers {
         let Some(_unused) = self.record(&entry.id).lock()? else {
             return Ok(false);
         };
-        if self
-            .entry(&entry.id)?
-            .is_some_and(|entry| entry.is_running())
-        {
+        // The ledger's has what the rules have added.
+        let running = self.entry(&entry.id)?.filter(Entry::is_running);
+        let is_late =
+            |fleet: &Arc<FleetStore>| fleet.settled_as_lost(&entry.id).map(|it| it.is_some());
+        if running.is_some() || self.fleet.as_ref().map_or(Ok(false), is_late)? {
+            let ending = Ending::unobserved(cause.into());
             self.settle(
                 &entry.id,
-                &self.examine(entry, &Ending::unobserved(cause.into()))?,
+                &self.examine(running.as_ref().unwrap_or(entry), &ending)?,
             )?;
             tracing::warn!(
                 record = entry.id,
                 "recovered what an interrupted apply left"
             );
+        } else if self.fleet.is_some() {
+            self.record(&entry.id).end_pending()?;
         }
         Ok(true)
     }
@@ -61,8 +69,14 @@ impl Ledgers {
 
     /// The entries of all readable ledgers, and of the records that wait to be taken over.
     pub fn readable_entries(&self) -> io::Result<Vec<Entry>> {
-        let old = self.local.migrate(None)?;
-        let mut entries: Vec<_> = old.into_iter().filter_map(|old| old.entry.ok()).collect();
+        // Entries move from this machine to a fleet's database, so they are read in that order.
+        let mut entries = match self.fleet {
+            Some(_) => self.without_fleet().readable_entries()?,
+            None => {
+                let old = self.local.migrate(None)?.into_iter();
+                old.filter_map(|old| old.entry.ok()).collect()
+            }
+        };
         for key in self.store.keys()? {
             match self.store.read(&key) {
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {}
@@ -70,6 +84,11 @@ impl Ledgers {
             }
         }
         Ok(entries)
+    }
+
+    /// How often to ask [`Self::has_ended`].
+    pub fn poll_interval(&self) -> Duration {
+        Duration::from_millis(if self.fleet.is_some() { 250 } else { 50 })
     }
 
     /// Whether an apply of an earlier daemon is over, and its monitor has written all that it will.
@@ -81,6 +100,9 @@ impl Ledgers {
             .find(|old| old.id == id)
         {
             return old.entry.map(|_| false);
+        }
+        if self.fleet.is_some() && self.catch_up(key_of(id))?.iter().any(|it| it.id == id) {
+            return Ok(false);
         }
         match self.entry(id)? {
             Some(entry) if entry.is_running() => self.settle_if_abandoned(&entry),

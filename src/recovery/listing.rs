@@ -6,8 +6,8 @@ use bytes::Bytes;
 
 use super::{
     entry::{Delivery, Entry, key_of},
-    files::Record,
     ledgers::Ledgers,
+    record::{Part, Record},
     rules::Event,
 };
 use crate::proto::admin;
@@ -39,7 +39,8 @@ impl Ledgers {
             found.extend(self.find_under(&key)?);
         }
         found.retain(|found| found.entry.as_ref().map_or(true, &is_wanted));
-        let mut listed: Vec<_> = found.iter().map(Found::summary).collect();
+        let listed = found.iter().map(|found| self.summary(found));
+        let mut listed = listed.collect::<io::Result<Vec<_>>>()?;
         listed.sort_by_key(|record| record.started.map(|time| (time.seconds, time.nanos)));
         Ok(listed)
     }
@@ -50,13 +51,21 @@ impl Ledgers {
         let found = self.find(id)?;
         let state = match &found.entry {
             Ok(entry) if !entry.is_running() && !found.is_old => self.result(entry)?,
-            _ => found.record.state()?,
+            _ if found.is_old => found.record.read(Part::State)?,
+            _ => self.part(id, Part::State)?,
         };
-        Ok((found.summary(), state.unwrap_or_default()))
+        Ok((self.summary(&found)?, state.unwrap_or_default()))
     }
 
     pub fn drop_record(&self, id: &str) -> Result<(), RecordError> {
         let found = self.find(id)?;
+        if let Ok(entry) = &found.entry
+            && !found.is_old
+            && entry.is_running()
+            && self.is_elsewhere(entry)?
+        {
+            return Err(RecordError::Running(id.into()));
+        }
         let _unused = found
             .record
             .lock()?
@@ -68,7 +77,7 @@ impl Ledgers {
         match found.entry {
             _ if found.is_old => found.record.remove_v1()?,
             Ok(_) => _ = self.decide(key_of(id).unwrap_or_default(), &Event::Dropped(id))?,
-            Err(_) => self.local.drop_damaged(id)?,
+            Err(_) => self.store.drop_damaged(id)?,
         }
         Ok(())
     }
@@ -81,6 +90,13 @@ impl Ledgers {
     /// The session that began a record's apply.
     pub fn session_of(&self, id: &str) -> Option<String> {
         Some(self.find(id).ok()?.entry.ok()?.session_id)
+    }
+
+    fn summary(&self, found: &Found) -> io::Result<admin::Record> {
+        Ok(found.summary(match found.is_old {
+            true => found.record.state_bytes(),
+            false => self.store.state_bytes(&found.id)?,
+        }))
     }
 
     fn find(&self, id: &str) -> Result<Found, RecordError> {
@@ -117,7 +133,7 @@ impl Ledgers {
                 .map(|it| found(it.id.clone(), Ok(it)))
                 .collect()),
             Err(damage) if damage.kind() == io::ErrorKind::InvalidData => {
-                let mut ids = self.local.record_ids(key)?;
+                let mut ids = self.store.record_ids(key)?;
                 if ids.is_empty() {
                     // The ledger itself needs a name to be dropped by.
                     ids.push(format!("{key}-0"));
@@ -133,12 +149,7 @@ impl Ledgers {
 }
 
 impl Found {
-    fn summary(&self) -> admin::Record {
-        let stored_bytes = self
-            .record
-            .state_path()
-            .metadata()
-            .map_or(0, |file| file.len());
+    fn summary(&self, stored_bytes: u64) -> admin::Record {
         let known = admin::Record {
             id: self.id.clone(),
             state_bytes: stored_bytes,
@@ -180,6 +191,7 @@ impl Found {
             error: Vec::from_iter(error.into_iter().chain(doubts.warnings)).join(". "),
             possibly_existing: doubts.possibly_existing,
             passed_by: entry.passed_by,
+            owner: entry.owner_name().into(),
             ..known
         }
     }

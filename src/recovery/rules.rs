@@ -34,6 +34,8 @@ pub enum Event<'a> {
     Began(&'a Entry, &'a [String]),
     Settled(&'a str, &'a Outcome),
     Reported(&'a str, Delivery),
+    /// Settled entries come that were kept elsewhere.
+    Brought(&'a [Entry]),
     /// An operator has given an entry up.
     Dropped(&'a str),
     Reviewed(SystemTime, Retention),
@@ -106,6 +108,7 @@ pub fn decide(entries: &[Entry], waiting: &BTreeSet<String>, event: &Event) -> D
                 advance(entry, delivery.clone(), waiting.iter());
             }
         }
+        Event::Brought(others) => bring(entries, others),
         Event::Dropped(id) => entries.retain(|entry| entry.id != *id),
         Event::Reviewed(now, retention) => entries.retain(|entry| {
             is_awaited(entry, waiting) || retention.expiry(entry).is_none_or(|expiry| *now < expiry)
@@ -221,6 +224,16 @@ fn begin(entries: &mut Vec<Entry>, mut entry: Entry, takes_over: &[String]) {
         ..earlier
     }));
     entries.push(entry);
+}
+
+/// Nothing says that they are newer than what the ledger has, so that passes them by.
+fn bring(entries: &mut Vec<Entry>, others: &[Entry]) {
+    let is_new = |other: &&Entry| entries.iter().all(|known| known.id != other.id);
+    let brought = Vec::from_iter(others.iter().filter(is_new).map(|other| Entry {
+        passed_by: other.passed_by || !entries.is_empty(),
+        ..other.clone()
+    }));
+    entries.splice(..0, brought);
 }
 
 /// A session can hand its client an outcome that is only stored later.

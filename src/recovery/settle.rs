@@ -7,10 +7,12 @@ use std::{io, path::PathBuf, time::SystemTime};
 use bytes::Bytes;
 
 use super::{
+    creations::Creations,
     doubts::{Evidence, listing},
     entry::{Apply, Doubts, Entry, Intent, Outcome, StateId, key_of},
-    files::{Creations, fault::step},
+    fault::step,
     ledgers::Ledgers,
+    record::Record,
     rules::Event,
 };
 use crate::{
@@ -61,6 +63,7 @@ struct Candidate {
 /// In rising order of trust, among states of one serial.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Source {
+    Upload,
     Checkpoint,
     StateFile(PathBuf),
     Errored(PathBuf),
@@ -113,95 +116,52 @@ impl Ending {
 impl Ledgers {
     /// Works out what a running entry's apply left. No process of it may remain.
     pub fn examine(&self, entry: &Entry, ending: &Ending) -> io::Result<Settlement> {
-        let Apply::Running(intent) = &entry.apply else {
-            return Err(io::Error::other(format!(
-                "the record {} is settled already",
-                entry.id
-            )));
-        };
+        let intent = intent_of(entry)?;
         let mut creations = self.record(&entry.id).creations()?;
         creations.add(&ending.creations);
-        let mut error = ending.error.clone();
         let (newest, is_torn) = self.newest_state(entry, intent, ending)?;
-        if is_torn && error.is_none() {
-            error = Some("terraform apply succeeded, but left no whole state file".into());
-        }
-        let digest = newest.as_ref().map(|newest| state::digest(&newest.content));
-        // The session's own state is not the base of a backend's, even where they are equal.
-        let is_new = entry.in_backend || digest.as_ref() != Some(&entry.base);
-        let new = newest.as_ref().filter(|_| is_new);
-
-        let mut doubts = Doubts::default();
-        let source = new.map(|new| &new.source);
-        doubts
-            .warnings
-            .extend(warning_of(source, is_torn && !creations.begun.is_empty()).map(String::from));
-        if error.is_some() {
-            let instances =
-                new.and_then(|new| Instances::from_state(state::content(&new.content)).ok());
-            let is_last = source.map_or(!is_torn, |source| *source != Source::Checkpoint);
-            let evidence = Evidence {
-                planned: &intent.creations,
-                creations: &creations,
-                instances: instances.as_ref(),
-                is_final: ending.end == End::Orderly
-                    && is_last
-                    && (new.is_some() || entry.in_backend),
-            };
-            doubts.possibly_existing = evidence.possibly_existing();
-            let unseen = evidence.unseen();
-            if ending.end == End::Unobserved && !unseen.is_empty() {
-                doubts.warnings.push(format!(
-                    "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
-                    listing(&unseen)
-                ));
-            }
-        }
-
-        // A base that was taken over is a result too, as the client may not have it.
-        let kept = newest
-            .zip(digest)
-            .filter(|_| is_new || !entry.ancestors.is_empty());
-        let result = kept.as_ref().map(|(kept, digest)| StateId {
-            digest: digest.clone(),
-            bytes: kept.content.len() as u64,
-        });
-        let (state, source) = kept.map(|(kept, _)| (kept.content, kept.source)).unzip();
-        Ok(Settlement {
-            outcome: Outcome {
-                finished: SystemTime::now(),
-                result,
-                error_kind: if error.is_some() {
-                    ending.kind.into()
-                } else {
-                    0
-                },
-                error,
-                doubts,
-            },
-            source: source.unwrap_or(Source::Memory),
-            state,
-        })
+        Ok(conclude(entry, intent, ending, &creations, newest, is_torn))
     }
 
     /// Stores a settlement, unless the entry has one or is gone. The record's lock must be held.
     pub fn settle(&self, id: &str, settlement: &Settlement) -> io::Result<()> {
-        if !self.entry(id)?.is_some_and(|entry| entry.is_running()) {
-            return Ok(());
+        let mut is_stored = false;
+        if self.entry(id)?.is_some_and(|entry| entry.is_running()) {
+            settlement.write_to(&self.record(id))?;
+            let settled = Event::Settled(id, &settlement.outcome);
+            let entries = self
+                .decide(key_of(id).unwrap_or_default(), &settled)?
+                .entries;
+            is_stored = entries
+                .iter()
+                .any(|it| it.outcome() == Some(&settlement.outcome));
         }
-        let record = self.record(id);
-        match (&settlement.state, &settlement.source) {
-            (None, _) | (_, Source::Checkpoint) => {}
-            (Some(state), Source::StateFile(file) | Source::Errored(file)) => {
-                record
-                    .link_state(file)
-                    .or_else(|_| record.write_state(state))?;
+        if self.fleet.is_some() {
+            if !is_stored {
+                self.keep_if_late(id, settlement)?;
             }
-            (Some(state), Source::Memory) => record.write_state(state)?,
+            self.record(id).end_pending()?;
         }
-        let settled = Event::Settled(id, &settlement.outcome);
-        self.decide(key_of(id).unwrap_or_default(), &settled)
-            .map(drop)
+        Ok(())
+    }
+
+    /// If the fleet has settled an apply without its replica, what it then lacked gets an entry.
+    fn keep_if_late(&self, id: &str, settlement: &Settlement) -> io::Result<()> {
+        let (record, outcome) = (self.record(id), &settlement.outcome);
+        if let Some(fleet) = &self.fleet
+            && let Some(entry) = record.pending()?
+            && let Some(known) = fleet.settled_as_lost(id)?
+            && (outcome
+                .result
+                .as_ref()
+                .is_some_and(|it| Some(&it.digest) != known.as_ref())
+                || !outcome.doubts.possibly_existing.is_empty())
+        {
+            settlement.write_to(&record)?;
+            let late = [entry.into_late(outcome.clone())];
+            fleet.bring(key_of(id).unwrap_or_default(), &late, |_| record.clone())?;
+        }
+        Ok(())
     }
 
     /// Also returns whether the engine's own state file should be whole and is not.
@@ -244,6 +204,99 @@ impl Ledgers {
     }
 }
 
+/// Works out what an apply left from what its lost replica had uploaded.
+pub(super) fn examine_upload(
+    entry: &Entry,
+    state: Option<Bytes>,
+    creations: Creations,
+) -> io::Result<Outcome> {
+    let cause = format!(
+        "the replica {} was lost during the apply",
+        entry.owner_name()
+    );
+    let newest = state.and_then(|state| Candidate::new(state, Source::Upload));
+    let ending = Ending::unobserved(cause);
+    Ok(conclude(entry, intent_of(entry)?, &ending, &creations, newest, false).outcome)
+}
+
+fn intent_of(entry: &Entry) -> io::Result<&Intent> {
+    match &entry.apply {
+        Apply::Running(intent) => Ok(intent),
+        Apply::Settled(_) => Err(io::Error::other(format!(
+            "the record {} is settled already",
+            entry.id
+        ))),
+    }
+}
+
+fn conclude(
+    entry: &Entry,
+    intent: &Intent,
+    ending: &Ending,
+    creations: &Creations,
+    newest: Option<Candidate>,
+    is_torn: bool,
+) -> Settlement {
+    let mut error = ending.error.clone();
+    if is_torn && error.is_none() {
+        error = Some("terraform apply succeeded, but left no whole state file".into());
+    }
+    let digest = newest.as_ref().map(|newest| state::digest(&newest.content));
+    // The session's own state is not the base of a backend's, even where they are equal.
+    let is_new = entry.in_backend || digest.as_ref() != Some(&entry.base);
+    let new = newest.as_ref().filter(|_| is_new);
+
+    let mut doubts = Doubts::default();
+    let source = new.map(|new| &new.source);
+    doubts
+        .warnings
+        .extend(warning_of(source, is_torn && !creations.begun.is_empty()).map(String::from));
+    if error.is_some() {
+        let instances =
+            new.and_then(|new| Instances::from_state(state::content(&new.content)).ok());
+        let is_last = source.map_or(!is_torn, |source| *source != Source::Checkpoint);
+        let evidence = Evidence {
+            planned: &intent.creations,
+            creations,
+            instances: instances.as_ref(),
+            is_final: ending.end == End::Orderly && is_last && (new.is_some() || entry.in_backend),
+        };
+        doubts.possibly_existing = evidence.possibly_existing();
+        let unseen = evidence.unseen();
+        if ending.end == End::Unobserved && !unseen.is_empty() {
+            doubts.warnings.push(format!(
+                    "The apply's last moments went unobserved. These were planned and not seen to begin, but could have: {}",
+                    listing(&unseen)
+                ));
+        }
+    }
+
+    // A base that was taken over is a result too, as the client may not have it.
+    let kept = newest
+        .zip(digest)
+        .filter(|_| is_new || !entry.ancestors.is_empty());
+    let result = kept.as_ref().map(|(kept, digest)| StateId {
+        digest: digest.clone(),
+        bytes: kept.content.len() as u64,
+    });
+    let (state, source) = kept.map(|(kept, _)| (kept.content, kept.source)).unzip();
+    Settlement {
+        outcome: Outcome {
+            finished: SystemTime::now(),
+            result,
+            error_kind: if error.is_some() {
+                ending.kind.into()
+            } else {
+                0
+            },
+            error,
+            doubts,
+        },
+        source: source.unwrap_or(Source::Memory),
+        state,
+    }
+}
+
 impl Candidate {
     /// `None` for content that is empty or torn.
     fn new(content: Bytes, source: Source) -> Option<Self> {
@@ -266,6 +319,9 @@ fn warning_of(new_state: Option<&Source>, lost_something: bool) -> Option<&'stat
         Some(Source::Checkpoint) => {
             "The engine left an empty or half-written state file; the last checkpoint is used instead"
         }
+        Some(Source::Upload) => {
+            "The apply's replica was lost; the last checkpoint that it had uploaded is used"
+        }
         None if lost_something => {
             "The engine left an empty or half-written state file; the state from before the apply is used instead"
         }
@@ -274,6 +330,16 @@ fn warning_of(new_state: Option<&Source>, lost_something: bool) -> Option<&'stat
 }
 
 impl Settlement {
+    fn write_to(&self, record: &Record) -> io::Result<()> {
+        match (&self.state, &self.source) {
+            (None, _) | (_, Source::Upload | Source::Checkpoint) => Ok(()),
+            (Some(state), Source::StateFile(file) | Source::Errored(file)) => record
+                .link_state(file)
+                .or_else(|_| record.write_state(state)),
+            (Some(state), Source::Memory) => record.write_state(state),
+        }
+    }
+
     /// From now on its state is stored from memory, as the session may reuse the engine's files.
     pub fn detach(&mut self) {
         self.source = Source::Memory;

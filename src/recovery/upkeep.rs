@@ -10,8 +10,10 @@ use super::{
     entry::{Delivery, Entry},
     ledgers::Ledgers,
     rules::{Event, Retention},
+    store::Store,
 };
 use crate::{
+    database::{Lease, Wanted},
     fs,
     telemetry::Metrics,
     workdir::{NamedLock, SessionDir},
@@ -27,6 +29,8 @@ pub struct Upkeep {
     ledgers: Ledgers,
     retention: Retention,
     metrics: Metrics,
+    /// In a fleet, the one replica that has it reviews the ledgers.
+    duty: Option<Lease>,
     last: Option<Pass>,
 }
 
@@ -34,7 +38,7 @@ pub struct Upkeep {
 struct Pass {
     ended: Instant,
     rest: Duration,
-    revision: u128,
+    revision: Option<u128>,
     /// The sessions that were abandoned when it began.
     abandoned: BTreeSet<String>,
     /// When an entry next needs looking at, even if no ledger changes.
@@ -52,16 +56,26 @@ impl Upkeep {
             ledgers,
             retention,
             metrics,
+            duty: None,
             last: None,
         }
     }
 
     pub fn run_if_due(&mut self) -> io::Result<()> {
+        if let Some(replica) = self.ledgers.replica() {
+            let lag = self.ledgers.upload_lag()?.as_secs();
+            replica.metrics.upload_lag.set(lag.cast_signed());
+            if replica.database.check().is_err() {
+                // The outage has been logged, and until it ends nothing can be decided.
+                return Ok(());
+            }
+        }
         let Some(last) = &self.last else {
             return self.run();
         };
         let rested = last.ended.elapsed();
-        let has_work = last.revision != self.ledgers.store.revision()?
+        let has_work = last.revision.is_none()
+            || last.revision != self.ledgers.store.revision()?
             || last.due.is_some_and(|due| due <= SystemTime::now());
         if rested > LONGEST_REST
             || (has_work && rested > last.rest)
@@ -100,7 +114,11 @@ impl Upkeep {
                 Err(error) => outcome = outcome.and(pass.fail(error)),
             }
         }
-        for key in self.ledgers.store.keys()? {
+        match self.ledgers.catch_up(None) {
+            Ok(waiting) => waiting.iter().for_each(|entry| pass.watch(entry)),
+            Err(error) => outcome = outcome.and(pass.fail(error)),
+        }
+        for key in self.keys_to_review()? {
             pass.rest += REST_PER_LEDGER;
             outcome = outcome.and(
                 self.review(&key, now, &mut pass)
@@ -121,7 +139,25 @@ impl Upkeep {
         }
         self.metrics.set_undelivered(pass.undelivered);
         self.last = Some(pass);
-        outcome.and(self.clear_workspace_dirs())
+        outcome
+            .and(self.ledgers.remove_local_copies())
+            .and(self.clear_workspace_dirs())
+    }
+
+    fn keys_to_review(&mut self) -> io::Result<Vec<String>> {
+        if self.duty.as_ref().is_none_or(Lease::is_lost) {
+            let duty = Wanted {
+                kind: "upkeep",
+                name: "",
+                session: "",
+                note: "",
+            };
+            match self.ledgers.try_lease(&duty)? {
+                Ok(duty) => self.duty = duty,
+                Err(_) => return Ok(Vec::new()),
+            }
+        }
+        self.ledgers.store.keys()
     }
 
     /// Removes the directories of workspaces that nobody holds, once their applies are settled.
@@ -130,10 +166,13 @@ impl Upkeep {
         for key in data.workspaces_at_work()? {
             // A pass reports a ledger that cannot be read.
             let is_settled = || {
-                self.ledgers
-                    .store
-                    .read(&key)
-                    .is_ok_and(|all| !all.iter().any(Entry::is_running))
+                let (own, pending) = (
+                    self.ledgers.local.read(&key),
+                    self.ledgers.pending(Some(&key)),
+                );
+                [own, pending]
+                    .into_iter()
+                    .all(|all| all.is_ok_and(|all| !all.iter().any(Entry::is_running)))
             };
             if let Some(_free) = NamedLock::try_acquire(&data.locks().join(&key))?
                 && is_settled()
@@ -199,14 +238,20 @@ impl Upkeep {
             // While its session lives, it is that session's to deliver.
             let is_in_use = is_undelivered
                 && !pass.abandoned.contains(&entry.session_id)
-                && SessionDir::exists(&ledgers.data, &entry.session_id)?;
+                && match &ledgers.fleet {
+                    Some(fleet) => entry.is_running() || fleet.has_session(&entry.session_id)?,
+                    None => SessionDir::exists(&ledgers.data, &entry.session_id)?,
+                };
             if needs_rules(entry) || is_in_use {
                 pass.watch(entry);
             } else if is_undelivered {
                 pass.undelivered += 1;
             }
         }
-        ledgers.local.tidy(key, &entries)
+        match ledgers.fleet {
+            Some(_) => Ok(()),
+            None => ledgers.local.tidy(key, &entries),
+        }
     }
 }
 

@@ -1,11 +1,20 @@
 //! The directory of one run. Whichever daemon runs it holds a lock on the directory.
 
-use std::{io, path::PathBuf};
+use std::{collections::VecDeque, io, path::PathBuf, time::Duration};
 
 use bytes::Bytes;
 
-use super::run::Run;
-use crate::{events::StoredEvents, fs, proto::response, segments::Segments, workdir::Lock};
+use super::{
+    kept::{KeptRun, Order},
+    run::Run,
+};
+use crate::{
+    events::{Event, StoredEvents},
+    fs,
+    proto::response,
+    segments::{Record, Segments},
+    workdir::Lock,
+};
 
 const RUN: &str = "run.json";
 const STATE: &str = "state";
@@ -13,18 +22,8 @@ const STATE: &str = "state";
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunDir(pub(super) PathBuf);
 
-/// What any daemon can ask of the one that has the run. It is an empty file of that name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// Interrupt the running request, and end.
-    Cancel,
-    /// End once the requests so far are done.
-    Close,
-}
-
-impl RunDir {
-    /// `None` if there is no such run.
-    pub fn read(&self) -> io::Result<Option<Run>> {
+impl KeptRun for RunDir {
+    fn read(&self) -> io::Result<Option<Run>> {
         let path = self.0.join(RUN);
         let parse = |json: Vec<u8>| {
             serde_json::from_slice(&json).map_err(|error| {
@@ -35,6 +34,29 @@ impl RunDir {
         fs::read_optional(&path)?.map(parse).transpose()
     }
 
+    fn events_after(&self, number: u64) -> io::Result<VecDeque<Record>> {
+        self.events().0.after(number)
+    }
+
+    fn last_sequence(&self) -> io::Result<u64> {
+        Ok(self.events().0.last()?.map_or(0, |last| last.number))
+    }
+
+    fn last_result(&self, up_to: u64) -> io::Result<Option<Event>> {
+        self.events().last_result(up_to)
+    }
+
+    /// An order is an empty file.
+    fn order(&self, order: Order) -> io::Result<()> {
+        fs::private_file().open(self.0.join(order.name())).map(drop)
+    }
+
+    fn poll_interval(&self) -> Duration {
+        Duration::from_millis(100)
+    }
+}
+
+impl RunDir {
     pub fn events(&self) -> StoredEvents {
         StoredEvents(Segments(self.0.join("events")))
     }
@@ -53,12 +75,8 @@ impl RunDir {
         }
     }
 
-    pub fn order(&self, order: Order) -> io::Result<()> {
-        fs::private_file().open(self.path_of(order)).map(drop)
-    }
-
     pub fn has_order(&self, order: Order) -> bool {
-        self.path_of(order).exists()
+        self.0.join(order.name()).exists()
     }
 
     /// `None` if a daemon has it, or it is gone.
@@ -84,9 +102,5 @@ impl RunDir {
         let files = walkdir::WalkDir::new(&self.0).into_iter();
         let sizes = files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len()));
         sizes.sum()
-    }
-
-    fn path_of(&self, order: Order) -> PathBuf {
-        self.0.join(format!("{order:?}").to_lowercase())
     }
 }

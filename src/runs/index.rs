@@ -11,7 +11,8 @@ use std::{
 
 use super::{
     dir::RunDir,
-    run::{Run, Status},
+    kept::KeptRun,
+    run::{Run, Status, nanos},
 };
 
 /// Two changes within one tick of the file system's clock give a directory the same time.
@@ -69,7 +70,7 @@ impl Index {
 
     /// Newest first.
     pub fn page(&self, filter: &Filter, size: usize) -> Vec<Run> {
-        let behind = filter.behind.as_deref().and_then(parse_place);
+        let behind = filter.place();
         let is_wanted = |run: &&Run| {
             run.tenant == filter.tenant
                 && (filter.workspace_id.as_ref()).is_none_or(|id| *id == run.workspace_id)
@@ -83,16 +84,19 @@ impl Index {
 }
 
 impl Filter {
+    pub(super) fn place(&self) -> Option<(SystemTime, &str)> {
+        self.behind.as_deref().and_then(parse_place)
+    }
+
     pub fn is_valid(&self) -> bool {
-        (self.behind.as_deref()).is_none_or(|place| parse_place(place).is_some())
+        self.behind.is_none() || self.place().is_some()
     }
 }
 
 impl Run {
     /// Its place in a listing, as text.
     pub fn place(&self) -> String {
-        let created = self.created.duration_since(UNIX_EPOCH).unwrap_or_default();
-        format!("{}/{}", created.as_nanos(), self.session_id)
+        format!("{}/{}", nanos(self.created), self.session_id)
     }
 
     fn order(&self) -> (SystemTime, &str) {

@@ -3,9 +3,11 @@
 use std::{io, sync::Arc, time::SystemTime};
 
 use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
 
 use super::{
     dir::RunDir,
+    fleet::Upload,
     run::{Ended, Run, Verdict},
 };
 use crate::{
@@ -21,6 +23,9 @@ pub struct OpenRun {
     run: Mutex<Run>,
     /// Locked before `run`. `None` once the run has been let go.
     held: Mutex<Option<Held>>,
+    /// Only in a fleet. Locked first.
+    upload: Option<Mutex<Upload>>,
+    changed: Notify,
 }
 
 struct Held {
@@ -35,6 +40,7 @@ impl OpenRun {
         lock: Lock,
         run: Run,
         events: Arc<EventLog>,
+        upload: Option<Upload>,
     ) -> io::Result<Self> {
         events.continue_in(dir.events(), dir.events().last()?.as_ref());
         let held = Held {
@@ -46,6 +52,8 @@ impl OpenRun {
             events,
             run: Mutex::new(run),
             held: Mutex::new(Some(held)),
+            upload: upload.map(Mutex::new),
+            changed: Notify::new(),
         })
     }
 
@@ -65,8 +73,29 @@ impl OpenRun {
         if run != held.saved {
             self.dir.write(&run)?;
             held.saved = run;
+            self.changed.notify_one();
         }
         Ok(())
+    }
+
+    pub fn is_in_fleet(&self) -> bool {
+        self.upload.is_some()
+    }
+
+    /// Waits until more than its events has been saved.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
+    /// Uploads what has been saved. Returns false if another replica has taken the run over.
+    pub fn share(&self) -> io::Result<bool> {
+        let Some(mut upload) = self.upload.as_ref().map(Mutex::lock) else {
+            return Ok(true);
+        };
+        if !upload.has(&self.run(), self.events.last()) {
+            upload.catch_up()?;
+        }
+        Ok(!upload.is_refused())
     }
 
     /// Notes that an engine is about to apply, and returns an empty journal for its output.
@@ -76,7 +105,10 @@ impl OpenRun {
             working.entry = Some(entry.into());
         }
         self.save()?;
-        Ok(self.dir.journal())
+        match self.share()? {
+            true => Ok(self.dir.journal()),
+            false => Err(io::Error::other("another replica has taken the run over")),
+        }
     }
 
     /// Stores the end, and lets the run go. After an error it is left for a daemon to adopt.
@@ -96,7 +128,11 @@ impl OpenRun {
             self.save()?;
             self.dir.tidy()
         });
-        *self.held.lock() = None;
+        // Upkeep uploads what is left, and removes the directory once no call can be reading it.
+        let _ = self.share();
+        if saved.is_err() || !self.is_in_fleet() {
+            *self.held.lock() = None;
+        }
         saved
     }
 }

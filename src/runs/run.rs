@@ -34,6 +34,18 @@ pub struct Run {
     /// The latest request that it has begun, which may have been answered.
     pub working: Option<Working>,
     pub ended: Option<Ended>,
+    /// Only in a fleet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+}
+
+/// Where in a fleet a run's directory is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    /// Of the replica that made the directory.
+    pub name: String,
+    /// Tells the directory from any other that the run has had.
+    pub copy: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -101,7 +113,12 @@ impl Run {
             requests: 1,
             working: None,
             ended: None,
+            owner: None,
         }
+    }
+
+    pub fn copy(&self) -> &str {
+        self.owner.as_ref().map_or("", |owner| &owner.copy)
     }
 
     pub fn name_build(&mut self, metadata: &Metadata) {
@@ -138,8 +155,27 @@ impl Run {
             requests: self.requests.cast_signed(),
             error: ended.map(|it| it.verdict.error.clone()).unwrap_or_default(),
             error_kind: ended.map_or(0, |it| it.verdict.error_kind),
+            owner: self
+                .owner
+                .as_ref()
+                .map(|it| it.name.clone())
+                .unwrap_or_default(),
         }
     }
+}
+
+impl Owner {
+    pub(super) fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            copy: uuid::Uuid::new_v4().to_string(),
+        }
+    }
+}
+
+pub(super) fn nanos(time: SystemTime) -> u128 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH);
+    since.unwrap_or_default().as_nanos()
 }
 
 impl Ended {

@@ -17,11 +17,14 @@ use uuid::Uuid;
 
 use super::{
     dir::RunDir,
+    fleet::{RunTable, Upload},
     index::{Filter, Index},
+    kept::KeptRun,
     open::OpenRun,
     run::Run,
 };
 use crate::{
+    database::Replica,
     events::EventLog,
     fs, limits,
     workdir::{DataDir, Lock},
@@ -52,13 +55,15 @@ pub enum RunError {
 pub struct Runs {
     parent: PathBuf,
     index: Mutex<Index>,
+    fleet: Option<RunTable>,
 }
 
 impl Runs {
-    pub fn new(data: &DataDir) -> Self {
+    pub fn new(data: &DataDir, replica: Option<Arc<Replica>>) -> Self {
         Self {
             parent: data.runs(),
             index: Mutex::default(),
+            fleet: replica.map(RunTable::new),
         }
     }
 
@@ -74,21 +79,33 @@ impl Runs {
         Ok(RunDir(self.parent.join(name)))
     }
 
+    /// Where a run is read by all but its own session.
+    pub fn kept(&self, dir: &RunDir) -> Box<dyn KeptRun> {
+        match &self.fleet {
+            Some(table) => Box::new(table.row(dir)),
+            None => Box::new(dir.clone()),
+        }
+    }
+
     pub fn find(&self, tenant: &str, id: &str) -> Result<(RunDir, Run), RunError> {
         let dir = self.dir(tenant, id)?;
-        let run = dir.read()?.ok_or_else(|| RunError::Unknown(id.into()))?;
-        Ok((dir, run))
+        let run = match &self.fleet {
+            Some(table) => table.newest(&dir)?,
+            None => dir.read()?,
+        };
+        Ok((dir, run.ok_or_else(|| RunError::Unknown(id.into()))?))
     }
 
     /// `state` is the one that its client sent.
     pub fn create(
         &self,
-        run: Run,
+        mut run: Run,
         state: &[u8],
         events: Arc<EventLog>,
     ) -> Result<OpenRun, RunError> {
         let (dir, staged) = (self.dir(&run.tenant, &run.id)?, RunDir(self.scratch()));
         let lock = Lock::new_dir(&staged.0)?;
+        run.owner = self.fleet.as_ref().map(RunTable::new_owner);
         staged.write_state(state)?;
         staged.write(&run)?;
         if let Err(error) = fs_err::rename(&staged.0, &dir.0) {
@@ -101,30 +118,62 @@ impl Runs {
             });
         }
         fs::sync_dir(&self.parent)?;
-        Ok(OpenRun::new(dir, lock, run, events)?)
+        let upload = self.upload(&dir);
+        let inserted = upload
+            .as_ref()
+            .map_or(Ok(true), |it| it.insert(&run, state));
+        if !matches!(inserted, Ok(true)) {
+            self.discard(&dir)?;
+            return Err(inserted.map_or_else(RunError::Io, |_| RunError::Exists(run.id)));
+        }
+        Ok(OpenRun::new(dir, lock, run, events, upload)?)
     }
 
     /// Takes over a run that has not ended and whose daemon is gone.
     pub fn take(&self, dir: &RunDir, events: Arc<EventLog>) -> io::Result<Option<OpenRun>> {
+        self.fetch_if_lost(dir)?;
         let Some(lock) = dir.lock()? else {
             return Ok(None);
         };
-        let run = dir.read()?.filter(|run| run.ended.is_none());
-        let open = |run| OpenRun::new(dir.clone(), lock, run, events);
-        run.map(open).transpose()
+        (self.fleet.iter()).try_for_each(|table| table.bring(dir))?;
+        let Some(run) = dir.read()?.filter(|run| run.ended.is_none()) else {
+            return Ok(None);
+        };
+        let open = OpenRun::new(dir.clone(), lock, run, events, self.upload(dir))?;
+        match open.share()? {
+            true => Ok(Some(open)),
+            false => self.discard(dir).map(|()| None),
+        }
     }
 
     /// Newest first.
     pub fn page(&self, filter: &Filter, size: usize) -> io::Result<Vec<Run>> {
-        Ok(self.index()?.page(filter, size))
+        match &self.fleet {
+            Some(table) => table.page(filter, size),
+            None => Ok(self.index()?.page(filter, size)),
+        }
     }
 
     pub fn unended(&self) -> io::Result<Vec<RunDir>> {
+        let mut dirs = self.dirs(|run| run.ended.is_none())?;
+        if let Some(table) = &self.fleet {
+            dirs.extend(
+                table
+                    .unended()?
+                    .iter()
+                    .map(|it| RunDir(self.parent.join(it))),
+            );
+        }
+        dirs.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        dirs.dedup();
+        Ok(dirs)
+    }
+
+    fn dirs(&self, is_wanted: impl Fn(&Run) -> bool) -> io::Result<Vec<RunDir>> {
         let index = self.index()?;
-        let unended = (index.runs.iter())
-            .filter(|(_, run)| run.as_ref().is_some_and(|run| run.ended.is_none()));
+        let wanted = (index.runs.iter()).filter(|(_, run)| run.as_ref().is_some_and(&is_wanted));
         Ok(Vec::from_iter(
-            unended.map(|(name, _)| RunDir(self.parent.join(name))),
+            wanted.map(|(name, _)| RunDir(self.parent.join(name))),
         ))
     }
 
@@ -135,7 +184,8 @@ impl Runs {
 
     /// Removes a run, unless a daemon has it.
     pub fn remove(&self, dir: &RunDir) -> io::Result<()> {
-        self.remove_if(dir, || true)
+        self.remove_if(dir, || true)?;
+        (self.fleet.as_ref()).map_or(Ok(()), |table| table.row(dir).remove())
     }
 
     /// Removes the [`Self::scratch`] directories that crashes left.
@@ -150,6 +200,10 @@ impl Runs {
 
     /// Removes the runs that have been kept long enough, and the oldest of those that do not fit.
     pub fn prune(&self, retention: Retention, now: SystemTime) -> io::Result<()> {
+        if let Some(table) = &self.fleet {
+            self.move_ended_to(table)?;
+            table.prune(retention.age, retention.bytes)?;
+        }
         let mut kept = 0;
         for (ended, bytes, dir) in self.ended()? {
             kept += bytes;
@@ -159,6 +213,66 @@ impl Runs {
                 // Another daemon may have removed it, and a client used its id again.
                 let is_same = |run: Run| run.ended.is_some_and(|it| it.at == ended);
                 self.remove_if(&dir, || dir.read().ok().flatten().is_none_or(is_same))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Passes on the orders that other replicas have left in the database.
+    pub fn fetch_orders(&self) -> io::Result<()> {
+        for (name, order) in self
+            .fleet
+            .as_ref()
+            .map_or(Ok(Vec::new()), RunTable::ordered)?
+        {
+            match RunDir(self.parent.join(name)).order(order) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                ordered => ordered?,
+            }
+        }
+        Ok(())
+    }
+
+    fn upload(&self, dir: &RunDir) -> Option<Upload> {
+        self.fleet.as_ref().map(|table| table.upload(dir))
+    }
+
+    /// Gives a fleet's run a directory here, if its replica is lost and had it elsewhere.
+    fn fetch_if_lost(&self, dir: &RunDir) -> io::Result<()> {
+        let Some(table) = &self.fleet else {
+            return Ok(());
+        };
+        let (_alone, row) = (table.taking_over.lock(), table.row(dir));
+        let Some(lost) = row.unattended()? else {
+            return Ok(());
+        };
+        // One that is here may be from before the run was last taken over.
+        self.remove_if(dir, || {
+            dir.read()
+                .is_ok_and(|it| it.is_some_and(|it| it.copy() != lost.copy()))
+        })?;
+        if !dir.0.try_exists()? {
+            let staged = RunDir(self.scratch());
+            let _filling = Lock::new_dir(&staged.0)?;
+            if row.take_over(&lost, &staged)? {
+                fs_err::rename(&staged.0, &dir.0)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn move_ended_to(&self, table: &RunTable) -> io::Result<()> {
+        for dir in self.dirs(|run| run.ended.is_some())? {
+            let unused = dir.lock()?;
+            if unused.is_some() {
+                table.bring(&dir)?;
+            }
+            if dir
+                .read()?
+                .is_some_and(|run| run.ended.is_some() && run.owner.is_some())
+            {
+                table.upload(&dir).catch_up()?;
+                unused.map_or(Ok(()), |_held| self.discard(&dir))?;
             }
         }
         Ok(())
@@ -186,13 +300,19 @@ impl Runs {
             return Ok(());
         };
         if holds() {
-            let removed = self.scratch();
-            fs::create_private_dir(&self.parent.join("tmp"))?;
-            fs_err::rename(&dir.0, &removed)?;
-            fs::remove_all(&removed)?;
+            return self.discard(dir);
         }
         self.index.lock().forget(dir);
         Ok(())
+    }
+
+    /// The directory's lock must be held.
+    fn discard(&self, dir: &RunDir) -> io::Result<()> {
+        let removed = self.scratch();
+        fs::create_private_dir(&self.parent.join("tmp"))?;
+        fs_err::rename(&dir.0, &removed)?;
+        self.index.lock().forget(dir);
+        fs::remove_all(&removed)
     }
 
     fn index(&self) -> io::Result<MutexGuard<'_, Index>> {

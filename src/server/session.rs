@@ -149,7 +149,7 @@ impl From<Refused> for Status {
     fn from(refused: Refused) -> Self {
         match refused {
             Refused::Busy | Refused::ShareTaken => Self::resource_exhausted(refused.to_string()),
-            Refused::Draining => Self::unavailable(refused.to_string()),
+            Refused::Draining | Refused::Database(_) => Self::unavailable(refused.to_string()),
         }
     }
 }

@@ -25,7 +25,7 @@ use crate::{
         self, ApplyRequest, Config, LogLevel, Metadata, ParseComplete, PlanComplete, PlanRequest,
         request, response,
     },
-    recovery::Claim,
+    recovery::{Claim, LeaseLost},
     runs::Request,
     task::blocking,
     template::UnpackError,
@@ -318,6 +318,9 @@ impl Actor {
             Err(refusal) => build::apply_result(&self.claim, Err(refusal)),
         };
         self.conclude("apply", &complete.error, cancel);
+        if self.claim.is_fenced() {
+            return Err(SessionError::Fenced(LeaseLost));
+        }
         Ok(response::Type::Apply(complete))
     }
 

@@ -27,6 +27,8 @@ pub enum Refused {
     ShareTaken,
     #[error("the daemon is shutting down and takes no new sessions")]
     Draining,
+    #[error("{0}; try again later")]
+    Database(String),
 }
 
 /// How many sessions there are.

@@ -29,7 +29,6 @@ use crate::{
     tenant::Tenant,
 };
 
-const POLL: Duration = Duration::from_millis(50);
 /// Finding monitors reads every process, so it is done at one poll in so many.
 const POLLS_PER_SEARCH: u32 = 20;
 const RETRY: Duration = Duration::from_secs(1);
@@ -141,17 +140,21 @@ impl Adopted {
             let has_moved = replay.advance().unwrap_or(false);
             let interrupt = self.cancel.is_cancelled() && !is_interrupted;
             if polls % POLLS_PER_SEARCH == 0 || interrupt {
-                is_interrupted |= blocking(|| self.mind_monitors(interrupt));
+                is_interrupted |= blocking(|| {
+                    // After an error the next poll tries again.
+                    self.mind_monitors(interrupt)
+                        || (interrupt && ledgers.cancel_elsewhere(id).unwrap_or(false))
+                });
             }
             polls = polls.wrapping_add(1);
             match has_moved {
                 true => tokio::task::yield_now().await,
-                false => sleep(POLL).await,
+                false => sleep(ledgers.poll_interval()).await,
             }
         }
         // The record is read ahead of the rest of the journal, as the next build takes it over.
         let claim = self.patiently(|| self.claim(open, id)).await?;
-        let described = blocking(|| build::from_record(&claim, &ledgers.record(id)));
+        let described = blocking(|| build::from_record(&claim));
         while replay.advance().unwrap_or(false) {
             tokio::task::yield_now().await;
         }

@@ -6,7 +6,7 @@ use tokio::sync::SetOnce;
 use tonic::Status;
 
 use super::{confirmation::Confirmation, entry::Session, shared::Shared};
-use crate::runs::RunDir;
+use crate::runs::KeptRun;
 
 pub struct Call {
     pub shared: Arc<Shared>,
@@ -20,7 +20,7 @@ pub enum Target {
     Here(Arc<Session>),
     /// A run that has ended, or that another daemon has.
     Stored {
-        dir: RunDir,
+        kept: Box<dyn KeptRun>,
         session_id: String,
     },
 }

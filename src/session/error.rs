@@ -8,6 +8,7 @@ use crate::{
     build::{BuildError, OptionsError},
     limits,
     proto::{ErrorKind, request},
+    recovery::LeaseLost,
     runs::RunError,
     template::UnpackError,
 };
@@ -63,6 +64,8 @@ pub enum SessionError {
     Disconnected,
     #[error("the daemon is shutting down")]
     ShuttingDown,
+    #[error("{0}; start the build again with the current state")]
+    Fenced(LeaseLost),
     #[error("{0}")]
     Unlock(Box<BuildError>),
     #[error("the session ended with an internal error; see the daemon's log")]
@@ -94,7 +97,12 @@ impl SessionError {
             }
             Idle(_) | NoConfig(_) => Code::DeadlineExceeded,
             CancelledInQueue | CancelledByOperator | Disconnected => Code::Cancelled,
-            ShuttingDown => Code::Unavailable,
+            ShuttingDown | Fenced(_) => Code::Unavailable,
+            Run(RunError::Io(error)) | Events(error)
+                if error.kind() == io::ErrorKind::NotConnected =>
+            {
+                Code::Unavailable
+            }
             Crashed(_) => Code::Aborted,
             Panicked | Events(_) | Run(RunError::Io(_)) => Code::Internal,
         }
@@ -102,6 +110,7 @@ impl SessionError {
 
     pub(super) fn kind(&self) -> ErrorKind {
         match self.code() {
+            _ if matches!(self, Self::Fenced(_)) => ErrorKind::Crash,
             Code::InvalidArgument | Code::FailedPrecondition => ErrorKind::Template,
             Code::ResourceExhausted => ErrorKind::Limit,
             Code::DeadlineExceeded => ErrorKind::Timeout,

@@ -31,8 +31,11 @@ impl Sessions {
     /// Returns whether there is such a session. The id may also be that of its recovery record.
     pub fn cancel(&self, id: &str) -> io::Result<bool> {
         let of_record = blocking(|| self.shared.ledgers.session_of(id));
-        let id = of_record.as_deref().unwrap_or(id);
-        if !self.tenant.name.is_empty() && !self.list()?.iter().any(|own| own.id == id) {
+        let (given, id) = (id, of_record.as_deref().unwrap_or(id));
+        if !self.tenant.name.is_empty()
+            && blocking(|| self.check_owner(given)).is_err()
+            && !self.list()?.iter().any(|own| own.id == id)
+        {
             return Ok(false);
         }
         if let Some(session) = self.shared.admission.session(id) {
@@ -44,7 +47,7 @@ impl Sessions {
         if is_here {
             monitors.iter().for_each(Monitor::interrupt);
         }
-        Ok(is_here)
+        Ok(is_here || blocking(|| self.shared.ledgers.cancel_elsewhere(given))?)
     }
 
     fn describe_orphans(&self) -> io::Result<Vec<admin::Session>> {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, field::Empty};
 
@@ -16,6 +16,8 @@ use crate::{
 
 /// How often a run looks for what other daemons ask of it.
 const ORDERS: Duration = Duration::from_millis(200);
+/// In a fleet, the longest that its events wait to be uploaded.
+const UPLOADS: Duration = Duration::from_millis(200);
 
 pub fn span(session: &Session) -> Span {
     let tenant = Some(&session.tenant.name).filter(|name| !name.is_empty());
@@ -31,6 +33,7 @@ pub async fn run(
     let chores = [
         tokio::spawn(heartbeat(Arc::clone(&session), heartbeat_interval)),
         tokio::spawn(tend_run(Arc::clone(&session)).in_current_span()),
+        tokio::spawn(share_run(Arc::clone(&session)).in_current_span()),
     ];
     let chores = chores.map(AbortOnDropHandle::new);
     // A task of its own, so that even a panic ends the calls rather than leaving them open.
@@ -74,6 +77,18 @@ async fn heartbeat(session: Arc<Session>, interval: Duration) {
                 session.outbox.add_logs(vec![log], None);
             }
             None => sleep(interval / 2).await,
+        }
+    }
+}
+
+/// A task of its own, so that a slow database holds up no client.
+async fn share_run(session: Arc<Session>) {
+    let open = session.outbox.run.wait().await;
+    while open.is_in_fleet() {
+        let _ = timeout(UPLOADS, open.changed()).await;
+        // The heartbeat reports an outage, and the next turn tries again.
+        if let Ok(false) = blocking(|| open.share()) {
+            return tracing::warn!("another replica has taken the run over");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The ledgers as operators see them, and a job that has outlived its daemon.
 
-use std::{io, time::Duration};
+use std::io;
 
 use bytes::Bytes;
 
@@ -13,15 +13,21 @@ use crate::{
     task::blocking,
 };
 
-const POLL: Duration = Duration::from_millis(50);
-
 impl Sessions {
     /// The id of the entry of a build's latest apply, if one began.
-    pub fn entry_of_build(&self, build_id: &str) -> io::Result<Option<String>> {
-        let entries = blocking(|| self.shared.ledgers.readable_entries())?;
+    pub async fn entry_of_build(&self, build_id: &str) -> io::Result<Option<String>> {
+        let ledgers = &self.shared.ledgers;
+        let entries = loop {
+            match blocking(|| ledgers.readable_entries()) {
+                Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+                    tokio::time::sleep(ledgers.poll_interval()).await;
+                }
+                read => break read?,
+            }
+        };
         let entry = entries
             .into_iter()
-            .rfind(|entry| entry.build_id == build_id);
+            .rfind(|entry| entry.build_id == build_id && !entry.is_late());
         Ok(entry.map(|entry| entry.id))
     }
 
@@ -29,15 +35,19 @@ impl Sessions {
     /// session came with. `None` if the entry is gone.
     pub async fn result_of(&self, id: &str, base: Bytes) -> io::Result<Option<ApplyComplete>> {
         let ledgers = &self.shared.ledgers;
-        while !blocking(|| ledgers.has_ended(id))? {
-            tokio::time::sleep(POLL).await;
+        loop {
+            match blocking(|| ledgers.has_ended(id)) {
+                Ok(true) => break,
+                Err(error) if error.kind() != io::ErrorKind::NotConnected => return Err(error),
+                _ => tokio::time::sleep(ledgers.poll_interval()).await,
+            }
         }
         blocking(|| {
             let Some(entry) = ledgers.entry(id)? else {
                 return Ok(None);
             };
             let claim = Claim::resume(ledgers.clone(), entry, base)?;
-            let described = build::from_record(&claim, &ledgers.record(id));
+            let described = build::from_record(&claim);
             Ok(Some(build::resumed_result(
                 &claim,
                 described,
@@ -78,7 +88,7 @@ impl Sessions {
         })
     }
 
-    fn check_owner(&self, id: &str) -> Result<(), RecordError> {
+    pub(super) fn check_owner(&self, id: &str) -> Result<(), RecordError> {
         match self.tenant.administers(&self.shared.ledgers.tenant_of(id)?) {
             true => Ok(()),
             false => Err(RecordError::NotFound(id.into())),

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     limits,
     proto::{Config, VariableValue, request},
-    runs::{Order, Run, RunDir, RunError},
+    runs::{KeptRun, Order, Run, RunError},
     task::blocking,
 };
 
@@ -51,7 +51,7 @@ impl Requests {
                 return self.call.confirmation.acknowledged();
             }
             (request, Target::Here(session)) => self.pass_on(session, request),
-            (request, Target::Stored { dir, .. }) => blocking(|| pass_to_stored(dir, request)),
+            (request, Target::Stored { kept, .. }) => blocking(|| pass_to_stored(&**kept, request)),
         };
         taken.unwrap_or_else(|error| self.fail(error));
     }
@@ -80,8 +80,8 @@ impl Requests {
                     session.inbox.close();
                 }
             }
-            Target::Stored { dir, .. } if self.has_sent => {
-                let ordered = blocking(|| dir.order(Order::Close));
+            Target::Stored { kept, .. } if self.has_sent => {
+                let ordered = blocking(|| kept.order(Order::Close));
                 ordered.unwrap_or_else(|error| self.fail(RunError::Io(error).into()));
             }
             Target::Stored { .. } => {}
@@ -189,11 +189,11 @@ fn encoded_len(request: Option<&request::Type>) -> usize {
 }
 
 /// A run that has ended ignores requests, so that its call can go on to say how it ended.
-fn pass_to_stored(dir: &RunDir, request: Option<request::Type>) -> Result<(), SessionError> {
-    let run = dir.read().map_err(RunError::Io)?;
+fn pass_to_stored(kept: &dyn KeptRun, request: Option<request::Type>) -> Result<(), SessionError> {
+    let run = kept.read().map_err(RunError::Io)?;
     match request {
         _ if run.is_none_or(|run| run.ended.is_some()) => Ok(()),
-        Some(request::Type::Cancel(_)) => Ok(dir.order(Order::Cancel).map_err(RunError::Io)?),
+        Some(request::Type::Cancel(_)) => Ok(kept.order(Order::Cancel).map_err(RunError::Io)?),
         _ => Err(SessionError::Elsewhere),
     }
 }

@@ -1,6 +1,6 @@
 //! The end of a call by which a front end reads responses.
 
-use std::{future::pending, io, sync::Arc, time::Duration};
+use std::{future::pending, io, sync::Arc};
 
 use prost::Message;
 use tokio::time::timeout;
@@ -15,12 +15,9 @@ use super::{
 use crate::{
     events::{Cursor, End, Event},
     proto::Response,
-    runs::RunDir,
+    runs::KeptRun,
     task::blocking,
 };
-
-/// How often the files of another daemon's run are looked at.
-const POLL: Duration = Duration::from_millis(100);
 
 /// Dropping this cancels a session that is no run.
 pub struct Responses {
@@ -96,26 +93,27 @@ async fn refusal_in_run(call: &Call) -> Status {
 }
 
 async fn read(call: &Call, cursor: &mut Cursor) -> io::Result<Result<Event, End>> {
-    let (dir, session_id) = match &call.target {
+    let (kept, session_id) = match &call.target {
         Target::Here(session) => return cursor.follow(&session.outbox.events).await,
-        Target::Stored { dir, session_id } => (dir, session_id),
+        Target::Stored { kept, session_id } => (&**kept, session_id),
     };
     let mut end = None;
     loop {
         // A run's end is stored after its events, so they are read once more when it shows.
-        match (cursor.read(&dir.events())?, end) {
+        match (cursor.read(|after| kept.events_after(after))?, end) {
             (Some(event), _) => return Ok(Ok(event)),
             (None, Some(end)) => return Ok(Err(end)),
-            (None, None) => end = blocking(|| end_of(dir, session_id))?,
+            (None, None) => end = blocking(|| end_of(kept, session_id))?,
         }
-        if end.is_none() && timeout(POLL, call.shared.admission.drained()).await.is_ok() {
+        let drained = call.shared.admission.drained();
+        if end.is_none() && timeout(kept.poll_interval(), drained).await.is_ok() {
             end = Some(Err(SessionError::ShuttingDown.into()));
         }
     }
 }
 
-fn end_of(dir: &RunDir, session_id: &str) -> io::Result<Option<End>> {
-    Ok(match dir.read()? {
+fn end_of(kept: &dyn KeptRun, session_id: &str) -> io::Result<Option<End>> {
+    Ok(match kept.read()? {
         Some(run) if run.session_id == session_id => run.ended.map(|ended| ended.of_calls()),
         _ => Some(Err(Status::not_found("the run has been removed"))),
     })

@@ -12,9 +12,8 @@ use super::{
     sessions::Sessions,
 };
 use crate::{
-    events::Event,
     proto::{self, AttachRequest},
-    runs::{Filter, Order, Run, RunError},
+    runs::{Filter, KeptRun, Order, Run, RunError},
     task::blocking,
 };
 
@@ -56,7 +55,7 @@ impl Sessions {
         blocking(|| {
             let (dir, run) = self.shared.runs.find(&self.tenant.name, id)?;
             // First, so that it holds whatever becomes of this daemon.
-            let ordered = dir.order(Order::Cancel);
+            let ordered = self.shared.runs.kept(&dir).order(Order::Cancel);
             match self.session_of(&run) {
                 Some(session) => session.end(SessionError::CancelledByOperator),
                 None => ordered?,
@@ -76,15 +75,17 @@ impl Sessions {
         if run.ended.is_none() && self.session_of(&run).is_none() {
             adoption::adopt(&self.shared, &dir)?;
         }
-        let read = dir.events().last_result(after)?;
+        let (session, kept) = (self.session_of(&run), self.shared.runs.kept(&dir));
+        let events: &dyn KeptRun = if session.is_some() { &dir } else { &*kept };
+        let read = events.last_result(after)?;
         let last = match (&read, &run.ended) {
-            (None, Some(_)) => dir.events().last_result(u64::MAX)?,
+            (None, Some(_)) => events.last_result(u64::MAX)?,
             _ => None,
         };
-        let target = match self.session_of(&run) {
+        let target = match session {
             Some(session) => Target::Here(session),
             None => Target::Stored {
-                dir,
+                kept,
                 session_id: run.session_id,
             },
         };
@@ -93,8 +94,11 @@ impl Sessions {
         Ok(call)
     }
 
+    /// A session whose run another replica has taken over does not count.
     fn session_of(&self, run: &Run) -> Option<Arc<Session>> {
-        self.shared.admission.session(&run.session_id)
+        let session = self.shared.admission.session(&run.session_id)?;
+        let is_current = (session.outbox.run.get()).is_none_or(|it| it.run().copy() == run.copy());
+        is_current.then_some(session)
     }
 
     fn describe_run(&self, run: &Run) -> io::Result<proto::runs::Run> {
@@ -107,8 +111,7 @@ impl Sessions {
             described.requests = session.inbox.received().max(run.requests).cast_signed();
             described.last_sequence = session.outbox.events.last().cast_signed();
         } else if let Ok(dir) = self.shared.runs.dir(&run.tenant, &run.id) {
-            let last = dir.events().last()?;
-            described.last_sequence = last.as_ref().map_or(0, Event::sequence).cast_signed();
+            described.last_sequence = self.shared.runs.kept(&dir).last_sequence()?.cast_signed();
         }
         Ok(described)
     }

@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     build::BuildContext,
+    database::Replica,
     events::EventLog,
     limits, process,
     recovery::{Claim, Ledgers, Upkeep},
@@ -41,7 +42,7 @@ use crate::{
 pub struct Sessions {
     pub(super) shared: Arc<Shared>,
     pub(super) tenant: Arc<Tenant>,
-    chores: Arc<[AbortOnDropHandle<()>; 2]>,
+    chores: Arc<[AbortOnDropHandle<()>; 3]>,
 }
 
 impl Sessions {
@@ -50,12 +51,18 @@ impl Sessions {
     /// From now on this process reaps all its children, so nothing else in it may wait for one.
     pub async fn start(settings: Settings, data: DataDir, metrics: Metrics) -> io::Result<Self> {
         let reaper = process::adopt_orphans()?;
-        let ledgers = Ledgers::new(data.clone());
+        let ledgers = match settings.fleet.clone() {
+            Some(fleet) => Ledgers::in_fleet(
+                data.clone(),
+                blocking(|| Replica::join(fleet, &data, &metrics))?,
+            ),
+            None => Ledgers::new(data.clone()),
+        };
         let shared = Arc::new(Shared {
             admission: Admission::new(&settings, metrics.clone()),
             upkeep: Upkeep::new(ledgers.clone(), settings.retention, metrics.clone()).into(),
+            runs: Runs::new(&data, ledgers.replica().cloned()),
             ledgers,
-            runs: Runs::new(&data),
             attached: Places::new(limits::RUN_CALLS),
             context: Arc::new(BuildContext::new(settings.engine.clone(), data, metrics)?),
             settings,
@@ -64,6 +71,7 @@ impl Sessions {
         let chores = [
             tokio::spawn(reaper),
             tokio::spawn(upkeep::run(Arc::clone(&shared))),
+            tokio::spawn(upkeep::fetch_orders(Arc::clone(&shared))),
         ];
         Ok(Self {
             shared,
@@ -81,12 +89,21 @@ impl Sessions {
 
     /// Whether a session could be opened now.
     pub fn has_room(&self) -> bool {
-        self.shared.admission.has_room(&self.tenant)
+        self.shared.admission.has_room(&self.tenant) && self.check_database().is_ok()
     }
 
     /// The same, for a call that is turned away if there is none.
     pub fn check_room(&self) -> Result<(), Refused> {
-        self.shared.admission.check_room(&self.tenant)
+        self.shared.admission.check_room(&self.tenant)?;
+        self.check_database()
+    }
+
+    fn check_database(&self) -> Result<(), Refused> {
+        let database = self
+            .ledgers()
+            .replica()
+            .map_or(Ok(()), |it| it.database.check());
+        database.map_err(|error| Refused::Database(error.to_string()))
     }
 
     /// Waits for as long as a call may go without beginning its Config, and says why that is over.
@@ -114,6 +131,9 @@ impl Sessions {
         let ticket = shared.admission.admit(&session)?;
         let claim =
             blocking(|| Claim::new(shared.ledgers.clone(), &session.id).of(&self.tenant.name));
+        if let Some(error) = self.ledgers().replica().and(claim.registration_error()) {
+            return Err(Refused::Database(error.into()));
+        }
         let span = life::span(&session);
         trace::continue_from(&span, trace_context);
         let call = Call::new(shared, Target::Here(Arc::clone(&session)));
@@ -158,6 +178,13 @@ impl Sessions {
     /// Waits until the daemon is closed and every session has ended.
     pub async fn drained(&self) {
         self.shared.admission.drained().await;
+    }
+
+    /// Gives up the leases of a fleet's replica, once it has stopped.
+    pub fn leave_fleet(&self) {
+        if let Some(replica) = self.ledgers().replica() {
+            blocking(|| replica.leave());
+        }
     }
 
     pub fn load(&self) -> Load {

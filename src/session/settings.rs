@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use crate::{
-    build,
+    build, database,
     recovery::{Healing, Retention},
     runs,
 };
@@ -24,5 +24,6 @@ pub struct Settings {
     pub runs: Option<runs::Retention>,
     pub cache_max_bytes: u64,
     pub cache_max_age: Duration,
+    pub fleet: Option<database::Settings>,
     pub engine: build::Settings,
 }

@@ -10,6 +10,7 @@ use super::{adoption, shared::Shared};
 use crate::{command::BuildLogs, task::blocking, workdir::NamedLock};
 
 const TICK: Duration = Duration::from_secs(2);
+const ORDERS: Duration = Duration::from_millis(500);
 /// For a cache that has neither changed nor outgrown its limit.
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -25,6 +26,16 @@ pub async fn run(shared: Arc<Shared>) {
         }
         tokio::time::sleep(TICK).await;
         blocking(|| sweep(&shared));
+    }
+}
+
+/// Apart from the rest of the upkeep, so that no long pass delays a cancel.
+pub async fn fetch_orders(shared: Arc<Shared>) {
+    while let Some(replica) = shared.ledgers.replica() {
+        tokio::time::sleep(ORDERS).await;
+        if replica.database.check().is_ok() {
+            blocking(|| shared.runs.fetch_orders()).unwrap_or_else(|error| complain(&error));
+        }
     }
 }
 
@@ -53,7 +64,8 @@ pub fn sweep(shared: &Arc<Shared>) {
 /// One run's failure does not stop the rest.
 fn tend_runs(shared: &Arc<Shared>) -> io::Result<()> {
     shared.runs.clear_scratch()?;
-    let Some(retention) = shared.settings.runs else {
+    let is_cut_off = (shared.ledgers.replica()).is_some_and(|it| it.database.check().is_err());
+    let Some(retention) = shared.settings.runs.filter(|_| !is_cut_off) else {
         return Ok(());
     };
     let mut outcome = Ok(());

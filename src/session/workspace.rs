@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +24,8 @@ use crate::{
 };
 
 const POLL: Duration = Duration::from_millis(50);
+/// A wait for another replica asks the database ever less often, down to this.
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 enum WorkspaceError {
@@ -75,10 +78,9 @@ pub async fn enter(
         metadata,
         build.has_remote_backend(),
     );
-    cancel
-        .run_until_cancelled(prepare)
-        .await
-        .ok_or(BuildError::CANCELLED)??;
+    let prepared = cancel.run_until_cancelled(prepare).await;
+    claim.end_wait();
+    prepared.ok_or(BuildError::CANCELLED)??;
     if let Some(workspace) = claim.workspace() {
         blocking(|| build.move_to(workspace))?;
     }
@@ -100,7 +102,7 @@ async fn prepare(
         None => {
             session.reporter.enter(Phase::Waiting);
             blocking(|| claim.wait_for(&named));
-            let lock = lock(shared, session, &named).await?;
+            let lock = lock(shared, session, claim, &named, &metadata.workspace_build_id).await?;
             blocking(|| claim.hold(named, lock, &metadata.workspace_build_id));
         }
     }
@@ -124,18 +126,41 @@ async fn prepare(
     Ok(())
 }
 
-/// Waits for the workspace lock, saying who holds it.
+/// Waits for the workspace's lock and, in a fleet, its lease, saying who holds it.
 async fn lock(
     shared: &Shared,
     session: &Session,
+    claim: &mut Claim,
     workspace: &Workspace,
+    build_id: &str,
 ) -> Result<NamedLock, WorkspaceError> {
     let path = shared.context.data.locks().join(workspace.key());
-    let waited = shared.settings.lock_timeout;
-    let holder = || NamedLock::note(&path).unwrap_or_else(|| "another session".into());
+    let (waited, began) = (shared.settings.lock_timeout, Instant::now());
+    let elsewhere = Mutex::new(None);
+    let holder = || {
+        let known = elsewhere.lock().clone().or_else(|| NamedLock::note(&path));
+        known.unwrap_or_else(|| "another session".into())
+    };
+    let acquire = async {
+        let lock = NamedLock::acquire(&path).await?;
+        loop {
+            *elsewhere.lock() = match blocking(|| claim.try_lease(workspace, build_id)) {
+                Ok(None) => return Ok(lock),
+                Ok(holder) => holder,
+                Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+                    Some(format!("an unknown session ({error})"))
+                }
+                Err(error) => return Err(error),
+            };
+            sleep((began.elapsed() / 20).clamp(POLL, SLOWEST_POLL)).await;
+        }
+    };
     let what = || format!("the workspace lock, held by {}", holder());
-    let wait = timeout(waited, NamedLock::acquire(&path));
-    match session.reporter.waiting_for(what, wait).await {
+    match session
+        .reporter
+        .waiting_for(what, timeout(waited, acquire))
+        .await
+    {
         Ok(lock) => Ok(lock?),
         Err(_) => Err(WorkspaceError::Busy {
             waited,

@@ -1,6 +1,7 @@
 //! Logs, metrics and traces.
 
 mod filter;
+mod fleet_metrics;
 mod format;
 mod journald;
 mod layer;
@@ -23,6 +24,7 @@ use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
 
 pub use self::{
     filter::Filter,
+    fleet_metrics::FleetMetrics,
     format::Format,
     journald::stderr_is_journal,
     metrics::Metrics,

@@ -117,6 +117,14 @@ impl DataDir {
         self.0.join("runs/v1")
     }
 
+    pub fn replicas(&self) -> PathBuf {
+        self.0.join("run/v1/replicas")
+    }
+
+    pub fn fleet_records(&self) -> PathBuf {
+        self.0.join("recovery/fleet-v1")
+    }
+
     pub fn recovery(&self) -> PathBuf {
         self.0.join("recovery/v2")
     }

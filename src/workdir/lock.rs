@@ -100,6 +100,18 @@ impl NamedLock {
         }))
     }
 
+    /// For a name that nobody else uses. Others lock it for a moment to see whether it is held.
+    pub fn acquire_new(path: &Path) -> io::Result<Self> {
+        for _ in 0..10_000 {
+            if let Some(lock) = Self::try_acquire(path)? {
+                return Ok(lock);
+            }
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        let problem = format!("`{}` stays locked", path.display());
+        Err(io::Error::other(problem))
+    }
+
     /// Waits by polling, so that dropping the future ends the wait.
     pub async fn acquire(path: &Path) -> io::Result<Self> {
         loop {

@@ -1,5 +1,6 @@
 //! `connect` against a stand-in for a Coder server, which is in `server/` and needs Go.
 
+mod fleet;
 mod harness;
 #[path = "../support/mod.rs"]
 mod support;

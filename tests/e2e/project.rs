@@ -63,6 +63,7 @@ fn the_reference_lists_every_exit_code() {
 #[test]
 fn the_reference_lists_every_metric_with_its_type_and_labels() {
     let metrics = provisionerd::internals::telemetry::Metrics::default();
+    provisionerd::internals::telemetry::FleetMetrics::register(&metrics);
     // A family without a sample is not rendered.
     metrics.request_finished("plan", "failed");
     metrics.stage_finished("plan", true, Default::default());

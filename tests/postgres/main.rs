@@ -3,86 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::{
-    fs,
-    net::TcpListener,
-    os::unix::{fs::chown, process::CommandExt},
-    process::{Child, Command, Stdio},
-};
+use support::{postgres::Postgres, *};
 
-use support::*;
-use tempfile::TempDir;
-
-const NOBODY: u32 = 65534;
-
-struct Postgres {
-    server: Child,
-    port: u16,
-    _dir: TempDir,
-}
-
-impl Postgres {
-    fn start() -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        // PostgreSQL refuses to run as root.
-        let user = rustix::process::geteuid().is_root().then_some(NOBODY);
-        chown(dir.path(), user, user).unwrap();
-        let command = |name: &str| {
-            let mut command = Command::new(tool(name).canonicalize().unwrap());
-            command
-                .current_dir(dir.path())
-                .args(["-D", "db"])
-                .stdout(Stdio::null());
-            if let Some(user) = user {
-                command.uid(user).gid(user);
-            }
-            command
-        };
-        assert!(
-            command("bin/initdb")
-                .args(["-A", "trust", "-U", "test", "--no-sync", "--no-locale"])
-                .status()
-                .unwrap()
-                .success()
-        );
-        let port = TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
-        let server = command("bin/postgres")
-            .args(["-h", "127.0.0.1", "-k", "", "-p", &port.to_string()])
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let status = dir.path().join("db/postmaster.pid");
-        let postgres = Self {
-            server,
-            port,
-            _dir: dir,
-        };
-        wait_until("PostgreSQL", || {
-            fs::read_to_string(&status).is_ok_and(|text| text.contains("ready"))
-        });
-        postgres
-    }
-
-    fn template(&self, schema: &str, resources: &str) -> Vec<u8> {
-        let settings = format!(
-            "conn_str = \"postgres://test@127.0.0.1:{}/postgres?sslmode=disable\"\n schema_name = \"{schema}\"",
-            self.port
-        );
-        template(&format!(
-            "terraform {{\n backend \"pg\" {{\n {settings}\n }}\n}}\n{resources}"
-        ))
-    }
-}
-
-impl Drop for Postgres {
-    fn drop(&mut self) {
-        kill(self.server.id().cast_signed(), Signal::QUIT);
-        let _ = self.server.wait();
-    }
+fn in_backend(postgres: &Postgres, schema: &str, resources: &str) -> Vec<u8> {
+    let settings = format!(
+        "conn_str = \"{}?sslmode=disable\"\n schema_name = \"{schema}\"",
+        postgres.url()
+    );
+    template(&format!(
+        "terraform {{\n backend \"pg\" {{\n {settings}\n }}\n}}\n{resources}"
+    ))
 }
 
 #[test]
@@ -93,7 +23,8 @@ fn a_held_lock_is_reported_honestly_and_ends_with_its_holder() {
             .engine(engine)
             .args(["--lock-timeout=1s"])
             .start();
-        let main = postgres.template(
+        let main = in_backend(
+            &postgres,
             &format!("{engine:?}"),
             &executing("terraform_data", "x", &gate(daemon.dir(), "g"), ""),
         );
@@ -124,7 +55,8 @@ fn a_held_lock_is_reported_honestly_and_ends_with_its_holder() {
 #[test]
 fn a_build_waits_for_the_lock_and_says_so() {
     let (postgres, daemon) = (Postgres::start(), Daemon::start());
-    let main = postgres.template(
+    let main = in_backend(
+        &postgres,
         "waiting",
         &executing("terraform_data", "x", &gate(daemon.dir(), "g"), ""),
     );

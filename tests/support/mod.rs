@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod backend;
+pub mod postgres;
 pub mod web;
 
 mod daemon;

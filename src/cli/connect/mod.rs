@@ -12,6 +12,7 @@ pub use self::compat::translate;
 use self::{compat::variable, output_flags::OutputFlags, server_flags::ServerFlags};
 use super::{
     failure::{Exit, Failure},
+    fleet_flags::FleetFlags,
     lenient::Lenient,
     problems::Problems,
     sandbox_flags::SandboxFlags,
@@ -57,6 +58,8 @@ pub struct Flags {
     server: ServerFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    fleet: FleetFlags,
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
@@ -68,7 +71,7 @@ pub fn run(args: Args) -> Result<(), Failure> {
             flags.sessions.data.data_dir = Some(cache_dir.join("provisionerd"));
         }
         let deployment = problems.take(flags.server.deployment());
-        let sessions = problems.take(flags.sessions.settings());
+        let sessions = problems.take(flags.fleet.with(&flags.sessions));
         let output = problems.take(flags.output.settings());
         let sessions = problems.take(flags.sandbox.apply(sessions?, flags.server.secrets()));
         Some((flags, deployment?, sessions?, output?))

@@ -17,7 +17,10 @@ pub fn run_table(runs: &[Run]) -> String {
             workspace("", &run.workspace_name, &run.workspace_id),
             age(run.created),
             run.status.clone(),
-            run.phase.clone(),
+            match &*run.owner {
+                "" => run.phase.clone(),
+                owner => format!("{} (on {owner})", run.phase).trim_start().into(),
+            },
             run.error.chars().take(80).collect(),
         ]);
     }
@@ -35,6 +38,7 @@ pub fn run_text(run: &Run) -> String {
         ),
         ("Build", run.build_id.clone()),
         ("Session", run.session_id.clone()),
+        ("Replica", run.owner.clone()),
         ("Created", rfc3339(run.created).unwrap_or_default()),
         ("Ended", rfc3339(run.ended).unwrap_or_default()),
         ("Responses", run.last_sequence.to_string()),
@@ -47,6 +51,7 @@ pub fn run_text(run: &Run) -> String {
 pub fn run_json(run: &Run) -> Value {
     members!(run: id, session_id, workspace_id, workspace_name, build_id, status, phase, last_sequence, requests, error, state_sha256;
         "error_kind": error_kind(run.error_kind()),
+        "owner": Some(&run.owner).filter(|owner| !owner.is_empty()),
         "created": rfc3339(run.created),
         "ended": rfc3339(run.ended),
     )

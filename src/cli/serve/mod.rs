@@ -8,6 +8,7 @@ use std::time::Duration;
 use self::{access_flags::AccessFlags, listen_flags::ListenFlags};
 use super::{
     failure::Failure,
+    fleet_flags::FleetFlags,
     lenient::Lenient,
     log_flags::LogFlags,
     problems::Problems,
@@ -34,6 +35,8 @@ pub struct Flags {
     sessions: SessionFlags,
     #[command(flatten)]
     sandbox: SandboxFlags,
+    #[command(flatten)]
+    fleet: FleetFlags,
     #[command(flatten)]
     listen: ListenFlags,
     #[command(flatten)]
@@ -77,7 +80,7 @@ impl Flags {
         self,
         problems: &mut Problems,
     ) -> Option<(serve::Settings, telemetry::Settings, Vec<Exposure>)> {
-        let sessions = problems.take(self.sessions.settings());
+        let sessions = problems.take(self.fleet.with(&self.sessions));
         let logs = problems.take(self.logs.settings());
         let files = self.access.files();
         let access = problems.take(Access::load(&files));

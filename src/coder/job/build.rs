@@ -96,7 +96,10 @@ pub async fn recover(
             "{cause}, and the apply's state cannot be read: {error}"
         ))
     };
-    let Some(id) = find_entry(sessions, &updates.entry).map_err(unreadable)? else {
+    let Some(id) = find_entry(sessions, &updates.entry)
+        .await
+        .map_err(unreadable)?
+    else {
         return Err(JobFailure::new(cause));
     };
     let mut ended = pin!(sessions.result_of(&id, planned.state.clone()));
@@ -121,12 +124,12 @@ pub async fn recover(
 }
 
 /// Looks up the ledger's entry of the job's apply, and notes it in the job.
-pub fn find_entry(sessions: &Sessions, job: &Entry) -> io::Result<Option<String>> {
+pub async fn find_entry(sessions: &Sessions, job: &Entry) -> io::Result<Option<String>> {
     let build_id = job.stored().build_id.clone();
     if build_id.is_empty() {
         return Ok(None);
     }
-    let id = sessions.entry_of_build(&build_id)?;
+    let id = sessions.entry_of_build(&build_id).await?;
     job.stored().recovery_id = id.clone().unwrap_or_default();
     Ok(id)
 }

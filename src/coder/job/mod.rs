@@ -23,9 +23,10 @@ use super::{
     outcome::{JobFailure, Kind, Outcome},
     pending_jobs::{Entry, Owner, PendingJobs, Progress, StoredJob},
     server_scripts::ServerScripts,
-    transport::Link,
+    transport::{Dialer, Link},
 };
 use crate::{
+    limits,
     proto::coderd::{AcquiredJob, CompletedJob, acquired_job},
     recovery,
     session::Sessions,
@@ -37,12 +38,31 @@ use crate::{
 pub struct Context {
     pub owner: Owner,
     pub link: Link,
+    pub dialer: Dialer,
     pub scripts: ServerScripts,
     pub sessions: Sessions,
     pub pending: PendingJobs,
     pub metrics: JobMetrics,
     /// Cancels every job.
     pub interrupt: CancellationToken,
+}
+
+impl Context {
+    /// The server lets only the daemon that acquired a job report it. A fleet's replicas stand in
+    /// for each other, so one dials in that daemon's name.
+    fn link_for(&self, owner: &Owner) -> Option<Link> {
+        if *owner == self.owner {
+            return Some(self.link.clone());
+        }
+        let may_stand_in =
+            self.sessions.ledgers().replica().is_some() && owner.server == self.owner.server;
+        may_stand_in.then(|| {
+            Link::start(
+                self.dialer.clone().named(&owner.daemon),
+                limits::CODER_SILENCE,
+            )
+        })
+    }
 }
 
 pub async fn run(context: Arc<Context>, job: AcquiredJob) {
@@ -79,10 +99,10 @@ pub async fn run(context: Arc<Context>, job: AcquiredJob) {
 pub async fn resume(context: Arc<Context>, entry: Entry) {
     let stored = entry.stored().clone();
     let span = span(&stored);
-    if stored.owner != context.owner {
+    let Some(link) = context.link_for(&stored.owner) else {
         return disown(&context, entry).instrument(span).await;
-    }
-    let updates = JobUpdates::new(context.link.clone(), entry, context.interrupt.child_token());
+    };
+    let updates = JobUpdates::new(link, entry, context.interrupt.child_token());
     let work = async {
         tracing::info!("resuming a job of an earlier run");
         let cause = "the provisioner was restarted during the job";
@@ -117,7 +137,7 @@ async fn disown(context: &Context, entry: Entry) {
         return;
     }
     if matches!(stored.progress, Progress::Applying(_)) {
-        match build::find_entry(&context.sessions, &entry) {
+        match build::find_entry(&context.sessions, &entry).await {
             Ok(Some(id)) => {
                 let ended = context.sessions.result_of(&id, Bytes::new());
                 if context.interrupt.run_until_cancelled(ended).await.is_none() {
@@ -173,7 +193,7 @@ async fn conclude(updates: &JobUpdates, outcome: Outcome) {
 }
 
 async fn deliver(context: &Context, updates: &JobUpdates) -> Delivery {
-    if context.link.current().is_none() {
+    if updates.link.current().is_none() {
         tracing::info!("the job's result is on disk, and waits for a connection");
     }
     updates.flush().await;

@@ -4,6 +4,7 @@
 //! directory with a `job.json`. Whoever works on the job holds a lock on the directory, which lets
 //! daemons share a data directory.
 
+mod shared;
 mod stored;
 
 use std::{
@@ -17,6 +18,7 @@ use std::{
 use parking_lot::{Mutex, MutexGuard};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub use shared::SharedJobs;
 pub use stored::{Owner, Progress, StoredJob};
 
 use crate::{fs, task::blocking, workdir::Lock};
@@ -24,6 +26,8 @@ use crate::{fs, task::blocking, workdir::Lock};
 const FILE: &str = "job.json";
 /// The number of the last response that the server has, in 8 big-endian bytes.
 const LOGGED: &str = "logged-v1";
+/// Says that a fleet has had the job, so that one which it no longer has is over.
+const SHARED: &str = "shared";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
 
 /// A directory without that file is another daemon's newest job, or at this age a crash's leftover.
@@ -31,25 +35,26 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 pub struct PendingJobs {
     dir: PathBuf,
+    shared: Option<SharedJobs>,
 }
 
 impl PendingJobs {
-    pub fn open(data_dir: &Path) -> io::Result<Self> {
+    pub fn open(data_dir: &Path, shared: Option<SharedJobs>) -> io::Result<Self> {
         let dir = data_dir.join("coder");
         fs::create_private_dir(&dir)?;
-        Ok(Self { dir })
+        Ok(Self { dir, shared })
     }
 
     /// An entry for a job that was just acquired. It reaches the disk with its first `save`.
     pub fn entry(&self, stored: StoredJob) -> Entry {
         let name = utf8_percent_encode(&stored.job_id, ESCAPED).to_string();
-        Entry::new(self.dir.join(name), None, stored)
+        Entry::new(self.place(self.dir.join(name), None), stored)
     }
 
     /// Takes over the entries that no running daemon holds. Unreadable ones stay where they are.
     pub fn unfinished(&self) -> io::Result<Vec<Entry>> {
         let claim = |dir: PathBuf| {
-            claim(&dir).unwrap_or_else(|error| {
+            self.claim(&dir).unwrap_or_else(|error| {
                 tracing::warn!(path = %dir.display(), %error, "cannot read the record of a job");
                 None
             })
@@ -57,21 +62,75 @@ impl PendingJobs {
         let dirs = fs::children(&self.dir)?;
         Ok(dirs.into_iter().filter_map(claim).collect())
     }
-}
 
-fn claim(dir: &Path) -> io::Result<Option<Entry>> {
-    if !dir.join(FILE).exists() {
-        let age = fs_err::metadata(dir)?.modified()?.elapsed();
-        if age.is_ok_and(|age| age > ABANDONED_AFTER) {
-            fs::remove_all(dir)?;
+    /// Takes over the jobs of a fleet's lost replicas, and forgets there what is over here.
+    pub fn of_lost_replicas(&self) -> io::Result<Vec<Entry>> {
+        let Some(shared) = &self.shared else {
+            return Ok(Vec::new());
+        };
+        for name in shared.own()? {
+            if !self.dir.join(&name).try_exists()? {
+                shared.remove(&name)?;
+            }
         }
-        return Ok(None);
+        let adopt = |name: String| {
+            self.adopt(shared, &name).unwrap_or_else(|error| {
+                tracing::warn!(name, %error, "cannot take over a lost replica's job");
+                None
+            })
+        };
+        Ok(shared.orphans()?.into_iter().filter_map(adopt).collect())
     }
-    let Some(lock) = Lock::exclusive(dir)? else {
-        return Ok(None);
-    };
-    let stored = StoredJob::parse(&fs_err::read(dir.join(FILE))?)?;
-    Ok(Some(Entry::new(dir.to_owned(), Some(lock), stored)))
+
+    fn adopt(&self, shared: &SharedJobs, name: &str) -> io::Result<Option<Entry>> {
+        let dir = self.dir.join(name);
+        if dir.join(FILE).try_exists()? {
+            return self.claim(&dir);
+        }
+        fs::create_private_dir(&dir)?;
+        let Some(lock) = Lock::exclusive(&dir)? else {
+            return Ok(None);
+        };
+        let Some((stored, logged)) = shared.take(name)? else {
+            return fs::remove_all(&dir).map(|()| None);
+        };
+        fs::write_private(&dir.join(SHARED), b"")?;
+        fs::write_private(&dir.join(LOGGED), &logged.to_be_bytes())?;
+        fs::write_durably(&dir.join(FILE), &serde_json::to_vec(&stored)?)?;
+        Ok(Some(Entry::new(self.place(dir, Some(lock)), stored)))
+    }
+
+    fn place(&self, dir: PathBuf, lock: Option<Lock>) -> Place {
+        Place {
+            dir,
+            lock,
+            shared: self.shared.clone(),
+            is_uploaded: false,
+        }
+    }
+
+    fn claim(&self, dir: &Path) -> io::Result<Option<Entry>> {
+        if !dir.join(FILE).exists() {
+            let age = fs_err::metadata(dir)?.modified()?.elapsed();
+            if age.is_ok_and(|age| age > ABANDONED_AFTER) {
+                fs::remove_all(dir)?;
+            }
+            return Ok(None);
+        }
+        let Some(lock) = Lock::exclusive(dir)? else {
+            return Ok(None);
+        };
+        let stored = StoredJob::parse(&fs_err::read(dir.join(FILE))?)?;
+        let mut place = self.place(dir.to_owned(), Some(lock));
+        if !place.share(&stored)? {
+            tracing::info!(
+                job_id = stored.job_id,
+                "another replica has taken a job over"
+            );
+            return place.remove().map(|()| None);
+        }
+        Ok(Some(Entry::new(place, stored)))
+    }
 }
 
 /// One pending job, in memory and on disk.
@@ -84,13 +143,16 @@ pub struct Entry {
 struct Place {
     dir: PathBuf,
     lock: Option<Lock>,
+    shared: Option<SharedJobs>,
+    /// Whether the fleet has the job's latest progress.
+    is_uploaded: bool,
 }
 
 impl Entry {
-    fn new(dir: PathBuf, lock: Option<Lock>, stored: StoredJob) -> Self {
+    fn new(place: Place, stored: StoredJob) -> Self {
         Self {
             stored: Mutex::new(stored),
-            place: Arc::new(Place { dir, lock }.into()),
+            place: Arc::new(place.into()),
         }
     }
 
@@ -100,7 +162,10 @@ impl Entry {
     }
 
     pub async fn advance(&self, progress: Progress) -> io::Result<()> {
-        self.stored().progress = progress;
+        {
+            let mut place = self.place.lock().await;
+            (self.stored().progress, place.is_uploaded) = (progress, false);
+        }
         self.save().await
     }
 
@@ -123,9 +188,8 @@ impl Entry {
 
     /// 0 if that is not known.
     pub async fn logged(&self) -> i64 {
-        let path = self.place.lock().await.dir.join(LOGGED);
-        let bytes = blocking(|| fs_err::read(path)).unwrap_or_default();
-        bytes.try_into().map_or(0, i64::from_be_bytes)
+        let place = self.place.lock().await;
+        blocking(|| place.logged())
     }
 
     pub async fn remove(&self) -> io::Result<()> {
@@ -135,6 +199,11 @@ impl Entry {
 }
 
 impl Place {
+    fn logged(&self) -> i64 {
+        let bytes = fs_err::read(self.dir.join(LOGGED)).unwrap_or_default();
+        bytes.try_into().map_or(0, i64::from_be_bytes)
+    }
+
     fn write(&mut self, stored: &StoredJob) -> io::Result<()> {
         if self.lock.is_none() {
             fs::create_private_dir(&self.dir)?;
@@ -142,7 +211,25 @@ impl Place {
             self.lock = Some(Lock::exclusive(&self.dir)?.ok_or_else(taken)?);
             self.sync_name()?;
         }
-        fs::write_durably(&self.dir.join(FILE), &serde_json::to_vec(stored)?)
+        fs::write_durably(&self.dir.join(FILE), &serde_json::to_vec(stored)?)?;
+        match self.share(stored)? {
+            true => Ok(()),
+            false => Err(io::Error::other("another replica has taken the job over")),
+        }
+    }
+
+    /// Returns whether the job is still this daemon's.
+    fn share(&mut self, stored: &StoredJob) -> io::Result<bool> {
+        let Some(shared) = &self.shared else {
+            return Ok(true);
+        };
+        let (name, mark) = (fs::file_name(&self.dir), self.dir.join(SHARED));
+        if self.is_uploaded {
+            return shared.save_contact(&name, stored, self.logged());
+        }
+        self.is_uploaded = shared.save(&name, stored, !mark.try_exists()?)?;
+        fs::write_private(&mark, b"")?;
+        Ok(self.is_uploaded)
     }
 
     /// The removal is durable too, or a power cut would have the result sent twice.
@@ -150,6 +237,10 @@ impl Place {
         if self.lock.is_some() {
             fs::remove_all(&self.dir)?;
             self.sync_name()?;
+            if let Some(shared) = &self.shared {
+                // The next search for lost replicas' jobs tries again.
+                let _ = shared.remove(&fs::file_name(&self.dir));
+            }
         }
         Ok(())
     }
@@ -177,7 +268,7 @@ mod tests {
     #[tokio::test]
     async fn an_entry_is_private_and_passes_on_only_when_its_holder_is_gone() {
         let data = tempfile::tempdir().unwrap();
-        let pending = PendingJobs::open(data.path()).unwrap();
+        let pending = PendingJobs::open(data.path(), None).unwrap();
         let (stored, file) = (stored("../a b"), "coder/%2E%2E%2Fa%20b/job.json");
         let entry = pending.entry(stored.clone());
         entry.save().await.unwrap();
@@ -200,7 +291,7 @@ mod tests {
     #[test]
     fn an_unreadable_record_is_left_alone() {
         let data = tempfile::tempdir().unwrap();
-        let pending = PendingJobs::open(data.path()).unwrap();
+        let pending = PendingJobs::open(data.path(), None).unwrap();
         let file = pending.dir.join("job").join(FILE);
         fs::create_private_dir(&pending.dir.join("job")).unwrap();
         fs_err::write(&file, r#"{"version":2}"#).unwrap();

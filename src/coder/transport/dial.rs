@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use reqwest::{RequestBuilder, Response, Upgraded};
 use serde::{Deserialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 use url::{Host, Url};
 
@@ -55,7 +56,32 @@ pub struct Dialer {
     key_described: bool,
 }
 
+impl Deployment {
+    /// The same for daemons that differ in their names at most. It is too short to give away a secret.
+    pub fn audience(&self) -> String {
+        let (secret, organization) = match &self.credential {
+            Credential::Key(secret) | Credential::PreSharedKey(secret) => (secret, &None),
+            Credential::UserToken {
+                token,
+                organization,
+            } => (token, organization),
+        };
+        let known = format!("{} {:?} {organization:?}", self.url, self.tags);
+        hex::encode(
+            &Sha256::new()
+                .chain_update(known)
+                .chain_update(secret)
+                .finalize()[..3],
+        )
+    }
+}
+
 impl Dialer {
+    pub fn named(mut self, name: &str) -> Self {
+        self.deployment.name = name.into();
+        self
+    }
+
     pub fn new(mut deployment: Deployment) -> Result<Self, DialError> {
         // Only HTTP/1.1 can be upgraded.
         deployment.tls.alpn_protocols = vec![b"http/1.1".to_vec()];

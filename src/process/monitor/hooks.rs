@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::process::{
     handle::Handle,
-    job::{Job, Outcome, Stream},
+    job::{Job, Outcome, Stop, Stream},
     tree::Process,
     wire::MARK_VARIABLE,
 };
@@ -36,6 +36,9 @@ pub trait Hooks: Sync {
     /// Sees all output before anything can be dropped. A line comes in one piece unless it is
     /// overlong. Returns whether the piece may be logged.
     fn observe(&self, stream: Stream, piece: &[u8], ends_line: bool) -> bool;
+
+    /// Why the command must stop, or not start, if it must.
+    fn stop(&self) -> Option<Stop>;
 
     /// When the command said that it had finished.
     fn finished_at(&self) -> Option<Instant>;

@@ -28,7 +28,10 @@ use signal_hook::{
     iterator::Signals,
 };
 
-pub use self::hooks::{Hooks, command, run_into};
+pub use self::{
+    hooks::{Hooks, command, run_into},
+    supervisor::longest_stop,
+};
 use self::{
     pipes::Pipes,
     spool::Spool,

@@ -33,6 +33,11 @@ const TIME_TO_SAVE: Duration = Duration::from_secs(30);
 /// The least time that any stage of a stop is given.
 const MOMENT: Duration = Duration::from_secs(2);
 
+/// The time from a reason to stop until the command has ended, with some to spare for taking stacks.
+pub fn longest_stop(grace: Duration) -> Duration {
+    grace + grace.clamp(MOMENT, TIME_TO_SAVE) + 4 * MOMENT
+}
+
 pub enum Input {
     ChildEnded,
     Stop(Stop),
@@ -89,6 +94,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             Input::Stop(stop) => Some(stop),
             Input::ChildEnded => None,
         });
+        self.stop = self.stop.take().or_else(|| self.hooks.stop());
         if self.stop.is_some() {
             self.exit = Some(Exit::NeverStarted("it was stopped first".into()));
             return;
@@ -142,6 +148,9 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         watched.retain(|process| process.id.pid == self.pid || self.job.is_worker(process));
         self.watch.sample(watched);
 
+        if let Some(stop) = self.hooks.stop().filter(|_| self.stage == Stage::Running) {
+            self.interrupt(stop);
+        }
         let overdue =
             |since: Option<Instant>| since.is_some_and(|it| it.elapsed() >= self.job.liveness);
         let hung = overdue(self.hooks.finished_at());

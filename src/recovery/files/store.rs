@@ -13,14 +13,16 @@ use std::{
 };
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
-use super::{arrival::Waiting, fault::step, record::Record};
+use super::arrival::Arrival;
 use crate::{
     fs, limits,
     recovery::{
         entry::{Entry, key_of},
-        store::{Change, Store},
+        fault::step,
+        record::{Part, Record, damaged, read_json},
+        store::{Change, Store, Waiting},
     },
     workdir::{DataDir, Lock},
 };
@@ -46,57 +48,34 @@ impl FileStore {
         Self { data }
     }
 
-    pub fn record(&self, id: &str) -> Record {
-        Record(self.dir(key_of(id).unwrap_or_default()).join(id))
-    }
-
-    /// Makes the record of an apply that is about to be entered, with the state that it takes over.
-    pub fn create_record(
-        &self,
-        id: &str,
-        creation_bytes: u64,
-        graph: &str,
-        state: Option<&[u8]>,
-    ) -> io::Result<Lock> {
-        let dir = self.dir(key_of(id).unwrap_or_default());
-        let _exclusive = lock(&dir)?;
-        if !step(|| dir.join(LEDGER).try_exists())? {
-            self.check_nothing_lost(&dir)?;
-            step(|| fs::private_file().open(dir.join(NO_LEDGER)))?;
-        }
-        let record = self.record(id);
-        let running = record.create(creation_bytes, graph)?;
-        state.map_or(Ok(()), |state| record.write_state(state))?;
-        Ok(running)
-    }
-
-    /// The ids of the records that lie under a key, whatever its ledger says.
-    pub fn record_ids(&self, key: &str) -> io::Result<Vec<String>> {
-        let names = step(|| fs::children(&self.dir(key)))?;
-        Ok(names
-            .iter()
-            .map(|path| fs::file_name(path))
-            .filter(|name| key_of(name).is_some())
-            .collect())
-    }
-
     /// Removes what a crash has left beside a ledger with these entries.
     pub fn tidy(&self, key: &str, entries: &[Entry]) -> io::Result<()> {
         if entries.is_empty() || step(|| fs::children(&self.dir(key)))?.len() > entries.len() + 1 {
-            self.update(key, &mut |entries| Ok(entries.to_vec()))?;
+            self.replace(key, |entries| Ok(entries.to_vec()))?;
         }
         Ok(())
     }
 
-    /// Removes a record of a damaged ledger, and with the last of them the ledger.
-    pub fn drop_damaged(&self, id: &str) -> io::Result<()> {
-        let key = key_of(id).unwrap_or_default();
-        let _exclusive = lock(&self.dir(key))?;
-        step(|| fs::remove_all(&self.record(id).0))?;
-        if self.record_ids(key)?.is_empty() {
-            step(|| fs::remove_all(&self.dir(key)))?;
+    pub(super) fn replace(
+        &self,
+        key: &str,
+        change: impl FnOnce(&[Entry]) -> io::Result<Vec<Entry>>,
+    ) -> io::Result<()> {
+        let dir = self.dir(key);
+        let _exclusive = lock(&dir)?;
+        let before = self.read(key)?;
+        let after = change(&before)?;
+        if after != before {
+            self.save(&dir, before.is_empty(), &after)?;
         }
-        self.note_change()
+        // The change has happened, whatever becomes of the rest.
+        if let Err(error) = self
+            .note_change()
+            .and(remove_unnamed(&dir, &before, &after))
+        {
+            tracing::warn!(%error, "cannot remove a recovery record; trying again later");
+        }
+        Ok(())
     }
 
     pub(super) fn dir(&self, key: &str) -> PathBuf {
@@ -143,11 +122,12 @@ impl Store for FileStore {
             .collect())
     }
 
-    fn revision(&self) -> io::Result<u128> {
+    fn revision(&self) -> io::Result<Option<u128>> {
         let changed = fs_err::metadata(self.data.recovery())?.modified()?;
         Ok(changed
             .duration_since(UNIX_EPOCH)
-            .map_or(0, |time| time.as_nanos()))
+            .ok()
+            .map(|time| time.as_nanos()))
     }
 
     fn read(&self, key: &str) -> io::Result<Vec<Entry>> {
@@ -162,29 +142,56 @@ impl Store for FileStore {
     }
 
     fn update(&self, key: &str, change: &mut Change) -> io::Result<()> {
-        let dir = self.dir(key);
-        let _exclusive = lock(&dir)?;
-        let before = self.read(key)?;
-        let after = change(&before)?;
-        if after != before {
-            self.save(&dir, before.is_empty(), &after)?;
-        }
-        // The change has happened, whatever becomes of the rest.
-        if let Err(error) = self
-            .note_change()
-            .and(remove_unnamed(&dir, &before, &after))
-        {
-            tracing::warn!(%error, "cannot remove a recovery record; trying again later");
-        }
-        Ok(())
+        self.replace(key, |entries| Ok(change(entries, &self.waiting(key)?)))
     }
 
-    fn state(&self, id: &str) -> io::Result<Option<Bytes>> {
-        self.record(id).state()
+    fn record(&self, id: &str) -> Record {
+        Record(self.dir(key_of(id).unwrap_or_default()).join(id))
+    }
+
+    fn create_record(&self, entry: &Entry) -> io::Result<Lock> {
+        let dir = self.dir(key_of(&entry.id).unwrap_or_default());
+        let _exclusive = lock(&dir)?;
+        if !step(|| dir.join(LEDGER).try_exists())? {
+            self.check_nothing_lost(&dir)?;
+            step(|| fs::private_file().open(dir.join(NO_LEDGER)))?;
+        }
+        self.record(&entry.id).create()
+    }
+
+    fn part(&self, id: &str, part: Part) -> io::Result<Option<Bytes>> {
+        self.record(id).read(part)
+    }
+
+    fn state_bytes(&self, id: &str) -> io::Result<u64> {
+        Ok(self.record(id).state_bytes())
+    }
+
+    fn record_ids(&self, key: &str) -> io::Result<Vec<String>> {
+        let names = step(|| fs::children(&self.dir(key)))?;
+        Ok(names
+            .iter()
+            .map(|path| fs::file_name(path))
+            .filter(|name| key_of(name).is_some())
+            .collect())
+    }
+
+    fn drop_damaged(&self, id: &str) -> io::Result<()> {
+        let key = key_of(id).unwrap_or_default();
+        let _exclusive = lock(&self.dir(key))?;
+        step(|| fs::remove_all(&self.record(id).0))?;
+        if self.record_ids(key)?.is_empty() {
+            step(|| fs::remove_all(&self.dir(key)))?;
+        }
+        self.note_change()
+    }
+
+    fn register(&self, session_id: &str) -> io::Result<Box<dyn Waiting>> {
+        Ok(Box::new(Arrival::register(&self.data, session_id)?))
     }
 
     fn waiting(&self, key: &str) -> io::Result<BTreeSet<String>> {
-        Waiting::all_for(&self.data, key)
+        Arrival::all_for(&self.data, key)
     }
 }
 
@@ -229,17 +236,4 @@ fn remove_unnamed(dir: &Path, before: &[Entry], after: &[Entry]) -> io::Result<(
         step(|| fs_err::remove_dir(dir))?;
     }
     Ok(())
-}
-
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    let parse =
-        |bytes: Vec<u8>| serde_json::from_slice(&bytes).map_err(|error| damaged(path, error));
-    step(|| fs::read_optional(path))?.map(parse).transpose()
-}
-
-fn damaged(path: &Path, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::new(
-        io::ErrorKind::InvalidData,
-        format!("`{}` is damaged: {cause}", path.display()),
-    )
 }

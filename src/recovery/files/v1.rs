@@ -13,11 +13,7 @@ use std::{
 
 use serde::Deserialize;
 
-use super::{
-    fault::step,
-    record::Record,
-    store::{FileStore, lock, read_json},
-};
+use super::store::{FileStore, lock};
 use crate::{
     fs,
     recovery::{
@@ -25,6 +21,8 @@ use crate::{
             Apply, Creation, Delivery, Doubts, Entry, Intent, Outcome, Replaced, StateId,
             Workspace, key_of,
         },
+        fault::step,
+        record::{Part, Record, read_json},
         rules::{self, Event},
         store::Store,
     },
@@ -118,13 +116,13 @@ impl FileStore {
         });
         if let Some(earlier) = earlier.filter(|_| intent.state_file.is_some())
             && !step(|| old.state_path().try_exists())?
-            && let Some(state) = self.state(&earlier.id)?
+            && let Some(state) = self.part(&earlier.id, Part::State)?
         {
             old.write_state(&state)?;
         }
         let entry = entry_of(id, old, intent)?;
         let began = Event::Began(&entry, &intent.supersedes);
-        self.update(key, &mut |entries| {
+        self.replace(key, |entries| {
             Ok(rules::decide(entries, &BTreeSet::new(), &began).entries)
         })?;
 
@@ -228,11 +226,12 @@ fn entry_of(id: &str, old: &Record, intent: &OldIntent) -> io::Result<Entry> {
         delivery,
         passed_by: mark("bypassed")?.is_some(),
         waiters: BTreeSet::new(),
+        owner: None,
     })
 }
 
 fn outcome_of(old: &Record, intent: &OldIntent, settlement: OldSettlement) -> io::Result<Outcome> {
-    let content = old.state()?.unwrap_or_default();
+    let content = old.read(Part::State)?.unwrap_or_default();
     let holds_base = !intent.ancestors.is_empty()
         && !content.is_empty()
         && state::digest(&content) == intent.base;

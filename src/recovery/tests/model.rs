@@ -13,6 +13,7 @@ use super::{
 use crate::{recovery::Delivery, telemetry::Metrics};
 
 const SEQUENCES: u64 = 10_000;
+const SEQUENCES_IN_DATABASE: u64 = 500;
 const EVENTS: usize = 22;
 
 /// Each must happen at least once in a thousand sequences.
@@ -40,11 +41,23 @@ type Log = Vec<(Event, Option<Trouble>)>;
 
 #[test]
 fn no_sequence_of_events_loses_a_state_or_continues_from_a_wrong_one() {
-    let (count, first) = chosen_sequences();
+    check(SEQUENCES, Storage::new);
+}
+
+#[test]
+#[ignore = "needs a database; scripts/model-on-postgres runs it"]
+fn nor_does_one_in_a_database() {
+    check(SEQUENCES_IN_DATABASE, || {
+        Storage::in_database(&env::var("MODEL_DATABASE_URL").unwrap())
+    });
+}
+
+fn check(sequences: u64, storage: fn() -> Storage) {
+    let (count, first) = chosen_sequences(sequences);
     let threads = thread::available_parallelism().map_or(1, usize::from);
     let shares = Vec::from_iter((0..threads).map(|offset| {
         let seeds = (first..first + count).skip(offset).step_by(threads);
-        thread::spawn(|| run_all(seeds))
+        thread::spawn(move || run_all(seeds, storage))
     }));
     let mut counts = Counts::new();
     for share in Vec::from_iter(shares.into_iter().map(|share| share.join().unwrap())) {
@@ -62,8 +75,8 @@ fn no_sequence_of_events_loses_a_state_or_continues_from_a_wrong_one() {
     }
 }
 
-fn chosen_sequences() -> (u64, u64) {
-    let chosen = env::var("MODEL_SEQUENCES").unwrap_or_else(|_| SEQUENCES.to_string());
+fn chosen_sequences(usual: u64) -> (u64, u64) {
+    let chosen = env::var("MODEL_SEQUENCES").unwrap_or_else(|_| usual.to_string());
     let (count, first) = chosen.split_once('@').unwrap_or((&chosen, "0"));
     let number = |text: &str| {
         text.parse()
@@ -72,8 +85,8 @@ fn chosen_sequences() -> (u64, u64) {
     (number(count), number(first))
 }
 
-fn run_all(seeds: impl Iterator<Item = u64>) -> Verdict<Counts> {
-    let (mut storage, metrics, mut counts) = (Storage::new(), Metrics::default(), Counts::new());
+fn run_all(seeds: impl Iterator<Item = u64>, new_storage: fn() -> Storage) -> Verdict<Counts> {
+    let (mut storage, metrics, mut counts) = (new_storage(), Metrics::default(), Counts::new());
     for seed in seeds {
         // While another test starts a process, the child holds copies of our locks for a moment.
         // A true failure comes again.
@@ -83,7 +96,7 @@ fn run_all(seeds: impl Iterator<Item = u64>) -> Verdict<Counts> {
             match run(world, dice, &mut log) {
                 Ok(()) => break,
                 Err(failure) if tries_left == 0 => return Err(describe(seed, &log, &failure)),
-                Err(_) => storage = Storage::new(),
+                Err(_) => storage = new_storage(),
             }
         }
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     proto::Metadata,
-    recovery::{Claim, ClaimError, Delivery, Ending, Healing, Intent, Policy, Upkeep},
+    recovery::{Begun, Claim, ClaimError, Delivery, Ending, Healing, Intent, Policy, Upkeep},
     workdir::{NamedLock, SessionDir},
 };
 
@@ -41,6 +41,7 @@ impl World<'_> {
                 _ => self.kill_daemon(daemon, false),
             }
         }
+        self.storage.come_to_rest();
         match event {
             Event::Arrive { .. } | Event::ClockJumps(_) | Event::KillMonitor(_) => Ok(()),
             _ => self.oracle.check_kept(&self.kept()),
@@ -136,6 +137,9 @@ impl World<'_> {
             session.claim.wait_for(&self.workspace);
             let lock = NamedLock::try_acquire(&self.storage.data.locks().join(&self.key));
             let lock = lock.unwrap().ok_or("the workspace is still locked")?;
+            if let Some(holder) = session.claim.try_lease(&self.workspace, "").unwrap() {
+                return Err(format!("the workspace is still leased to {holder}"));
+            }
             session.claim.hold(self.workspace.clone(), lock, "");
         }
         let (healing, in_backend) = (self.daemons[session.daemon].1, session.in_backend);
@@ -219,7 +223,12 @@ impl World<'_> {
             session.claim.begin(&Metadata::default(), intent, "")
         });
         (session.stage, session.is_decided) = (Stage::Finished, false);
-        let Some((entry, lock)) = begun.ok().filter(|_| !attempt.has_crashed()) else {
+        let Some(Begun {
+            entry,
+            running: lock,
+            ..
+        }) = begun.ok().filter(|_| !attempt.has_crashed())
+        else {
             // If it was entered all the same, it is an apply that did nothing.
             let is_known = |id: &str| self.oracle.applies.iter().any(|it| it.record == id);
             if let Some(entry) = self.entries().pop().filter(|it| !is_known(&it.id)) {

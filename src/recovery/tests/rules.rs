@@ -47,6 +47,7 @@ impl Ledger {
             }),
             delivery: Delivery::Unsent,
             passed_by: false,
+            owner: None,
             waiters: BTreeSet::new(),
         };
         self.put(&Event::Began(&entry, takes_over));

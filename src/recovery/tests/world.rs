@@ -16,7 +16,7 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    recovery::{Claim, Entry, Healing, Ledgers, Retention, Settlement, Workspace},
+    recovery::{Claim, Entry, Healing, Ledgers, Part, Retention, Settlement, Workspace},
     telemetry::Metrics,
     workdir::{Lock, NamedLock, SessionDir},
 };
@@ -175,7 +175,7 @@ impl<'a> World<'a> {
     pub fn kept(&self) -> Vec<Kept> {
         let kept = |entry: Entry| {
             let content = if entry.is_running() {
-                self.ledgers().store.state(&entry.id).unwrap()
+                self.ledgers().part(&entry.id, Part::State).unwrap()
             } else {
                 self.ledgers().result(&entry).unwrap_or_default()
             };

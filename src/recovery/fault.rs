@@ -9,7 +9,7 @@ thread_local! {
         std::cell::RefCell::new(Box::new(|| Ok(())));
 }
 
-/// Runs one file operation. Under test it can fail before it has happened, and after.
+/// Runs one operation on storage. Under test it can fail before it has happened, and after.
 pub fn step<T>(operation: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     #[cfg(test)]
     FAULT.with_borrow_mut(|fault| fault())?;

@@ -28,11 +28,8 @@ pub struct CreationLog {
 }
 
 impl Creations {
-    pub(super) fn read(path: &Path) -> io::Result<Self> {
-        let (mut creations, text) = (
-            Self::default(),
-            fs::read_optional(path)?.unwrap_or_default(),
-        );
+    pub(super) fn parse(text: &[u8]) -> Self {
+        let mut creations = Self::default();
         for (sign, quoted) in text
             .split(|&byte| byte == b'\n')
             .filter_map(<[u8]>::split_first)
@@ -44,7 +41,7 @@ impl Creations {
             };
             set.extend(serde_json::from_slice::<String>(quoted));
         }
-        Ok(creations)
+        creations
     }
 
     pub fn add(&mut self, more: &Self) {

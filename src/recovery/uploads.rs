@@ -1,0 +1,83 @@
+//! What this machine has kept and a fleet's database has yet to get. Without a fleet there is none.
+
+use std::{io, time::Duration};
+
+use super::{entry::Entry, ledgers::Ledgers};
+
+impl Ledgers {
+    /// The applies begun here, of one key or of all, whose end the database has not been told.
+    pub(super) fn pending(&self, only: Option<&str>) -> io::Result<Vec<Entry>> {
+        let ids = (self.fleet.as_ref()).map_or(Ok(Vec::new()), |fleet| fleet.local_ids(only))?;
+        let entries = ids.iter().map(|id| self.record(id).pending());
+        entries.filter_map(Result::transpose).collect()
+    }
+
+    /// The longest that one of those has not reached the database.
+    pub(super) fn upload_lag(&self) -> io::Result<Duration> {
+        let pending = self.pending(None)?;
+        let lags = (pending.iter()).filter_map(|entry| self.record(&entry.id).since_upload());
+        Ok(lags.max().unwrap_or_default())
+    }
+
+    /// Uploads what this machine has kept and nobody is still working on. Returns the applies that
+    /// have to wait.
+    pub(super) fn catch_up(&self, only: Option<&str>) -> io::Result<Vec<Entry>> {
+        let mut waiting = self.bring_ledgers(only)?;
+        for entry in self.pending(only)? {
+            if !self.settle_if_abandoned(&entry)? {
+                waiting.push(entry);
+            }
+        }
+        Ok(waiting)
+    }
+
+    /// Removes the records here whose entries have left the database's ledgers.
+    pub(super) fn remove_local_copies(&self) -> io::Result<()> {
+        let Some(fleet) = &self.fleet else {
+            return Ok(());
+        };
+        let ids = fleet.local_ids(None)?;
+        if !ids.is_empty() {
+            let entered = fleet.entered(&ids)?;
+            let mut unnamed = ids.iter().filter(|id| !entered.contains(id));
+            unnamed.try_for_each(|id| self.record(id).remove_unless_needed())?;
+        }
+        Ok(())
+    }
+
+    /// Moves the ledgers from before this daemon joined, each once its applies are settled.
+    fn bring_ledgers(&self, only: Option<&str>) -> io::Result<Vec<Entry>> {
+        let Some(fleet) = &self.fleet else {
+            return Ok(Vec::new());
+        };
+        let (alone, mut running) = (self.without_fleet(), Vec::new());
+        for key in only.map_or_else(|| alone.store.keys(), |key| Ok(vec![key.into()]))? {
+            let entries = match alone.store.read(&key) {
+                // It stays, and fails its workspace's builds here until an operator has seen to it.
+                Err(error) if error.kind() == io::ErrorKind::InvalidData && only.is_none() => {
+                    continue;
+                }
+                read => read?,
+            };
+            for entry in entries.iter().filter(|entry| entry.is_running()) {
+                alone.settle_if_abandoned(entry)?;
+            }
+            let entries = alone.store.read(&key)?;
+            if entries.iter().any(Entry::is_running) {
+                running.extend(entries.into_iter().filter(Entry::is_running));
+            } else if !entries.is_empty() {
+                fleet.bring(&key, &entries, |entry| alone.record(&entry.id))?;
+                let rest = |now: &[Entry]| {
+                    Vec::from_iter(now.iter().filter(|it| !entries.contains(it)).cloned())
+                };
+                alone.store.update(&key, &mut |now, _| rest(now))?;
+                tracing::info!(
+                    key,
+                    records = entries.len(),
+                    "moved a ledger to the database"
+                );
+            }
+        }
+        Ok(running)
+    }
+}

@@ -1,0 +1,109 @@
+//! Replicas that are all well act as one daemon.
+
+use crate::{
+    harness::*,
+    support::{
+        postgres::{PASSWORD, Postgres},
+        *,
+    },
+};
+
+fn build_one_workspace_at_once(fleet: &Fleet, postgres: &Postgres, builds: usize) {
+    let site = Site::open();
+    let sessions = Vec::from_iter((0..builds).map(|_| {
+        let mut session = fleet.configured(&site.template, b"");
+        session.parse();
+        session
+    }));
+    for replica in &fleet.replicas {
+        let listed = replica.cli_json(&["sessions", "list"]);
+        assert!(listed["sessions"].as_array().unwrap().len() >= builds / 3);
+    }
+    for built in together(sessions, |session| session.build(start("w"))) {
+        assert_eq!(resources_in(&built.apply.state), ALL);
+    }
+    site.assert_each_made_once();
+    let rows = "select (select count(*) from provisionerd_ledgers), (select count(*) from provisionerd_records),
+                (select count(*) from provisionerd_leases where kind <> 'upkeep')";
+    wait_until("nothing to be left", || {
+        let is_empty = |it: &Daemon| files_under(&it.setup.data_dir.join("recovery")).is_empty();
+        postgres.sql(rows) == "0|0|0" && fleet.replicas.iter().all(is_empty)
+    });
+}
+
+#[test]
+fn twenty_builds_of_one_workspace_at_once_make_each_resource_once() {
+    let postgres = Postgres::start();
+    build_one_workspace_at_once(&Fleet::on(&postgres, &["--max-sessions=20"]), &postgres, 20);
+}
+
+#[test]
+fn it_works_through_pgbouncer_in_transaction_mode() {
+    let postgres = Postgres::start();
+    let pooler = Proxy::pgbouncer(&postgres);
+    let fleet = Fleet::start([(); 3].map(|()| pooler.url()), &["--max-sessions=6"]);
+    build_one_workspace_at_once(&fleet, &postgres, 6);
+}
+
+#[test]
+fn an_apply_that_outlives_its_daemon_is_waited_for_listed_and_cancelled_elsewhere() {
+    let (postgres, site) = (Postgres::start(), Site::gated());
+    let mut fleet = Fleet::on(&postgres, &HASTY);
+    let _lost = fleet.replicas[0].applying(&site.template, b"", start("w"));
+    site.wait_at_gate();
+    fleet.replicas[0].crash();
+
+    let [_, b, c] = &fleet.replicas[..] else {
+        unreachable!()
+    };
+    let mut next = b.configured(&site.template, b"");
+    next.send(Request::Plan(start("w")));
+    let renewals = || {
+        postgres
+            .sql("select renewals from provisionerd_records")
+            .parse::<u32>()
+    };
+    wait_until("more than a takeover's time", || renewals().unwrap() > 48);
+    let record = c.undelivered().remove(0);
+    assert_eq!(
+        (&record["status"], &record["owner"]),
+        (&"running".into(), &"a".into())
+    );
+    let id = record["id"].as_str().unwrap();
+    assert!(!c.cli(&["recover", "drop", id]).status.success());
+
+    assert!(c.cli(&["sessions", "cancel", id]).status.success());
+    assert_eq!(next.planned().error, "");
+    assert_contains(&next.text(), "Continuing from the recovered state");
+    assert_eq!(
+        postgres.sql("select count(*) from provisionerd_lost_applies"),
+        "0"
+    );
+}
+
+#[test]
+fn a_template_finds_the_password_in_no_environment_command_line_or_file() {
+    let postgres = Postgres::start();
+    let daemon = replica("a", &postgres.url()).start();
+    let seen = daemon.dir().join("seen");
+    let look = format!(
+        "(env; cat /proc/{}/cmdline; find {} -type f -size -100k -exec cat {{}} +) >{} || true",
+        daemon.pid(),
+        daemon.setup.data_dir.display(),
+        seen.display()
+    );
+    let built = daemon.build(
+        &template(&executing("terraform_data", "x", &look, "")),
+        b"",
+        start("w"),
+    );
+    let seen = String::from_utf8_lossy(&std::fs::read(seen).unwrap()).into_owned();
+    for part in ["TF_IN_AUTOMATION", "--replica-name", "\"owner\""] {
+        assert_contains(&seen, part);
+    }
+    assert!(
+        ![seen, built.text(), daemon.log()]
+            .concat()
+            .contains(PASSWORD)
+    );
+}
