@@ -59,7 +59,8 @@ impl Iterator for Records {
         let mut rest = std::mem::take(&mut self.0);
         let (length, number) = (rest.try_get_u32().ok()? as usize, rest.try_get_u64().ok()?);
         // A power cut can leave zeros at the end of a file.
-        let content = (number > 0 && length <= rest.len()).then(|| rest.split_to(length))?;
+        let is_whole = number.cast_signed() > 0 && length <= rest.len();
+        let content = is_whole.then(|| rest.split_to(length))?;
         self.0 = rest;
         Some(Record { number, content })
     }

@@ -85,10 +85,13 @@ impl Event {
     }
 
     pub fn of_record(record: Record) -> io::Result<Self> {
-        Self::decode(record.content).map_err(|error| {
-            let problem = format!("the event {} is damaged: {error}", record.number);
-            io::Error::new(io::ErrorKind::InvalidData, problem)
-        })
+        let event = Self::decode(record.content).ok();
+        event
+            .filter(|it| it.sequence() == record.number)
+            .ok_or_else(|| {
+                let problem = format!("the event {} is damaged", record.number);
+                io::Error::new(io::ErrorKind::InvalidData, problem)
+            })
     }
 }
 

@@ -1,5 +1,4 @@
-# Leaves a process behind, in a session of its own. With this file a template gets no supervised
-# providers.
+# Leaves a process behind, in a session of its own.
 resource "terraform_data" "command" {
   triggers_replace = local_file.first.id
 

@@ -14,7 +14,10 @@ use tokio::{
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Status, Streaming, transport::Endpoint};
 
-use crate::support::{Request, Response, proto, provisioner_client::ProvisionerClient};
+use crate::{
+    DEADLINE,
+    support::{Request, proto, provisioner_client::ProvisionerClient},
+};
 
 pub struct Call {
     requests: Option<mpsc::UnboundedSender<proto::Request>>,
@@ -23,7 +26,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn open(socket: &Path) -> Self {
+    /// `None` if the daemon is away, or turns the call away.
+    pub fn open(socket: &Path, first: Request) -> Option<Self> {
         let mut builder = runtime::Builder::new_current_thread();
         let (runtime, socket) = (builder.enable_all().build().unwrap(), socket.to_owned());
         let dial = tower::service_fn(move |_| {
@@ -31,18 +35,20 @@ impl Call {
             async move { UnixStream::connect(socket).await.map(TokioIo::new) }
         });
         let (requests, outgoing) = mpsc::unbounded_channel();
+        let r#type = Some(first);
+        requests.send(proto::Request { r#type }).unwrap();
         let responses = runtime.block_on(async {
             let endpoint = Endpoint::from_static("http://localhost");
-            let channel = endpoint.connect_with_connector(dial).await.unwrap();
+            let channel = endpoint.connect_with_connector(dial).await.ok()?;
             let mut client = ProvisionerClient::new(channel);
             let call = client.session(UnboundedReceiverStream::new(outgoing));
-            call.await.unwrap().into_inner()
+            tokio::time::timeout(DEADLINE, call).await.ok()?.ok()
         });
-        Self {
+        Some(Self {
             requests: Some(requests),
-            responses,
+            responses: responses?.into_inner(),
             runtime,
-        }
+        })
     }
 
     pub fn send(&self, request: Request) {
@@ -72,9 +78,8 @@ impl Call {
     }
 
     /// The next response, the end of the call, or `None` if the time comes first.
-    pub fn read(&mut self, until: Instant) -> Option<Result<Option<Response>, Status>> {
+    pub fn read(&mut self, until: Instant) -> Option<Result<Option<proto::Response>, Status>> {
         let next = async { tokio::time::timeout_at(until.into(), self.responses.message()).await };
-        let next = self.runtime.block_on(next).ok()?;
-        Some(next.map(|response| response.and_then(|it| it.r#type)))
+        self.runtime.block_on(next).ok()
     }
 }

@@ -3,11 +3,14 @@
 use std::{
     fs::{self, File},
     io::{Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
+
+use crate::support::files_under;
 
 pub struct Disk {
     /// Keeps the namespace alive while daemons come and go. It exits when its input closes.
@@ -18,7 +21,7 @@ pub struct Disk {
 
 impl Disk {
     pub fn mount(at: &Path) -> Self {
-        const SCRIPT: &str = r#"mount -t tmpfs -o size=384m none "$0" && echo && exec cat"#;
+        const SCRIPT: &str = r#"mount -t tmpfs -o size=512m none "$0" && echo && exec cat"#;
         fs::create_dir_all(at).unwrap();
         let mut holder = Command::new("unshare")
             .args(["-Urm", "sh", "-c", SCRIPT])
@@ -62,6 +65,35 @@ impl Disk {
 
     pub fn make_room(&self) {
         let _ = fs::remove_file(self.ballast());
+    }
+
+    pub fn wipe(&self) {
+        for entry in fs::read_dir(&self.outside).unwrap() {
+            provisionerd::internals::fs::remove_all(&entry.unwrap().path()).unwrap();
+        }
+    }
+
+    /// Cuts a file of the cache or of a run short, or ends it in zeros, as a power cut may.
+    /// Returns whether there was one.
+    pub fn damage(&self, dice: u32) -> bool {
+        let dice = dice as usize;
+        let mut files = files_under(&self.outside.join(["cache", "cache", "runs"][dice % 3]));
+        files.sort();
+        let damage = |path: &PathBuf| {
+            let mut content = fs::read(path)?;
+            let length = content.len();
+            content.truncate(length / 2);
+            if dice.is_multiple_of(2) {
+                content.resize(length, 0);
+            }
+            fs::set_permissions(
+                path,
+                PermissionsExt::from_mode(path.metadata()?.mode() | 0o200),
+            )?;
+            fs::write(path, content)
+        };
+        let victim = (dice / 6).checked_rem(files.len());
+        victim.is_some_and(|victim| damage(&files[victim]).is_ok())
     }
 
     fn ballast(&self) -> PathBuf {

@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use crate::{
+    admin,
+    replica::Replica,
     schedule::Fault,
-    site::{self, Site},
+    site::{LEASE, Site},
     support::{
-        Signal,
+        Daemon, Signal,
         admin::{Process, Session},
     },
 };
@@ -25,6 +27,12 @@ pub enum Kind {
     StallClient,
     FillDisk,
     PruneCache,
+    HandOver,
+    StarveDescriptors,
+    StepClock,
+    DamageFile,
+    LoseMachine,
+    DatabaseOutage,
 }
 
 /// A fault that found its victim.
@@ -37,20 +45,37 @@ pub struct Hit {
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
-        Self::KillProvider,
-        Self::KillEngine,
-        Self::KillMonitor,
-        Self::KillDaemon,
-        Self::KillSupervisors,
-        Self::KillEverything,
-        Self::FreezeProvider,
-        Self::Cancel,
-        Self::Disconnect,
-        Self::StallClient,
-        Self::FillDisk,
-        Self::PruneCache,
-    ];
+    pub const ALL: [Self; 18] = {
+        use Kind::*;
+        [
+            KillProvider,
+            KillEngine,
+            KillMonitor,
+            KillDaemon,
+            KillSupervisors,
+            KillEverything,
+            FreezeProvider,
+            Cancel,
+            Disconnect,
+            StallClient,
+            FillDisk,
+            PruneCache,
+            HandOver,
+            StarveDescriptors,
+            StepClock,
+            DamageFile,
+            LoseMachine,
+            DatabaseOutage,
+        ]
+    };
+
+    pub fn needs_fleet(self) -> bool {
+        matches!(self, Self::LoseMachine | Self::DatabaseOutage)
+    }
+
+    pub fn is_the_clients(self) -> bool {
+        matches!(self, Self::Cancel | Self::Disconnect | Self::StallClient)
+    }
 
     pub fn can_hit_idle_session(self) -> bool {
         self.hits_every_session() || matches!(self, Self::Disconnect | Self::StallClient)
@@ -58,19 +83,26 @@ impl Kind {
 
     pub fn hits_every_session(self) -> bool {
         use Kind::*;
+        !self.is_the_clients()
+            && !matches!(
+                self,
+                KillProvider | KillEngine | KillMonitor | FreezeProvider
+            )
+    }
+
+    /// Whether an apply in a run must go on to its end, and its client get every response.
+    pub fn spares_a_run(self) -> bool {
+        use Kind::*;
         matches!(
             self,
-            KillDaemon | KillSupervisors | KillEverything | FillDisk | PruneCache
+            KillDaemon | HandOver | Disconnect | StallClient | PruneCache | StepClock
         )
     }
 
     /// Whether the engine can still save all that it does, so that "possibly existing" is no excuse.
     pub fn is_gentle(self) -> bool {
-        use Kind::*;
-        matches!(
-            self,
-            KillDaemon | Cancel | Disconnect | StallClient | PruneCache
-        )
+        self.spares_a_run()
+            || matches!(self, Self::Cancel | Self::DamageFile | Self::DatabaseOutage)
     }
 
     /// Whether the engine lives to save every creation that it has seen finish.
@@ -78,16 +110,33 @@ impl Kind {
         self.is_gentle() || matches!(self, Self::KillProvider | Self::FreezeProvider)
     }
 
+    pub fn may_drop_logs(self) -> bool {
+        use Kind::*;
+        matches!(
+            self,
+            FillDisk | StarveDescriptors | DamageFile | LoseMachine
+        )
+    }
+
     pub fn breaks_the_call(self) -> bool {
         use Kind::*;
         matches!(
             self,
-            KillDaemon | KillSupervisors | KillEverything | Disconnect | StallClient
+            KillDaemon
+                | HandOver
+                | KillSupervisors
+                | KillEverything
+                | LoseMachine
+                | Disconnect
+                | StallClient
         )
     }
 
     /// Whether an error from the daemon names this fault.
     pub fn is_named_in(self, error: &str) -> bool {
+        const ADOPTED: [&str; 2] = ["daemon stopped", "another daemon has the run"];
+        // What dies first is a matter of microseconds.
+        const DIED: [&str; 4] = ["monitor", "sigkill", "provider", "plugin"];
         let phrases: &[&str] = match self {
             Self::KillProvider => &["provider", "plugin"],
             Self::KillEngine => &["sigkill"],
@@ -95,11 +144,14 @@ impl Kind {
             Self::FreezeProvider => &["frozen"],
             Self::Cancel | Self::StallClient => &["canceled"],
             Self::FillDisk => &["disk is full", "no space left"],
-            Self::KillDaemon
-            | Self::KillSupervisors
-            | Self::KillEverything
-            | Self::Disconnect
-            | Self::PruneCache => &[],
+            Self::StarveDescriptors => &["too many open files"],
+            Self::DatabaseOutage => &["database", "lease"],
+            Self::KillDaemon | Self::HandOver => &ADOPTED,
+            Self::KillSupervisors | Self::KillEverything => &[&ADOPTED[..], &DIED].concat(),
+            Self::LoseMachine => &[&ADOPTED[..], &DIED, &["replica", "no run"]].concat(),
+            // The engine has its own words for each file that it may be reading.
+            Self::DamageFile => &[""],
+            Self::Disconnect | Self::PruneCache | Self::StepClock => &[],
         };
         let error = error.to_lowercase();
         phrases.iter().any(|phrase| error.contains(phrase))
@@ -107,46 +159,71 @@ impl Kind {
 }
 
 /// `None` if there is nothing to hit just now. The client's own faults are left to the caller.
-pub fn strike(site: &Site, workspace: &str, Fault { kind, dice, .. }: Fault) -> Option<Hit> {
-    let mut daemon = site.daemon();
-    let session = site::sessions(&daemon, workspace).pop()?;
+pub fn strike(site: &Site, workspace: &str, fault: Fault) -> Option<Hit> {
+    site.replicas.iter().find_map(|replica| {
+        let mut daemon = replica.daemon();
+        let session = admin::sessions(&daemon, workspace).pop()?;
+        let at = Instant::now();
+        let is_hit = hit_session(site, &session, fault)
+            .unwrap_or_else(|| hit_daemon(site, replica, &mut daemon, fault));
+        let (kind, phase) = (fault.kind, session.phase);
+        is_hit.then_some(Hit { kind, phase, at })
+    })
+}
+
+/// `None` for a fault that is not aimed at one session.
+fn hit_session(site: &Site, session: &Session, Fault { kind, dice, .. }: Fault) -> Option<bool> {
     // Not by its name, which a child that it has just forked has too.
-    let is_monitor = |it: &Process| it.parent_pid == daemon.pid();
-    let signal = |is_victim: &dyn Fn(&Process) -> bool, signal| {
-        victim(&session, is_victim, dice).is_some_and(|pid| site.signal(pid, signal))
+    let is_monitor = |it: &Process| {
+        session
+            .processes
+            .iter()
+            .all(|other| other.pid != it.parent_pid)
     };
-    let (at, downtime) = (Instant::now(), Duration::from_millis(dice.into()) / 2);
-    let is_hit = match kind {
+    let signal = |is_victim: &dyn Fn(&Process) -> bool, signal| {
+        victim(session, is_victim, dice).is_some_and(|pid| site.signal(pid, signal))
+    };
+    Some(match kind {
         Kind::KillProvider => signal(&is_provider, Signal::KILL),
         Kind::FreezeProvider => signal(&is_provider, Signal::STOP),
         Kind::KillEngine => signal(&is_engine, Signal::KILL),
         Kind::KillMonitor => signal(&is_monitor, Signal::KILL),
-        Kind::KillDaemon => {
-            daemon.signal(Signal::KILL);
-            site.restart(&mut daemon, downtime);
-            true
-        }
-        Kind::KillSupervisors => {
-            site.kill_supervisors(&daemon);
-            site.restart(&mut daemon, downtime);
-            true
-        }
-        Kind::KillEverything => {
-            site.kill_everything();
-            site.restart(&mut daemon, downtime);
-            true
-        }
-        Kind::FillDisk => {
-            // With a few pages to spare, small writes pass and a later one is cut short.
-            site.disk.fill(u64::from(dice % 4) * 8192);
-            true
-        }
-        Kind::PruneCache => site.prune_cache() > 0,
         Kind::Cancel => session.phase != "idle",
         Kind::Disconnect | Kind::StallClient => true,
-    };
-    let phase = session.phase;
-    is_hit.then_some(Hit { kind, phase, at })
+        _ => return None,
+    })
+}
+
+fn hit_daemon(
+    site: &Site,
+    replica: &Replica,
+    daemon: &mut Daemon,
+    Fault { kind, dice, .. }: Fault,
+) -> bool {
+    let downtime = Duration::from_millis(dice.into()) / 2;
+    match kind {
+        Kind::KillDaemon => daemon.signal(Signal::KILL),
+        Kind::HandOver => daemon.signal(Signal::USR2),
+        Kind::KillSupervisors => replica.kill_supervisors(daemon),
+        Kind::KillEverything => replica.kill_everything(),
+        Kind::LoseMachine => {
+            replica.kill_everything();
+            replica.disk.wipe();
+        }
+        // With a few pages to spare, small writes pass and a later one is cut short.
+        Kind::FillDisk => replica.disk.fill(u64::from(dice % 4) * 8192),
+        Kind::StarveDescriptors => replica.starve(daemon, u64::from(dice % 6), downtime * 2),
+        Kind::StepClock => site.clock.step((i64::from(dice) - 500) * 500),
+        Kind::DatabaseOutage if dice.is_multiple_of(8) => site.crash_database(LEASE + downtime),
+        Kind::DatabaseOutage => site.crash_database(downtime),
+        Kind::PruneCache => return replica.prune_cache() > 0,
+        Kind::DamageFile => return replica.disk.damage(dice),
+        _ => unreachable!("{kind:?} is aimed at a session"),
+    }
+    if kind.breaks_the_call() {
+        replica.restart(daemon, downtime);
+    }
+    true
 }
 
 fn is_engine(process: &Process) -> bool {

@@ -3,12 +3,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod admin;
 mod attempt;
 mod call;
+mod clock;
 mod disk;
 mod fault;
+mod replica;
+mod report;
 mod round;
 mod schedule;
+mod session;
 mod site;
 mod soak;
 mod tally;
@@ -23,23 +28,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use self::{round::Fleet, schedule::Schedule, support::Engine, tally::Tally};
+use self::{round::Rounds, schedule::Schedule, site::Layout, support::Engine, tally::Tally};
 
 /// What takes longer is a hang. The daemon's own deadlines add up to less than half of it.
-const DEADLINE: Duration = Duration::from_secs(90);
+const DEADLINE: Duration = Duration::from_secs(120);
+
+/// After so many rounds a site gives way to one with the next layout.
+const ROUNDS_PER_SITE: usize = 20;
 
 #[test]
 fn faults_break_no_promise() {
     let seed = setting("CAMPAIGN_SEED", 1);
     let tally = Tally::new(
-        setting("CAMPAIGN_FAULTS", 30),
+        setting("CAMPAIGN_FAULTS", 60),
         setting("CAMPAIGN_VIOLATIONS", 1),
     );
     let began = Instant::now();
     thread::scope(|scope| {
-        for engine in Engine::BOTH {
+        for first in 0..setting("CAMPAIGN_SITES", 2) {
             let tally = &tally;
-            scope.spawn(move || run(engine, Schedule::new(seed, engine), tally));
+            scope.spawn(move || run(seed, first, tally));
         }
     });
     let seconds = began.elapsed().as_secs();
@@ -47,24 +55,32 @@ fn faults_break_no_promise() {
     assert!(tally.is_clean(), "see above; CAMPAIGN_SEED={seed} replays");
 }
 
-/// Plays rounds on one daemon. A violation spoils it, so the next round gets a new one.
-fn run(engine: Engine, schedule: Schedule, tally: &Tally) {
-    let mut rounds = (1..).zip(schedule);
-    while !tally.is_done() {
-        let (mut fleet, mut current) = (Fleet::new(engine), "warming up".to_owned());
-        let outcome = fleet.warm_up().and_then(|()| {
-            for (number, round) in rounds.by_ref().take_while(|_| !tally.is_done()) {
+/// Plays rounds on one site after another. A violation spoils a site.
+fn run(seed: u64, first: u64, tally: &Tally) {
+    for turn in (0..).take_while(|_| !tally.is_done()) {
+        // Side by side, the first two have each engine, each store, and the sandbox on and off.
+        let bits = turn ^ [0, 7][first as usize % 2] ^ (first / 2);
+        let layout = Layout {
+            is_fleet: bits & 1 != 0,
+            is_sandboxed: bits & 2 != 0,
+            engine: Engine::BOTH[(bits >> 2) as usize % 2],
+        };
+        let schedule = Schedule::new(seed ^ (first << 48) ^ (turn << 32), layout.is_fleet);
+        let (mut rounds, mut current) = (Rounds::new(layout), "warming up".to_owned());
+        let outcome = rounds.warm_up().and_then(|()| {
+            let schedule = (1..=ROUNDS_PER_SITE).zip(schedule);
+            for (number, round) in schedule.take_while(|_| !tally.is_done()) {
                 current = format!("round {number}: {round:?}");
-                fleet.play(&round, tally)?;
+                rounds.play(&round, tally)?;
             }
             current = "the final destroy".into();
-            fleet.destroy()
+            rounds.destroy()
         });
         if let Err(violation) = outcome {
             let faults = tally.violated();
             say(format!(
-                "\nVIOLATION after {faults} faults, on {engine:?} in {current}\n{violation}\n{}",
-                fleet.evidence()
+                "\nVIOLATION after {faults} faults, on {layout:?} in {current}\n{violation}\n{}",
+                rounds.evidence()
             ));
         }
     }

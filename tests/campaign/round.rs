@@ -3,11 +3,13 @@
 use std::{array, fmt::Write, thread, time::Instant};
 
 use crate::{
-    attempt::{Attempt, Report},
+    admin,
+    attempt::Attempt,
     fault::Kind,
-    schedule::{Fault, LANES, Round, Turn},
-    site::{self, Site},
-    support::Engine,
+    report::Report,
+    schedule::{LANES, Plot, Round, Turn},
+    site::{Layout, Site},
+    support::admin::Record,
     tally::Tally,
     violation::{Check, Verdict},
     workspace::{MACHINES, Workspace, address_of},
@@ -15,8 +17,8 @@ use crate::{
 
 const PAUSE: &str = "150ms";
 
-/// A daemon and the workspaces that it builds.
-pub struct Fleet {
+/// A site and the workspaces that it builds.
+pub struct Rounds {
     site: Site,
     workspaces: [Workspace; LANES],
     /// What the builds of this round saw, for the report of a violation.
@@ -31,11 +33,11 @@ struct History {
     at_risk: Vec<&'static str>,
 }
 
-impl Fleet {
-    pub fn new(engine: Engine) -> Self {
-        let site = Site::start(engine);
+impl Rounds {
+    pub fn new(layout: Layout) -> Self {
+        let site = Site::start(layout, &[]);
         Self {
-            workspaces: array::from_fn(|lane| Workspace::new(site.dir(), lane == 0, PAUSE)),
+            workspaces: array::from_fn(|lane| Workspace::new(&site.machines, lane == 0, PAUSE)),
             site,
             diary: String::new(),
         }
@@ -56,7 +58,7 @@ impl Fleet {
     pub fn play(&mut self, round: &Round, tally: &Tally) -> Verdict {
         self.diary.clear();
         for (lane, turn) in round.turns.iter().enumerate() {
-            self.prepare(lane, turn);
+            self.prepare(lane, turn, tally);
         }
         let mut history: [History; LANES] = Default::default();
         for wave in &round.waves {
@@ -67,41 +69,80 @@ impl Fleet {
             }
         }
 
-        for (workspace, turn) in self.workspaces.iter_mut().zip(&round.turns) {
+        let mut passed_by: [Option<Vec<Record>>; LANES] = Default::default();
+        for (lane, turn) in round.turns.iter().enumerate() {
+            let workspace = &mut self.workspaces[lane];
             workspace.doomed |= turn.gives_up;
+            if turn.pushes && !round.impatient && workspace.push() {
+                tally.count_edit("pushed");
+                passed_by[lane] = Some(self.site.records(&workspace.id));
+            }
         }
-        let next = self.build([None; LANES]);
-        for ((workspace, history), report) in self.workspaces.iter().zip(&mut history).zip(next) {
+        let plot = |turn: &Turn| Plot {
+            client: turn.last_client,
+            faults: Vec::new(),
+        };
+        let next = self.build(&round.turns.each_ref().map(plot));
+        for (lane, report) in next.into_iter().enumerate() {
             report.check_ending(&[])?;
-            history.reports.push(report);
-            tally.count_strays(history.delete_reported_strays(workspace));
+            if let Some(records) = &passed_by[lane] {
+                self.drop_passed_by(lane, records, &report)?;
+            }
+            history[lane].reports.push(report);
+            tally.count_strays(history[lane].delete_reported_strays(&self.workspaces[lane]));
         }
-        self.check_at_rest()
+        self.check_at_rest()?;
+        (self.workspaces.iter_mut()).try_for_each(Workspace::delete_disowned)
     }
 
-    /// What the latest builds and the daemon said.
+    /// What the latest builds and the daemons said.
     pub fn evidence(&self) -> String {
-        let log = self.site.daemon().log();
-        let end = &log[log.floor_char_boundary(log.len().saturating_sub(5000))..];
-        format!("{}The daemon's log ends:\n{end}", self.diary)
+        let ends = self.site.replicas.iter().map(|replica| {
+            let log = replica.daemon().log();
+            let end = &log[log.floor_char_boundary(log.len().saturating_sub(5000))..];
+            format!("A daemon's log ends:\n{end}")
+        });
+        self.diary.clone() + &String::from_iter(ends)
     }
 
-    fn prepare(&mut self, lane: usize, turn: &Turn) {
+    /// A build from a pushed state must name the results that it has passed by, and leave them.
+    fn drop_passed_by(&self, lane: usize, before: &[Record], report: &Report) -> Verdict {
+        let left = self.site.records(&self.workspaces[lane].id);
+        for Record { id, .. } in before.iter().filter(|record| record.state_bytes > 0) {
+            let is_named = report.logs.iter().any(|line| line.contains(id));
+            let is_kept = left.iter().any(|record| record.id == *id);
+            Check::NoStateLost
+                .demand(is_named && is_kept, format_args!("a push has hidden {id}"))?;
+        }
+        for Record { id, .. } in left
+            .iter()
+            .filter(|it| before.iter().any(|old| old.id == it.id))
+        {
+            admin::drop_record(&self.site.replicas[0].daemon(), id);
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, lane: usize, turn: &Turn, tally: &Tally) {
         let workspace = &mut self.workspaces[lane];
         if workspace.doomed {
             let pace = workspace.pace;
-            *workspace = Workspace::new(self.site.dir(), turn.with_commands, PAUSE);
+            *workspace = Workspace::new(&self.site.machines, turn.with_commands, PAUSE);
             workspace.pace = pace;
         } else {
             workspace.doomed = turn.destroys;
             workspace.outdate();
+            workspace.begin_round(turn.rolls_back);
+            if turn.rolls_back {
+                tally.count_edit("rolled back");
+            }
         }
     }
 
-    fn suffer(&mut self, wave: &[Fault; LANES], history: &mut [History], tally: &Tally) -> Verdict {
-        let reports = self.build(wave.map(Some));
-        self.site.disk.make_room();
-        tally.count(&reports, &self.workspaces);
+    fn suffer(&mut self, wave: &[Plot; LANES], history: &mut [History], tally: &Tally) -> Verdict {
+        let reports = self.build(wave);
+        self.site.relieve();
+        tally.count(wave, &reports);
         let suffered: [_; LANES] = array::from_fn(|lane| faults_of(lane, &reports));
         for ((history, report), faults) in history.iter_mut().zip(reports).zip(suffered) {
             report.check_ending(&faults)?;
@@ -114,31 +155,28 @@ impl Fleet {
 
     fn build_undisturbed(&mut self) -> Verdict {
         self.diary.clear();
-        let reports = self.build([None; LANES]);
+        let mut plots = <[Plot; LANES]>::default();
+        plots[1].client.replica = 1;
+        let reports = self.build(&plots);
         reports.iter().try_for_each(|it| it.check_ending(&[]))?;
         self.check_at_rest()
     }
 
-    fn build(&mut self, faults: [Option<Fault>; LANES]) -> Vec<Report> {
-        let began = Instant::now();
-        let attempts: Vec<_> = (self.workspaces.iter_mut().zip(faults))
-            .map(|(workspace, fault)| Attempt::open(&self.site, workspace, fault))
-            .collect();
+    fn build(&mut self, plots: &[Plot; LANES]) -> Vec<Report> {
+        let (site, began) = (&self.site, Instant::now());
         let reports: Vec<_> = thread::scope(|scope| {
-            let threads: Vec<_> = (attempts.into_iter())
-                .map(|attempt| scope.spawn(|| attempt.run()))
+            let threads: Vec<_> = (self.workspaces.iter_mut().zip(plots))
+                .map(|(workspace, plot)| scope.spawn(|| Attempt::run(site, workspace, plot)))
                 .collect();
             threads.into_iter().map(|it| it.join().unwrap()).collect()
         });
         for (Workspace { id, doomed, .. }, report) in self.workspaces.iter().zip(&reports) {
-            let hit = report
-                .hit
-                .as_ref()
-                .map(|it| (it.kind, &it.phase, it.at - began));
+            let hits = report.hits.iter();
+            let hits = Vec::from_iter(hits.map(|it| (it.kind, &it.phase, it.at - began)));
             let (ending, logs) = (&report.ending, report.logs.join("\n    "));
             let _ = writeln!(
                 self.diary,
-                "{id}, destroy={doomed}, hit={hit:?}: {ending:?}\n    {logs}"
+                "{id}, destroy={doomed}, hits={hits:?}: {ending:?}\n    {logs}"
             );
         }
         reports
@@ -148,7 +186,7 @@ impl Fleet {
     fn check_settled(&self) -> Verdict {
         let site = &self.site;
         for Workspace { id, .. } in &self.workspaces {
-            Check::InTime.await_none(|| site::sessions(&site.daemon(), id))?;
+            Check::InTime.await_none(|| site.sessions(id))?;
         }
         // A step that has lost its daemon has no session, but keeps its directory until it has ended.
         Check::InTime.await_none(|| site.work_dirs())?;
@@ -156,7 +194,7 @@ impl Fleet {
         // Only now, since listing the records makes the daemon clean up.
         self.workspaces.iter().try_for_each(|Workspace { id, .. }| {
             Check::InTime.await_none(|| {
-                let records = site::records(&site.daemon(), id).into_iter();
+                let records = site.records(id).into_iter();
                 records.filter(|it| it.status == "running").collect()
             })
         })
@@ -165,7 +203,7 @@ impl Fleet {
     /// Each machine is in the state that was returned, or else recovered, or has been reported.
     fn check_state(&self, lane: usize, history: &History) -> Verdict {
         let workspace = &self.workspaces[lane];
-        let records = site::records(&self.site.daemon(), &workspace.id);
+        let records = self.site.records(&workspace.id);
         let was_returned = history.reports.last().is_some_and(|report| report.stored);
         let recovered = records
             .iter()
@@ -221,9 +259,10 @@ impl History {
 
 /// The build's own fault, and those of the others that hit every session.
 fn faults_of(lane: usize, reports: &[Report]) -> Vec<Kind> {
-    let hits = reports.iter().enumerate();
-    hits.filter_map(|(other, report)| Some((other, report.hit.as_ref()?.kind)))
-        .filter(|(other, kind)| *other == lane || kind.hits_every_session())
-        .map(|(_, kind)| kind)
-        .collect()
+    let mut kinds = Vec::new();
+    for (other, report) in reports.iter().enumerate() {
+        let hits = report.hits.iter().map(|hit| hit.kind);
+        kinds.extend(hits.filter(|kind| other == lane || kind.hits_every_session()));
+    }
+    kinds
 }

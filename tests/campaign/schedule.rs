@@ -2,16 +2,16 @@
 
 use std::array;
 
-use crate::{fault::Kind, support::Engine};
+use crate::fault::Kind;
 
-/// How many builds run side by side on one daemon.
+/// How many builds run side by side on one site.
 pub const LANES: usize = 3;
 
 #[derive(Debug)]
 pub struct Round {
     pub turns: [Turn; LANES],
     /// A second wave hits the builds that recover from the first.
-    pub waves: Vec<[Fault; LANES]>,
+    pub waves: Vec<[Plot; LANES]>,
     /// Whether the next builds start without waiting for the daemon to settle the faulted ones.
     pub impatient: bool,
 }
@@ -25,6 +25,43 @@ pub struct Turn {
     pub destroys: bool,
     /// Whether the next build is a destroy rather than the same request again.
     pub gives_up: bool,
+    /// Whether the client first goes back to the state that it had a round earlier.
+    pub rolls_back: bool,
+    /// Whether someone edits the client's state after the faults. Only in a patient round.
+    pub pushes: bool,
+    /// Of the build without faults.
+    pub last_client: Client,
+}
+
+/// How one build is asked for, and what happens to it.
+#[derive(Clone, Debug, Default)]
+pub struct Plot {
+    pub client: Client,
+    /// A second fault follows the first within a quarter of a second.
+    pub faults: Vec<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Client {
+    /// Which daemon it calls first.
+    pub replica: usize,
+    /// Whether it applies in a run.
+    pub is_run: bool,
+    /// Whether it saves its plan, and has the other daemon apply that.
+    pub saves_plan: bool,
+    pub habit: Habit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Habit {
+    /// It confirms by closing, except in a run.
+    #[default]
+    Naive,
+    Acknowledges,
+    /// It closes its side along with its Apply, and so confirms nothing.
+    ClosesEarly,
+    /// It takes its time over each response.
+    Lags,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,13 +90,32 @@ pub struct Schedule {
     random: u64,
     /// Kinds are dealt like cards, so that even a short run meets them all.
     deck: Vec<Kind>,
+    is_fleet: bool,
 }
 
 impl Schedule {
-    pub fn new(seed: u64, engine: Engine) -> Self {
+    pub fn new(seed: u64, is_fleet: bool) -> Self {
         Self {
-            random: seed.wrapping_add((engine as u64) << 48),
+            random: seed,
             deck: Vec::new(),
+            is_fleet,
+        }
+    }
+
+    fn client(&mut self, habits: &[Habit]) -> Client {
+        Client {
+            replica: self.below(2),
+            is_run: self.one_in(2),
+            saves_plan: self.one_in(4),
+            habit: habits[self.below(habits.len())],
+        }
+    }
+
+    fn plot(&mut self) -> Plot {
+        use Habit::*;
+        Plot {
+            client: self.client(&[Naive, Acknowledges, ClosesEarly, Lags]),
+            faults: (0..=self.below(2)).map(|_| self.fault()).collect(),
         }
     }
 
@@ -67,6 +123,8 @@ impl Schedule {
         use Moment::*;
         if self.deck.is_empty() {
             self.deck = Kind::ALL.into();
+            self.deck
+                .retain(|kind| self.is_fleet || !kind.needs_fleet());
         }
         let card = self.below(self.deck.len());
         let kind = self.deck.swap_remove(card);
@@ -106,9 +164,12 @@ impl Iterator for Schedule {
                 with_commands: self.one_in(3),
                 destroys: self.one_in(2),
                 gives_up: self.one_in(4),
+                rolls_back: self.one_in(5),
+                pushes: self.one_in(6),
+                last_client: self.client(&[Habit::Naive, Habit::Acknowledges]),
             }),
             waves: (0..=self.below(2))
-                .map(|_| array::from_fn(|_| self.fault()))
+                .map(|_| array::from_fn(|_| self.plot()))
                 .collect(),
             impatient: self.one_in(3),
         })

@@ -1,123 +1,111 @@
-//! A daemon that may be killed and restarted, with its disk and every process that it has started.
+//! Two daemons that serve the same workspaces: on one data directory, or as a fleet.
 
 use std::{
     fs,
-    os::fd::OwnedFd,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::{Mutex, MutexGuard, PoisonError},
+    path::PathBuf,
+    sync::{Arc, Mutex},
     thread,
     time::Duration,
 };
 
-use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
-use tonic::transport::Channel;
-
 use crate::{
-    DEADLINE,
+    admin,
+    clock::Clock,
     disk::Disk,
-    support::{admin::admin_client::AdminClient, *},
+    replica::Replica,
+    support::{admin::Record, postgres::Postgres, *},
     violation::{Check, Verdict},
 };
 
-/// What [`tagged`] looks for. Every daemon of a site gets the same value.
-const TAG: &str = "TEST_TAG";
+pub const LEASE: Duration = Duration::from_secs(10);
 
-/// Short, so that a fault is over soon, but long enough for a healthy process under load.
-const DEADLINES: [&str; 4] = [
+const FLAGS: [&str; 7] = [
+    // Short, so that a fault is over soon, but long enough for a healthy process under load.
     "--liveness-timeout=5s",
     "--cancel-grace=15s",
     "--keepalive-interval=1s",
     "--keepalive-timeout=5s",
+    "--max-sessions=4",
+    "--run-max-size=4MiB",
+    // What a client has confirmed by closing must not stay.
+    "--closed-ttl=0s",
 ];
 
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub engine: Engine,
+    pub is_fleet: bool,
+    pub is_sandboxed: bool,
+}
+
 pub struct Site {
-    daemon: Mutex<Daemon>,
-    pub disk: Disk,
-    pub socket: PathBuf,
-    tag: String,
-    setup: Setup,
+    pub replicas: [Replica; 2],
+    pub clock: Clock,
+    /// A place outside the small disks, which builds can write to.
+    pub machines: PathBuf,
+    database: Option<Mutex<Postgres>>,
 }
 
 impl Site {
-    pub fn start(engine: Engine) -> Self {
-        let setup = Setup::new().engine(engine);
-        let (disk, socket) = (Disk::mount(&setup.data_dir), setup.dir().join("socket"));
-        let tag = uuid::Uuid::new_v4().to_string();
-        let setup = setup
-            .under(disk.entrance())
-            .env(TAG, &tag)
-            .args(DEADLINES)
-            .args([format!("--listen=unix:{}", socket.display())])
-            // Its client confirms by closing, and what it has confirmed must not stay.
-            .args(["--max-sessions=4", "--closed-ttl=0s"]);
-        Self {
-            daemon: Mutex::new(setup.start()),
-            disk,
-            socket,
-            tag,
-            setup,
+    pub fn start(layout: Layout, flags: &[&str]) -> Self {
+        let mut setup = Setup::new().engine(layout.engine).args(FLAGS).args(flags);
+        if layout.is_sandboxed {
+            setup = setup.sandboxed();
         }
-    }
-
-    /// A place outside the small disk.
-    pub fn dir(&self) -> &Path {
-        self.setup.dir()
-    }
-
-    /// Nobody else kills the daemon while this is held.
-    pub fn daemon(&self) -> MutexGuard<'_, Daemon> {
-        self.daemon.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn restart(&self, daemon: &mut Daemon, downtime: Duration) {
-        daemon.wait();
-        thread::sleep(downtime);
-        *daemon = self.setup.start();
-    }
-
-    /// Kills the daemon and its monitors, and leaves engines and providers to the next daemon.
-    pub fn kill_supervisors(&self, daemon: &Daemon) {
-        // Stopped, it cannot clean up after the monitors.
-        daemon.signal(Signal::STOP);
-        for monitor in tagged(&self.tag, &[]).iter().filter(|it| it.is_monitor()) {
-            self.signal(monitor.pid, Signal::KILL);
-        }
-        daemon.signal(Signal::KILL);
-    }
-
-    /// Kills the daemon and all that it started, as the kill of a cgroup does.
-    pub fn kill_everything(&self) {
-        wait_until("every process to die", || {
-            let alive = tagged(&self.tag, &[]);
-            let handles: Vec<_> = alive.iter().filter_map(|it| self.open(it.pid)).collect();
-            for handle in &handles {
-                let _ = pidfd_send_signal(handle, Signal::KILL);
+        let (clock, machines) = (Clock::new(setup.dir().join("clock")), setup.open_dir());
+        let (setup, database) = (clock.govern(setup), layout.is_fleet.then(Postgres::start));
+        let mut shared = None;
+        let replicas = ["a", "b"].map(|name| {
+            let mut setup = setup.clone();
+            if let Some(database) = &database {
+                (setup.data_dir, shared) = (setup.dir().join(format!("data-{name}")), None);
+                let lease = format!("--lease-timeout={}s", LEASE.as_secs());
+                setup = setup.env("PROVISIONERD_DATABASE_URL", database.url());
+                setup = setup.args([&lease, "--replica-name", name]);
             }
-            handles.is_empty()
+            let disk = shared.get_or_insert_with(|| Arc::new(Disk::mount(&setup.data_dir)));
+            Replica::start(setup, name, Arc::clone(disk))
         });
+        Self {
+            replicas,
+            clock,
+            machines,
+            database: database.map(Mutex::new),
+        }
+    }
+
+    pub fn crash_database(&self, downtime: Duration) {
+        let mut database = self.database.as_ref().unwrap().lock().unwrap();
+        database.crash();
+        thread::sleep(downtime);
+        database.resume();
+    }
+
+    /// Ends the faults that last.
+    pub fn relieve(&self) {
+        self.replicas.iter().for_each(|it| it.disk.make_room());
+        self.clock.step(0);
     }
 
     /// Returns whether the signal reached a living process of this site.
     pub fn signal(&self, pid: i32, signal: Signal) -> bool {
-        self.open(pid)
-            .is_some_and(|handle| pidfd_send_signal(handle, signal).is_ok())
+        self.replicas.iter().any(|it| it.signal(pid, signal))
     }
 
-    /// A process that has ended has no environment, and one that has inherited its pid has no tag.
-    fn open(&self, pid: i32) -> Option<OwnedFd> {
-        let handle = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
-        let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
-        let is_ours = String::from_utf8_lossy(&environment).contains(&self.tag);
-        is_ours.then_some(handle)
+    pub fn sessions(&self, workspace: &str) -> Vec<proto::admin::Session> {
+        self.of_all(|replica| admin::sessions(&replica.daemon(), workspace))
     }
 
-    /// What this daemon and all before it have left, zombies included.
+    pub fn records(&self, workspace: &str) -> Vec<Record> {
+        admin::records(&self.replicas[0].daemon(), workspace)
+    }
+
     pub fn descendants(&self) -> Vec<Process> {
-        let daemon = self.daemon().pid();
-        let mut processes = tagged(&self.tag, &[daemon]);
-        processes.retain(|process| process.pid != daemon);
-        processes
+        self.of_all(Replica::descendants)
+    }
+
+    pub fn work_dirs(&self) -> Vec<PathBuf> {
+        self.of_all(Replica::work_dirs)
     }
 
     /// Only a monitor on its way out and a zombie get the time to go.
@@ -131,66 +119,31 @@ impl Site {
         Check::NoProcessLeft.await_none(|| self.descendants())
     }
 
-    /// Returns how many entries went.
-    pub fn prune_cache(&self) -> usize {
-        let [program, arguments @ ..] = self.disk.entrance();
-        let output = Command::new(program)
-            .args(arguments)
-            .arg(env!("CARGO_BIN_EXE_provisionerd"))
-            .args(["cache", "prune", "--json", "--data-dir"])
-            .arg(&self.setup.data_dir)
-            .output()
-            .unwrap();
-        let printed = serde_json::from_slice::<serde_json::Value>(&output.stdout);
-        let printed = printed.unwrap_or_else(|_| panic!("cache prune failed: {output:?}"));
-        printed["removed"].as_array().unwrap().len()
-    }
-
-    /// From the disk, rather than from the daemon.
-    pub fn state_of(&self, record: &admin::Record) -> Vec<u8> {
+    /// Without a database it comes from the disk, rather than from a daemon.
+    pub fn state_of(&self, record: &Record) -> Vec<u8> {
+        if self.database.is_some() {
+            return admin::state(&self.replicas[0].daemon(), &record.id);
+        }
         let (key, _) = record.id.split_once('-').unwrap();
-        let ledger = self.disk.outside.join("recovery/v2").join(key);
+        let ledger = self.replicas[0].disk.outside.join("recovery/v2").join(key);
         fs::read(ledger.join(&record.id).join("state.tfstate")).unwrap_or_default()
     }
 
     /// What is in the recovery store, listed or not.
-    pub fn stored_records(&self) -> Vec<PathBuf> {
-        files_under(&self.disk.outside.join("recovery"))
+    pub fn stored_records(&self) -> Vec<String> {
+        let files = self.of_all(|replica| files_under(&replica.disk.outside.join("recovery")));
+        let mut all = Vec::from_iter(files.iter().map(|file| file.display().to_string()));
+        if let Some(database) = &self.database {
+            let rows = database
+                .lock()
+                .unwrap()
+                .sql("select id from provisionerd_records");
+            all.extend(rows.lines().map(String::from));
+        }
+        all
     }
 
-    pub fn work_dirs(&self) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.disk.outside.join("work")).unwrap();
-        let paths = entries.map(|entry| entry.unwrap().path());
-        paths.filter(|path| !path.ends_with(".coder")).collect()
+    fn of_all<T>(&self, each: impl Fn(&Replica) -> Vec<T>) -> Vec<T> {
+        self.replicas.iter().flat_map(each).collect()
     }
-}
-
-impl Drop for Site {
-    fn drop(&mut self) {
-        self.kill_everything();
-    }
-}
-
-pub fn sessions(daemon: &Daemon, workspace: &str) -> Vec<admin::Session> {
-    let request = admin::ListSessionsRequest {};
-    let mut all = ask(daemon, async |mut it| it.list_sessions(request).await).sessions;
-    all.retain(|session| session.workspace_id == workspace);
-    all
-}
-
-/// Oldest first.
-pub fn records(daemon: &Daemon, workspace: &str) -> Vec<admin::Record> {
-    let request = admin::ListRecordsRequest::default();
-    let mut all = ask(daemon, async |mut it| it.list_records(request).await).records;
-    all.retain(|record| record.workspace_id == workspace);
-    all
-}
-
-fn ask<T>(
-    daemon: &Daemon,
-    call: impl AsyncFnOnce(AdminClient<Channel>) -> Result<tonic::Response<T>, tonic::Status>,
-) -> T {
-    let client = AdminClient::new(connect(&daemon.address).expect("the daemon died by itself"));
-    let answer = RUNTIME.block_on(async { tokio::time::timeout(DEADLINE, call(client)).await });
-    answer.expect("the daemon hangs").unwrap().into_inner()
 }

@@ -9,9 +9,11 @@ use std::{
 
 use crate::{
     attempt::Attempt,
-    say, setting,
-    site::Site,
-    support::Engine,
+    say,
+    schedule::Plot,
+    setting,
+    site::{Layout, Site},
+    support::{Engine, files_under},
     violation::{Check, Verdict},
     workspace::Workspace,
 };
@@ -52,12 +54,12 @@ const GAUGES: [Gauge; 6] = [
     Gauge {
         name: "data KiB",
         slack: |_| 0,
-        read: |site| sizes(&site.disk.outside).iter().sum::<u64>() / 1024,
+        read: |site| sizes(&site.replicas[0].disk.outside).iter().sum::<u64>() / 1024,
     },
     Gauge {
         name: "data files",
         slack: |_| 0,
-        read: |site| sizes(&site.disk.outside).len() as u64,
+        read: |site| sizes(&site.replicas[0].disk.outside).len() as u64,
     },
 ];
 
@@ -65,7 +67,12 @@ const GAUGES: [Gauge; 6] = [
 fn soak_stays_flat() {
     // A workspace's life is two builds.
     let lives = setting("SOAK_BUILDS", 40).div_ceil(SAMPLES * LANES * 2);
-    let (site, began) = (Site::start(Engine::Terraform), Instant::now());
+    let layout = Layout {
+        engine: Engine::Terraform,
+        is_fleet: false,
+        is_sandboxed: false,
+    };
+    let (site, began) = (Site::start(layout, &["--run-retention=1s"]), Instant::now());
     let mut table = format!("builds{}", columns(GAUGES.map(|gauge| gauge.name)));
     let mut samples = Vec::new();
     for batch in 1..=SAMPLES {
@@ -73,7 +80,9 @@ fn soak_stays_flat() {
             for lane in 0..LANES {
                 let site = &site;
                 // Every fifth life of one lane has `local-exec`, so every batch uses both templates.
-                let run = move || (0..lives).try_for_each(|life| live(site, lane + life % 5 == 0));
+                let run = move || {
+                    (0..lives).try_for_each(|life| live(site, lane + life % 5 == 0, lane == 1))
+                };
                 scope.spawn(move || run().unwrap_or_else(|violation| panic!("{violation}")));
             }
         });
@@ -99,11 +108,13 @@ fn soak_stays_flat() {
 }
 
 /// Creates a workspace and destroys it.
-fn live(site: &Site, with_commands: bool) -> Verdict {
-    let mut workspace = Workspace::new(site.dir(), with_commands, "0s");
+fn live(site: &Site, with_commands: bool, is_run: bool) -> Verdict {
+    let mut plot = Plot::default();
+    plot.client.is_run = is_run;
+    let mut workspace = Workspace::new(&site.machines, with_commands, "0s");
     [false, true].into_iter().try_for_each(|doomed| {
         workspace.doomed = doomed;
-        let report = Attempt::open(site, &mut workspace, None).run();
+        let report = Attempt::run(site, &mut workspace, &plot);
         report.check_ending(&[])?;
         workspace.check_machines()
     })
@@ -113,6 +124,10 @@ fn live(site: &Site, with_commands: bool) -> Verdict {
 fn sample(site: &Site) -> [u64; GAUGES.len()] {
     site.check_no_process_left().unwrap();
     Check::NothingKept.await_none(|| site.work_dirs()).unwrap();
+    let runs = site.replicas[0].disk.outside.join("runs");
+    Check::NothingKept
+        .await_none(|| files_under(&runs))
+        .unwrap();
     GAUGES.map(|gauge| {
         let reading = |_| {
             thread::sleep(Duration::from_millis(10));
@@ -133,7 +148,7 @@ fn columns<T: std::fmt::Display>(cells: [T; GAUGES.len()]) -> String {
 }
 
 fn daemon(site: &Site) -> procfs::process::Process {
-    procfs::process::Process::new(site.daemon().pid()).unwrap()
+    procfs::process::Process::new(site.replicas[0].daemon().pid()).unwrap()
 }
 
 /// The size of everything under a directory, links and directories included.

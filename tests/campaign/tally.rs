@@ -8,10 +8,10 @@ use std::{
 };
 
 use crate::{
-    attempt::{Ending, Report},
     fault::Kind,
+    report::{Ending, Report},
     say,
-    workspace::Workspace,
+    schedule::Plot,
 };
 
 pub struct Tally {
@@ -25,7 +25,8 @@ struct Counts {
     rows: BTreeMap<Kind, Row>,
     hits: u64,
     misses: u64,
-    unsupervised: u64,
+    /// Builds that were hit, and edits of a state, by kind.
+    builds: BTreeMap<&'static str, u64>,
     strays: usize,
     violations: u64,
 }
@@ -54,26 +55,40 @@ impl Tally {
         }
     }
 
-    pub fn count(&self, round: &[Report], workspaces: &[Workspace]) {
-        // A disk that was full while nobody wrote to it has hit nothing.
-        let disk_mattered = round.iter().any(|report| report.shows(Kind::FillDisk));
+    pub fn count(&self, plots: &[Plot], round: &[Report]) {
+        // A shortage that nobody met has hit nothing.
+        let mattered = |kind| {
+            !matches!(kind, Kind::FillDisk | Kind::StarveDescriptors)
+                || round.iter().any(|report| report.shows(kind))
+        };
         let counts = &mut *self.counts();
-        for (report, workspace) in round.iter().zip(workspaces) {
-            let hit = report.hit.as_ref();
-            let Some(hit) = hit.filter(|hit| hit.kind != Kind::FillDisk || disk_mattered) else {
-                counts.misses += 1;
-                continue;
-            };
-            let row = counts.rows.entry(hit.kind).or_default();
-            *row.phases.entry(hit.phase.clone()).or_default() += 1;
-            row.survived += u64::from(report.ending == Ending::Succeeded);
-            row.slowest = row.slowest.max(report.ended - hit.at);
-            counts.unsupervised += u64::from(workspace.with_commands);
-            counts.hits += 1;
-            if counts.hits.is_multiple_of(25) {
-                say(format!("{} of {} faults", counts.hits, self.wanted));
+        for (Plot { client, faults }, report) in plots.iter().zip(round) {
+            let hits = Vec::from_iter(report.hits.iter().filter(|hit| mattered(hit.kind)));
+            counts.misses += (faults.len() - hits.len()) as u64;
+            let traits = [
+                ("hit", true),
+                ("hit twice", hits.len() > 1),
+                ("hit as a run", client.is_run),
+                ("hit with a saved plan", client.saves_plan),
+            ];
+            for (name, _) in traits.iter().filter(|(_, has)| *has && !hits.is_empty()) {
+                *counts.builds.entry(name).or_default() += 1;
+            }
+            for hit in hits {
+                let row = counts.rows.entry(hit.kind).or_default();
+                *row.phases.entry(hit.phase.clone()).or_default() += 1;
+                row.survived += u64::from(report.ending == Ending::Succeeded);
+                row.slowest = row.slowest.max(report.ended - hit.at);
+                counts.hits += 1;
+                if counts.hits.is_multiple_of(25) {
+                    say(format!("{} of {} faults", counts.hits, self.wanted));
+                }
             }
         }
+    }
+
+    pub fn count_edit(&self, kind: &'static str) {
+        *self.counts().builds.entry(kind).or_default() += 1;
     }
 
     pub fn count_strays(&self, strays: usize) {
@@ -108,7 +123,7 @@ impl Tally {
 
     /// Whether some kind of fault seems never to find a victim.
     fn is_futile(&self, counts: &Counts) -> bool {
-        counts.hits + counts.misses > 4 * self.wanted + 200
+        counts.hits + counts.misses > 4 * self.wanted + 400
     }
 
     fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -119,20 +134,20 @@ impl Tally {
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = self.counts();
-        writeln!(f, "fault           hits  survived  slowest end  phases")?;
+        writeln!(f, "fault             hits  survived  slowest end  phases")?;
         for (kind, row) in &counts.rows {
             let (kind, hits) = (format!("{kind:?}"), row.hits());
             let (survived, slowest) = (row.survived, row.slowest.as_secs_f32());
             writeln!(
                 f,
-                "{kind:15} {hits:4} {survived:9} {slowest:10.1} s  {:?}",
+                "{kind:17} {hits:4} {survived:9} {slowest:10.1} s  {:?}",
                 row.phases
             )?;
         }
         writeln!(
             f,
-            "{} faults hit ({} of them a template with local-exec) and {} found no victim",
-            counts.hits, counts.unsupervised, counts.misses
+            "{} faults hit and {} found no victim; builds: {:?}",
+            counts.hits, counts.misses, counts.builds
         )?;
         writeln!(
             f,

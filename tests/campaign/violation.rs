@@ -17,6 +17,8 @@ pub enum Check {
     NextBuildWorks,
     NoDuplicate,
     NothingKept,
+    EachResponseOnce,
+    OwnStateWins,
 }
 
 #[derive(Debug)]

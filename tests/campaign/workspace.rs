@@ -39,6 +39,10 @@ pub struct Workspace {
     directory: PathBuf,
     /// What existed when the latest build began.
     before: Machines,
+    /// The state before the latest round.
+    earlier: Vec<u8>,
+    /// What someone has taken out of the state on purpose. No build may touch it.
+    disowned: Machines,
 }
 
 /// How long the requests of the latest undisturbed build took. Faults are spread over that time.
@@ -53,7 +57,7 @@ impl Workspace {
     pub fn new(parent: &Path, with_commands: bool, pause: &'static str) -> Self {
         let (id, guess) = (Uuid::new_v4().to_string(), Duration::from_secs(1));
         Self {
-            directory: parent.join("machines").join(&id),
+            directory: parent.join(&id),
             id,
             state: Vec::new(),
             with_commands,
@@ -65,12 +69,52 @@ impl Workspace {
             generation: 0,
             pause,
             before: Machines::new(),
+            earlier: Vec::new(),
+            disowned: Machines::new(),
         }
     }
 
     /// Makes the next build replace every machine.
     pub fn outdate(&mut self) {
         self.generation += 1;
+    }
+
+    /// Between two rounds: notes the state or, instead, goes back to the one that was noted last.
+    pub fn begin_round(&mut self, rolls_back: bool) {
+        match rolls_back {
+            true => self.replace_state(self.earlier.clone()),
+            false => self.earlier.clone_from(&self.state),
+        }
+    }
+
+    /// Pushes the state without its last machine, as after `state rm`. Returns whether there is one.
+    pub fn push(&mut self) -> bool {
+        let Ok(mut state) = serde_json::from_slice::<Value>(&self.state) else {
+            return false;
+        };
+        state["serial"] = (state["serial"].as_u64().unwrap() + 1).into();
+        let resources = state["resources"].as_array_mut().unwrap();
+        resources.retain(|resource| resource["name"] != "last");
+        self.replace_state(state.to_string().into());
+        true
+    }
+
+    fn replace_state(&mut self, state: Vec<u8>) {
+        self.disowned.extend(self.strays(&state));
+        self.state = state;
+    }
+
+    /// They must all be there still, or a build has used some other state than its client's.
+    pub fn delete_disowned(&mut self) -> Verdict {
+        std::mem::take(&mut self.disowned)
+            .iter()
+            .try_for_each(|machine| {
+                let deleted = fs::remove_file(self.directory.join(machine));
+                Check::OwnStateWins.demand(
+                    deleted.is_ok(),
+                    format_args!("{} has lost {machine}", self.id),
+                )
+            })
     }
 
     /// A cold template is one that the daemon has never seen, so that init has to run.
@@ -125,7 +169,7 @@ impl Workspace {
 
     fn existing(&self) -> Machines {
         let files = support::files_under(&self.directory);
-        files.iter().map(|file| name_of(file)).collect()
+        &Machines::from_iter(files.iter().map(|file| name_of(file))) - &self.disowned
     }
 }
 
