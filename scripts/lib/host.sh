@@ -33,16 +33,40 @@ debug_binary() {
 
 # Prints the path of a minimal Debian with these packages, which is kept for later runs.
 debian_root() {
-  local IFS=+ root
-  root=$(scripts/tools --only)/roots/$*
+  local IFS=+ suite=${DEBIAN_SUITE:-bookworm} root
+  root=$(scripts/tools --only)/roots/$*${DEBIAN_SUITE:+@$suite}
   if [[ ! -d $root ]]; then
     need debootstrap:debootstrap
     rm -rf "$root.partial"
     mkdir -p "$root.partial"
     IFS=,
-    unshare --mount debootstrap --variant=minbase --include="$*" bookworm "$root.partial" >"$scratch/debootstrap.log" ||
+    unshare --mount debootstrap --variant=minbase --include="$*" "$suite" "$root.partial" >"$scratch/debootstrap.log" ||
       die "debootstrap: $(tail "$scratch/debootstrap.log")"
     mv "$root.partial" "$root"
   fi
   printf '%s\n' "$root"
+}
+
+# boot ROOT SCRIPT: boots ROOT's own systemd without a network, and has it run its /check/SCRIPT.
+boot() {
+  local root=$1 status=0
+  cat >"$root/etc/systemd/system/check.service" <<END
+[Unit]
+Wants=dbus.service
+After=dbus.service
+SuccessAction=exit
+FailureAction=exit
+[Service]
+Type=oneshot
+WorkingDirectory=/check
+ExecStart=/check/$2
+StandardOutput=truncate:/check/log
+END
+
+  timeout 600 scripts/lib/jail systemd-nspawn --quiet --directory "$root" --register=no --keep-unit \
+    --private-network --link-journal=no --resolv-conf=off --console=pipe \
+    --system-call-filter='landlock_create_ruleset landlock_add_rule landlock_restrict_self' \
+    --boot -- systemd.unit=check.service </dev/null >"$scratch/console" 2>&1 || status=$?
+  cat "$root/check/log" || cat "$scratch/console"
+  return "$status"
 }
