@@ -12,7 +12,7 @@ use super::{
     entry::{Apply, Doubts, Entry, Intent, Outcome, StateId, key_of},
     fault::step,
     ledgers::Ledgers,
-    record::Record,
+    record::{Part, Record},
     rules::Event,
 };
 use crate::{
@@ -188,7 +188,7 @@ impl Ledgers {
             return Ok((written, false));
         }
         let candidates = [
-            (record.state()?).and_then(|state| Candidate::new(state, Source::Checkpoint)),
+            (record.read(Part::State)?).and_then(|state| Candidate::new(state, Source::Checkpoint)),
             written,
             read(dir.join(layout::ERRORED_STATE), Source::Errored)?,
             ending
