@@ -2,6 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
+use provisionerd::internals::template::{Folders, pack};
 use tempfile::TempDir;
 
 use crate::{measure::Cost, support::*, workload::World};
@@ -49,7 +50,7 @@ impl<'a> Baseline<'a> {
             fs::write(dir.join("backend.tf"), &backend.block).unwrap();
         }
         baseline.run(dir, plugin_cache, INIT);
-        baseline.archive = provisionerd::internals::template::pack(dir, &[]).unwrap();
+        baseline.archive = pack(&Folders::of(dir, "").unwrap(), &|_| false).unwrap();
         baseline
     }
 
