@@ -1,4 +1,4 @@
-//! Builds under random faults, and the soak. `docs/reliability.md` gives the method.
+//! Builds under random faults, and the soak. `CONTRIBUTING.md` gives the method.
 
 #[path = "../support/mod.rs"]
 mod support;

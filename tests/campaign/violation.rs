@@ -7,7 +7,7 @@ use std::{
 
 use crate::DEADLINE;
 
-/// `docs/reliability.md` says what each demands.
+/// `CONTRIBUTING.md` says what each demands.
 #[derive(Clone, Copy, Debug)]
 pub enum Check {
     InTime,

@@ -120,7 +120,7 @@ fn the_manual_and_the_deployment_files_name_only_settings_that_exist() {
 fn the_manual_has_no_dead_link() {
     for page in files_under(&path("docs"))
         .into_iter()
-        .chain([path("README.md")])
+        .chain(["README.md", "CONTRIBUTING.md"].map(path))
     {
         for link in captures(r"\]\(([\w./#-]+)\)", &fs::read_to_string(&page).unwrap()) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
