@@ -47,6 +47,9 @@ debian_root() {
   printf '%s\n' "$root"
 }
 
+# The checks that boot a Debian share this one.
+bootable_root() { debian_root systemd dbus sudo ca-certificates; }
+
 # boot ROOT SCRIPT: boots ROOT's own systemd without a network, and has it run its /check/SCRIPT.
 boot() {
   local root=$1 status=0
