@@ -78,7 +78,8 @@ fn a_new_terraform_workspace_is_made_and_a_saved_plan_applies_in_it() {
     let postgres = Postgres::start();
     for engine in Engine::ALL {
         let daemon = Setup::new().engine(engine).start();
-        let main = postgres.template(
+        let main = in_backend(
+            &postgres,
             &format!("{engine:?}"),
             r#"resource "terraform_data" "x" {}"#,
         );
