@@ -255,7 +255,8 @@ impl Actor {
         let planned = async {
             let build = build.as_mut().ok_or(BuildError::CANCELLED)?;
             build.expect_plan(request)?;
-            if !request.speculative {
+            // Any Plan reuses the engine's files, which may still hold the only copy of a state.
+            if !request.speculative || claim.is_unsettled() {
                 workspace::enter(shared, session, claim, build, &metadata, cancel).await?;
             }
             Ok::<_, BuildError>(build.plan(request, claim, cancel).await)

@@ -216,9 +216,10 @@ fn a_lock_file_means_what_it_does_to_the_engine() {
     for engine in Engine::BOTH {
         let daemon = Setup::new().engine(engine).start();
         let pins = lock_file(&daemon);
+        // The stand-in's hash comes before it.
         let ours = pins
             .split('"')
-            .find(|word| word.starts_with("h1:"))
+            .rfind(|word| word.starts_with("h1:"))
             .unwrap();
         let zip =
             fs::read(&files_under(&tool("mirror").join(engine.host()).join("hashicorp/null"))[0])
@@ -331,7 +332,7 @@ fn nothing_of_a_workspace_enters_the_cache() {
     for file in files_under(&daemon.setup.data_dir.join("cache")) {
         let is_provider = file.metadata().unwrap().permissions().mode() & 0o100 != 0;
         assert!(
-            is_provider || !fs::read_to_string(&file).unwrap().contains("canary"),
+            is_provider || !String::from_utf8_lossy(&fs::read(&file).unwrap()).contains("canary"),
             "{file:?}"
         );
     }

@@ -55,6 +55,7 @@ fn a_replica_that_is_cut_off_has_stopped_its_engine_before_another_starts_one() 
         has_stopped
     });
     cut_off.wait_for_log("its lease could not be renewed");
+    a.wait_for_record("lost touch with the database");
     assert_eq!(
         Session::open(&a.address).err().unwrap().code(),
         Code::Unavailable

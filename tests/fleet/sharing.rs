@@ -107,3 +107,52 @@ fn a_template_finds_the_password_in_no_environment_command_line_or_file() {
             .contains(PASSWORD)
     );
 }
+
+#[test]
+fn tenants_stay_apart_on_every_replica() {
+    let (postgres, site) = (Postgres::start(), Site::gated());
+    let file = |name: &str, text: &str| {
+        std::fs::write(site.dir().join(name), text).unwrap();
+        site.dir().join(name).to_str().unwrap().to_owned()
+    };
+    let tenants = file(
+        "tenants",
+        "[red]\ntokens = ['red']\n[blue]\ntokens = ['blue']\n",
+    );
+    let [a, b] = ["a", "b"].map(|name| {
+        let setup = replica(name, &postgres.url()).args(HASTY);
+        setup.env("PROVISIONERD_TENANTS", &tenants).start()
+    });
+    let planning = |replica: &Daemon, token: &str, run_id: &str| {
+        let header = [("authorization", &*format!("Bearer {token}"))];
+        let session = Session::open_with(&replica.address, usize::MAX, &header).unwrap();
+        session.send(Request::Config(Config {
+            run_id: run_id.into(),
+            ..config(&site.template, b"")
+        }));
+        session
+    };
+    let at_b = |token: &str, args: &[&str]| {
+        b.cli(&[args, &["--json", "--token-file", &file("token", token)]].concat())
+    };
+    let listed = |token: &str, command: &str, member: &str| {
+        let printed = at_b(token, &[command, "list"]).stdout;
+        let printed: serde_json::Value = serde_json::from_slice(&printed).unwrap();
+        printed[member].as_array().unwrap().clone()
+    };
+    let mut red = planning(&a, "red", "r");
+    red.begin_apply(start("prod"));
+    site.wait_at_gate();
+
+    assert_eq!(listed("red", "runs", "runs").len(), 1);
+    assert!(listed("blue", "runs", "runs").is_empty());
+    assert!(listed("blue", "recover", "records").is_empty());
+    let record = listed("red", "recover", "records").remove(0);
+    let cancel = ["sessions", "cancel", record["id"].as_str().unwrap()];
+    assert!(!at_b("blue", &cancel).status.success());
+    let blue = planning(&b, "blue", "r").plan(start("prod"));
+    assert_eq!((&*blue.error, &*blue.recovered_from), ("", ""));
+
+    assert!(at_b("red", &cancel).status.success());
+    assert_eq!(red.applied().error_kind(), ErrorKind::Cancelled);
+}

@@ -17,7 +17,7 @@ pub const ONE: &str = r#"resource "terraform_data" "x" {}"#;
 pub fn watched(engine: Engine) -> Setup {
     let setup = Setup::new();
     let text = format!(
-        "#!/bin/sh\necho \"$*${{TF_REATTACH_PROVIDERS:+ attached}}\" >>{:?}\nexec {:?} \"$@\"\n",
+        "#!/bin/sh\necho \"$*${{TF_DISABLE_PLUGIN_TLS:+ hosted}}\" >>{:?}\nexec {:?} \"$@\"\n",
         setup.dir().join("commands"),
         engine.path()
     );

@@ -133,7 +133,7 @@ fn the_shortcuts_stay_on_and_each_provider_has_its_own_sessions_values() {
         assert_eq!(session.applied().error_kind(), ErrorKind::Cancelled);
         let ran = commands(&daemon);
         assert!(
-            ran.len() == 3 && ran.iter().all(|line| line.ends_with(" attached")),
+            ran.len() == 3 && ran.iter().all(|line| line.ends_with(" hosted")),
             "{ran:#?}"
         );
     }
