@@ -68,7 +68,7 @@ impl Cursor {
         let in_memory = log.next_in_memory(self.after);
         if in_memory != Some(self.after + 1)
             && let Some(event) = self.next_on_disk(
-                |after| log.stored().0.after(after),
+                |after| log.stored_after(after),
                 in_memory.unwrap_or(u64::MAX),
             )?
         {

@@ -214,8 +214,16 @@ impl EventLog {
         memory.replies.remove(at).map(Ok)
     }
 
-    pub(super) fn stored(&self) -> StoredEvents {
-        self.memory.lock().events.clone()
+    /// A plain session's reader cannot come back, so it does without output that cannot be read.
+    pub(super) fn stored_after(&self, number: u64) -> io::Result<VecDeque<Record>> {
+        let (events, is_run) = {
+            let memory = self.memory.lock();
+            (memory.events.clone(), memory.is_run)
+        };
+        match events.0.after(number) {
+            Err(_) if !is_run => Ok(VecDeque::new()),
+            read => read,
+        }
     }
 
     fn announce(&self, memory: &Memory) {
