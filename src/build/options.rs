@@ -1,5 +1,6 @@
 //! A client's options: where and how its template runs, and which go together in a Plan.
 
+use std::collections::BTreeMap;
 use std::{io, path::Path};
 
 use sha2::{Digest, Sha256};
@@ -80,6 +81,16 @@ impl Options {
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let all = self.env.iter().chain(&self.backend_config);
         all.filter(|it| it.sensitive).map(|it| it.value.clone())
+    }
+
+    /// The part of `backend_config` that says where the state is.
+    pub fn state_place(&self) -> BTreeMap<String, String> {
+        let settings = self.backend_config.iter();
+        let place =
+            settings.filter(|it| crate::terraform::layout::STATE_PLACE.contains(&&*it.name));
+        place
+            .map(|it| (it.name.clone(), it.value.clone()))
+            .collect()
     }
 
     /// A digest of the `env` whose names are wanted. `None` if there is no such variable.

@@ -71,6 +71,7 @@ impl Build {
             template_id: metadata.template_id,
             terraform_workspace: self.options.workspace_name().into(),
             state_digest: state::digest(claim.state()),
+            state_place: self.options.state_place(),
             secrets: env::secrets_of_plan(&PlanRequest {
                 variable_values: Vec::new(),
                 ..request.clone()
@@ -208,6 +209,14 @@ impl Build {
                     "its {what} is {planned:?}, and this session's is {given:?}"
                 )));
             }
+        }
+        // The engine would notice only if that state had another lineage.
+        let place = self.options.state_place();
+        let mut names = place.keys().chain(saved.state_place.keys());
+        if let Some(name) = names.find(|it| place.get(*it) != saved.state_place.get(*it)) {
+            return Err(BuildError::Stale(format!(
+                "its backend_config has another {name} than this session's, and so another state"
+            )));
         }
         if saved.template_digest != self.source.digest {
             return Err(BuildError::Stale(

@@ -49,6 +49,16 @@ impl FleetFlags {
         Ok(session::Settings { fleet, ..settings })
     }
 
+    /// The files that open the database.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        let key = self
+            .settings(Duration::ZERO)
+            .ok()
+            .flatten()
+            .and_then(|it| it.key_file());
+        self.database_url_file.iter().cloned().chain(key).collect()
+    }
+
     fn settings(&self, grace: Duration) -> Result<Option<database::Settings>, String> {
         let Some(url) = self.url()? else {
             return Ok(None);

@@ -14,8 +14,7 @@ use std::{
 };
 
 use rustix::process::{
-    DumpableBehavior, Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process,
-    set_child_subreaper, set_dumpable_behavior, wait,
+    Pid, Signal, WaitOptions, WaitStatus, getpid, kill_process, set_child_subreaper, wait,
 };
 use signal_hook::{
     consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2},
@@ -41,8 +40,6 @@ pub struct Args {
 /// Exits with the subcommand's code, or with 128 plus the signal that killed it.
 pub fn run(Args { subcommand }: Args) -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
-    // This process has the daemon's environment, and templates run as the same user.
-    set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
     let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2])?;
     let mut init = Init {
         child: Child::Running(start(&subcommand)?),

@@ -37,6 +37,7 @@ use std::{
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use self::failure::Failure;
 use crate::{process, provider_host::stand_in};
@@ -105,6 +106,10 @@ pub fn main() -> ExitCode {
     if args.get(1).is_some_and(|first| first == stand_in::ARGUMENT) {
         let failed = stand_in::run(&args[2..]).inspect_err(|error| eprintln!("{error}"));
         return failed.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    // Even a health check may have the daemon's environment, and templates run as the same user.
+    if let Err(error) = set_dumpable_behavior(DumpableBehavior::NotDumpable) {
+        return Failure::failed(error).report();
     }
     let outcome = match read(build::single_dash::translate(connect::translate(args))) {
         Command::Serve(args) => serve::run(args),

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use clap::builder::BoolishValueParser;
 
 use crate::{
+    install::Choice,
     sandbox::{self, Guard, Sandbox},
     session,
 };
@@ -57,6 +58,11 @@ impl SandboxFlags {
         let mut secrets = vec![sessions.data_dir.clone()];
         secrets.extend(sessions.engine.build_logs.iter().map(|it| it.dir.clone()));
         secrets.extend(credentials);
+        let engines = sessions.engine.engines.engines.iter();
+        let engines = engines.filter_map(|choice| match choice {
+            Choice::File(program) => Some(program.clone()),
+            Choice::Product(_) => None,
+        });
         let absolute = |paths: &[PathBuf]| paths.iter().flat_map(std::path::absolute).collect();
         sessions.engine.sandbox = Some(Arc::new(Sandbox::new(sandbox::Settings {
             read: absolute(&self.sandbox_read),
@@ -64,6 +70,7 @@ impl SandboxFlags {
             inherit: self.inherit_env.clone(),
             without: self.sandbox_without.clone(),
             secrets,
+            engines: engines.collect(),
         })?));
         Ok(sessions)
     }

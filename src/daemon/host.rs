@@ -2,7 +2,6 @@
 
 use std::{io, sync::Arc};
 
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::metrics_endpoint;
@@ -56,7 +55,6 @@ pub struct Host {
 
 impl Host {
     pub async fn start(settings: session::Settings, listen: Listen) -> Result<Self, StartError> {
-        hide_from_children()?;
         // No client should connect to a daemon that is about to fail for want of its directory.
         let data = DataDir::open(&settings.data_dir)?;
         // A second daemon should find out before it settles what is in there.
@@ -110,9 +108,4 @@ impl Host {
         self.sessions.leave_fleet();
         tracing::info!("stopped");
     }
-}
-
-/// Closes this process's environment, memory and descriptors to others of the same user.
-pub fn hide_from_children() -> io::Result<()> {
-    Ok(set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
 }

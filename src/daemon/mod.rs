@@ -10,9 +10,4 @@ pub mod serve;
 pub mod signals;
 pub mod systemd;
 
-pub use self::{
-    embedded::Embedded,
-    exposure::Exposure,
-    host::{Listen, hide_from_children},
-    serve::default_address,
-};
+pub use self::{embedded::Embedded, exposure::Exposure, host::Listen, serve::default_address};

@@ -56,10 +56,13 @@ pub struct Connection {
 
 impl Connection {
     pub(super) fn open(settings: &Settings) -> io::Result<Self> {
-        let target = Target::parse(&settings.url).map_err(io::Error::other)?;
+        let mut target = Target::parse(&settings.url).map_err(io::Error::other)?;
+        // A transfer may take longer than a lease, but a dead line must not.
+        let patience = settings.patience();
+        (target.config.tcp_user_timeout(patience)).keepalives_idle(patience);
         match target.tls().map_err(io::Error::other)? {
-            Some(tls) => Self::dial(&target, MakeRustlsConnect::new(tls), settings.patience()),
-            None => Self::dial(&target, NoTls, settings.patience()),
+            Some(tls) => Self::dial(&target, MakeRustlsConnect::new(tls), patience),
+            None => Self::dial(&target, NoTls, patience),
         }
     }
 

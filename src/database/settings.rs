@@ -35,6 +35,10 @@ impl Settings {
         Target::parse(&self.url)?.tls().map(drop)
     }
 
+    pub fn key_file(&self) -> Option<PathBuf> {
+        Some(Target::parse(&self.url).ok()?.identity?.1)
+    }
+
     /// So often that a few renewals can fail.
     pub fn renewal_interval(&self) -> Duration {
         self.lease_timeout / 12

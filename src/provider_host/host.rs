@@ -10,9 +10,10 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    net::{UnixListener, UnixStream},
+    net::{UnixListener, UnixStream, unix::pipe},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -109,10 +110,15 @@ impl Shared {
             let Some(Ok((caller, _))) = stop.run_until_cancelled(listener.accept()).await else {
                 break;
             };
+            if number == 0 {
+                raise_descriptor_limit();
+            }
             tokio::spawn(Arc::clone(&self).take_on(caller, number));
         }
         drop(listener);
         let _ = fs_err::remove_file(&self.socket);
+        // If it has failed to accept, the instances that it has must go on.
+        stop.cancelled().await;
         let idle: Vec<_> = pools.flat_map(|pool| pool.take_idle()).collect();
         self.own.lock().extend(idle.iter().map(|it| it.id.pid));
         join_all(idle.iter().map(|provider| provider.dismiss())).await;
@@ -135,8 +141,22 @@ impl Shared {
         let setting = Setting::of(process.id.pid)?;
         let is_foreseen = setting == self.foreseen;
         let socket = self.socket.with_added_extension(number.to_string());
+        let stderr = format!("/proc/{}/fd/2", process.id.pid);
+        let stderr = pipe::OpenOptions::new().open_sender(stderr).ok()?;
         self.own.lock().push(process.id.pid);
         let instance = Instance::new(Arc::clone(pool), setting, is_foreseen, socket);
-        instance.run(caller).await.ok()
+        instance.run(caller, stderr).await.ok()
     }
+}
+
+/// As the engine does for itself. It must have started, or its children would inherit the new limit.
+fn raise_descriptor_limit() {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
 }

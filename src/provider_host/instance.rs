@@ -22,8 +22,12 @@ use hyper::{body::Incoming, server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{UnixListener, UnixStream, unix::WriteHalf},
+    net::{
+        UnixListener, UnixStream,
+        unix::{WriteHalf, pipe},
+    },
     sync::{Mutex, SetOnce},
+    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
@@ -31,7 +35,7 @@ use tonic::Code;
 use super::{
     grpc::{Body, Reply},
     pool::Pool,
-    provider::{Provider, SHUTDOWN},
+    provider::{EXIT_PATIENCE, Provider, SHUTDOWN},
     schema::Question,
     setting::Setting,
     stand_in::Order,
@@ -82,7 +86,13 @@ impl Instance {
 
     /// If this ends before the greeting, the stand-in becomes the real provider, and so the engine
     /// explains a provider that does not start.
-    pub async fn run(self: Arc<Self>, mut stand_in: UnixStream) -> io::Result<()> {
+    ///
+    /// `stderr` is the stand-in's. The engine reads it to its end, so it misses no panic.
+    pub async fn run(
+        self: Arc<Self>,
+        mut stand_in: UnixStream,
+        stderr: pipe::Sender,
+    ) -> io::Result<()> {
         let (mut from_stand_in, to_stand_in) = stand_in.split();
         let to_stand_in = Mutex::new(to_stand_in);
         let listener = UnixListener::bind(&self.socket)?;
@@ -91,11 +101,18 @@ impl Instance {
             send(&to_stand_in, Order::Greet(greeting)).await?;
             self.serve(listener).await
         };
+        let mut log = pin!(self.relay_log(&to_stand_in, stderr));
         let ended = tokio::select! {
             released = serve => released,
-            ended = self.relay_log(&to_stand_in) => ended,
+            ended = &mut log => ended,
             // The engine has killed it, and means the provider.
-            _ = from_stand_in.read_u8() => Err(io::ErrorKind::BrokenPipe.into()),
+            _ = from_stand_in.read_u8() => {
+                if let Some(provider) = self.provider.get() {
+                    provider.kill();
+                    let _ = timeout(EXIT_PATIENCE, log).await;
+                }
+                Err(io::ErrorKind::BrokenPipe.into())
+            }
         };
         match self.provider.get() {
             Some(provider) if ended.is_ok() && !self.is_used.load(Relaxed) => {
@@ -116,12 +133,16 @@ impl Instance {
     }
 
     /// Returns when the process has ended.
-    async fn relay_log(&self, stand_in: &Mutex<WriteHalf<'_>>) -> io::Result<()> {
+    async fn relay_log(
+        &self,
+        stand_in: &Mutex<WriteHalf<'_>>,
+        mut stderr: pipe::Sender,
+    ) -> io::Result<()> {
         let provider = self.provider.wait().await;
         send(stand_in, Order::Follow(provider.id.pid)).await?;
         let mut log = provider.log.lock().await;
         while let Some(text) = log.recv().await {
-            send(stand_in, Order::Log(text)).await?;
+            stderr.write_all(text.as_bytes()).await?;
         }
         // The engine is to hear why, which it would not once the stand-in is gone.
         if provider.link().await.is_err() {

@@ -36,7 +36,7 @@ const HEALTH: &str = "/grpc.health.v1.Health/Check";
 
 /// These two are the engine's own.
 const START_PATIENCE: Duration = Duration::from_secs(60);
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+pub const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Most commands are over before the first check.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(1);

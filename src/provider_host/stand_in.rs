@@ -35,8 +35,6 @@ const LONGEST_LINE: usize = 255;
 pub(super) enum Order {
     /// The line that tells the engine where to connect.
     Greet(String),
-    /// A piece of the provider's stderr.
-    Log(String),
     /// The pid of the process that now serves this instance.
     Follow(i32),
     Exit,
@@ -70,7 +68,6 @@ pub fn run(args: &[OsString]) -> io::Result<()> {
                 writeln!(io::stdout(), "{greeting}")?;
                 has_greeted = true;
             }
-            Order::Log(text) => io::stderr().write_all(text.as_bytes())?,
             Order::Follow(pid) => provider = Handle::of_pid(pid),
             Order::Exit if has_greeted => return Ok(()),
             Order::Exit => break,

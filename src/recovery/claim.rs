@@ -176,7 +176,17 @@ impl Claim {
 
     /// Whether its state may be older than the workspace's, so that no client must be given it.
     pub fn is_fenced(&self) -> bool {
-        matches!(self.standing, Standing::Fenced)
+        match self.standing {
+            Standing::Fenced => true,
+            // Its entry still runs, so nobody has built since unless `finish` found it fenced.
+            Standing::Unsaved(_) => false,
+            _ if self.lease.as_ref().is_some_and(Lease::may_be_lost) => {
+                let entries = self.ledgers.store.read(&self.key()).unwrap_or_default();
+                let newest = entries.iter().rfind(|entry| !entry.is_late());
+                (newest.zip(self.basis())).is_none_or(|(newest, own)| newest.id != own.id)
+            }
+            _ => false,
+        }
     }
 
     /// Why other daemons cannot know of the session, if they cannot.

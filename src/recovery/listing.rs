@@ -10,7 +10,7 @@ use super::{
     record::{Part, Record},
     rules::Event,
 };
-use crate::proto::admin;
+use crate::{fs, proto::admin};
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordError {
@@ -27,14 +27,22 @@ struct Found {
     id: String,
     record: Record,
     entry: Result<Entry, String>,
-    /// Whether it is of the earlier format, and has not been taken over.
-    is_old: bool,
+    place: Place,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Ledger,
+    /// It is of the earlier format, and has not been taken over.
+    Old,
+    /// A replica has left it for a database that this daemon does not have.
+    Pending,
 }
 
 impl Ledgers {
     /// What is damaged, and the entries that are wanted, oldest first.
     pub fn list(&self, is_wanted: impl Fn(&Entry) -> bool) -> io::Result<Vec<admin::Record>> {
-        let mut found = self.find_old(None)?;
+        let mut found = self.find_outside_ledgers(None)?;
         for key in self.store.keys()? {
             found.extend(self.find_under(&key)?);
         }
@@ -50,8 +58,10 @@ impl Ledgers {
     pub fn fetch(&self, id: &str) -> Result<(admin::Record, Bytes), RecordError> {
         let found = self.find(id)?;
         let state = match &found.entry {
-            Ok(entry) if !entry.is_running() && !found.is_old => self.result(entry)?,
-            _ if found.is_old => found.record.read(Part::State)?,
+            Ok(entry) if !entry.is_running() && found.place == Place::Ledger => {
+                self.result(entry)?
+            }
+            _ if found.place != Place::Ledger => found.record.read(Part::State)?,
             _ => self.part(id, Part::State)?,
         };
         Ok((self.summary(&found)?, state.unwrap_or_default()))
@@ -60,7 +70,7 @@ impl Ledgers {
     pub fn drop_record(&self, id: &str) -> Result<(), RecordError> {
         let found = self.find(id)?;
         if let Ok(entry) = &found.entry
-            && !found.is_old
+            && found.place == Place::Ledger
             && entry.is_running()
             && self.is_elsewhere(entry)?
         {
@@ -75,7 +85,8 @@ impl Ledgers {
             "dropping a recovery record at an operator's request"
         );
         match found.entry {
-            _ if found.is_old => found.record.remove_v1()?,
+            _ if found.place == Place::Old => found.record.remove_v1()?,
+            _ if found.place == Place::Pending => fs::remove_all(&found.record.0)?,
             Ok(_) => _ = self.decide(key_of(id).unwrap_or_default(), &Event::Dropped(id))?,
             Err(_) => self.store.drop_damaged(id)?,
         }
@@ -93,16 +104,16 @@ impl Ledgers {
     }
 
     fn summary(&self, found: &Found) -> io::Result<admin::Record> {
-        Ok(found.summary(match found.is_old {
-            true => found.record.state_bytes(),
-            false => self.store.state_bytes(&found.id)?,
+        Ok(found.summary(match found.place {
+            Place::Ledger => self.store.state_bytes(&found.id)?,
+            Place::Old | Place::Pending => found.record.state_bytes(),
         }))
     }
 
     fn find(&self, id: &str) -> Result<Found, RecordError> {
         let not_found = || RecordError::NotFound(id.into());
         let key = key_of(id).ok_or_else(not_found)?;
-        let mut found = self.find_old(Some(key))?;
+        let mut found = self.find_outside_ledgers(Some(key))?;
         found.extend(self.find_under(key)?);
         found
             .into_iter()
@@ -110,14 +121,21 @@ impl Ledgers {
             .ok_or_else(not_found)
     }
 
-    fn find_old(&self, key: Option<&str>) -> io::Result<Vec<Found>> {
+    fn find_outside_ledgers(&self, key: Option<&str>) -> io::Result<Vec<Found>> {
         let found = self.local.migrate(key)?.into_iter().map(|old| Found {
             id: old.id,
             record: old.record,
             entry: old.entry.map_err(|error| error.to_string()),
-            is_old: true,
+            place: Place::Old,
         });
-        Ok(found.collect())
+        let pending = self.left_by_replica(key)?.into_iter();
+        let pending = pending.map(|(record, entry)| Found {
+            id: entry.id.clone(),
+            record,
+            entry: Ok(entry),
+            place: Place::Pending,
+        });
+        Ok(found.chain(pending).collect())
     }
 
     fn find_under(&self, key: &str) -> io::Result<Vec<Found>> {
@@ -125,7 +143,7 @@ impl Ledgers {
             record: self.record(&id),
             id,
             entry,
-            is_old: false,
+            place: Place::Ledger,
         };
         match self.store.read(key) {
             Ok(entries) => Ok(entries
@@ -165,7 +183,13 @@ impl Found {
                 };
             }
         };
-        let (status, cause) = standing(entry, stored_bytes);
+        let (status, cause) = match self.place {
+            Place::Pending => (
+                "unsent",
+                "a fleet's database has yet to get it; start this daemon with that database's URL",
+            ),
+            Place::Ledger | Place::Old => standing(entry, stored_bytes),
+        };
         let (workspace, outcome) = (entry.workspace.clone().unwrap_or_default(), entry.outcome());
         let mut doubts = entry.inherited.clone();
         if let Some(outcome) = outcome {

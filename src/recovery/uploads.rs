@@ -1,15 +1,42 @@
-//! What this machine has kept and a fleet's database has yet to get. Without a fleet there is none.
+//! What this machine has kept and a fleet's database has yet to get.
 
-use std::{io, time::Duration};
+use std::{io, path::Path, time::Duration};
 
-use super::{entry::Entry, ledgers::Ledgers};
+use super::{entry::Entry, ledgers::Ledgers, record::Record};
+use crate::fs;
 
 impl Ledgers {
     /// The applies begun here, of one key or of all, whose end the database has not been told.
     pub(super) fn pending(&self, only: Option<&str>) -> io::Result<Vec<Entry>> {
-        let ids = (self.fleet.as_ref()).map_or(Ok(Vec::new()), |fleet| fleet.local_ids(only))?;
+        let Some(fleet) = &self.fleet else {
+            return Ok(self
+                .left_by_replica(only)?
+                .into_iter()
+                .map(|it| it.1)
+                .collect());
+        };
+        let ids = fleet.local_ids(only)?;
         let entries = ids.iter().map(|id| self.record(id).pending());
         entries.filter_map(Result::transpose).collect()
+    }
+
+    /// Those that a daemon without a database finds. It can neither settle them nor build over them.
+    pub(super) fn left_by_replica(&self, only: Option<&str>) -> io::Result<Vec<(Record, Entry)>> {
+        let mut left = Vec::new();
+        if self.fleet.is_none() {
+            for fleet in fs::children(&self.data.fleet_records())? {
+                let is_wanted =
+                    |dir: &Path| only.is_none_or(|key| fs::file_name(dir).starts_with(key));
+                for record in fs::children(&fleet)?
+                    .into_iter()
+                    .filter(|dir| is_wanted(dir))
+                    .map(Record)
+                {
+                    left.extend(record.pending()?.map(|entry| (record, entry)));
+                }
+            }
+        }
+        Ok(left)
     }
 
     /// The longest that one of those has not reached the database.
@@ -24,7 +51,7 @@ impl Ledgers {
     pub(super) fn catch_up(&self, only: Option<&str>) -> io::Result<Vec<Entry>> {
         let mut waiting = self.bring_ledgers(only)?;
         for entry in self.pending(only)? {
-            if !self.settle_if_abandoned(&entry)? {
+            if self.fleet.is_none() || !self.settle_if_abandoned(&entry)? {
                 waiting.push(entry);
             }
         }

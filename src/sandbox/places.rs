@@ -72,7 +72,7 @@ pub fn real<P: AsRef<Path>>(paths: impl IntoIterator<Item = P>) -> Vec<PathBuf> 
 pub fn without(places: Vec<PathBuf>, secrets: &[PathBuf]) -> io::Result<Vec<PathBuf>> {
     let (mut open, mut unvisited) = (Vec::new(), places);
     while let Some(place) = unvisited.pop() {
-        if secrets.contains(&place) {
+        if secrets.iter().any(|secret| is_or_copies(&place, secret)) {
             continue;
         }
         if secrets.iter().any(|secret| secret.starts_with(&place)) {
@@ -83,4 +83,14 @@ pub fn without(places: Vec<PathBuf>, secrets: &[PathBuf]) -> io::Result<Vec<Path
         }
     }
     Ok(open)
+}
+
+/// A rule holds for a file under any name, so `token.new` must be closed before it becomes `token`.
+fn is_or_copies(place: &Path, secret: &Path) -> bool {
+    if place.parent() != secret.parent() {
+        return false;
+    }
+    let (name, original) = (fs::file_name(place), fs::file_name(secret));
+    let rest = name.trim_start_matches('.').strip_prefix(&original);
+    name == original || (rest.is_some_and(|it| it.starts_with(['.', '~'])) && place.is_file())
 }

@@ -1,7 +1,9 @@
 //! What the operator lets all sessions have.
 
 use std::{
-    env, io,
+    env,
+    ffi::OsString,
+    io,
     path::{Path, PathBuf},
 };
 
@@ -43,6 +45,8 @@ pub struct Settings {
     pub without: Vec<Guard>,
     /// The daemon's own files and folders.
     pub secrets: Vec<PathBuf>,
+    /// The engines that are named by their paths.
+    pub engines: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -138,19 +142,10 @@ impl Sandbox {
         all.filter(|guard| !self.settings.without.contains(guard))
     }
 
-    /// The flag's paths, the engine's settings with the mirrors that they name, and certificates.
+    /// The flag's paths, the engine's settings, and certificates.
     fn opened_for_reading(&self) -> Vec<PathBuf> {
-        let named = |names: [&'static str; 2]| names.into_iter().filter_map(env::var_os);
-        let mut settings: Vec<_> = named(["TERRAFORM_CONFIG", "TF_CLI_CONFIG_FILE"])
-            .map(PathBuf::from)
-            .collect();
-        if let Some(home) = env::home_dir() {
-            settings.extend([home.join(".terraformrc"), home.join(".tofurc")]);
-        }
-        let mut opened = self.settings.read.clone();
-        opened.extend(settings.iter().flat_map(|file| mirrors(file)));
-        opened.extend(settings);
-        for list in named(["SSL_CERT_DIR", "SSL_CERT_FILE"]) {
+        let mut opened = [self.settings.read.clone(), engine_settings()].concat();
+        for list in variables(["SSL_CERT_DIR", "SSL_CERT_FILE"]) {
             opened.extend(env::split_paths(&list));
         }
         opened
@@ -163,7 +158,14 @@ impl Sandbox {
             let unusable = paths.iter().filter_map(|path| fs_err::metadata(path).err());
             problems.extend(unusable.map(|error| format!("{flag}: {error}")));
         }
-        for secret in self.settings.secrets.iter().map(|it| real_once_made(it)) {
+        let mut guarded = [
+            &self.settings.secrets[..],
+            &self.settings.engines,
+            &engine_settings(),
+        ]
+        .concat();
+        guarded.extend(env::current_exe());
+        for secret in guarded.iter().map(|it| real_once_made(it)) {
             let around = places::real(write).into_iter();
             problems.extend(around.filter(|it| secret.starts_with(it)).map(|place| {
                 format!(
@@ -181,6 +183,21 @@ impl Guard {
     pub fn holds_here(self) -> bool {
         kernel::supports(self)
     }
+}
+
+fn variables(names: [&str; 2]) -> impl Iterator<Item = OsString> {
+    names.into_iter().filter_map(env::var_os)
+}
+
+/// The engine's CLI configurations, and the mirrors that they name.
+fn engine_settings() -> Vec<PathBuf> {
+    let named = variables(["TERRAFORM_CONFIG", "TF_CLI_CONFIG_FILE"]);
+    let mut files = Vec::from_iter(named.map(PathBuf::from));
+    if let Some(home) = env::home_dir() {
+        files.extend([home.join(".terraformrc"), home.join(".tofurc")]);
+    }
+    let mirrors = Vec::from_iter(files.iter().flat_map(|file| mirrors(file)));
+    [mirrors, files].concat()
 }
 
 /// The folders of the `filesystem_mirror` blocks in a CLI configuration.

@@ -3,6 +3,7 @@
 //! A field may be added if a plan without it is still applied rightly, and so is one with it by a
 //! daemon that ignores it. Any other change takes a new version.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 
 use bytes::Bytes;
@@ -70,6 +71,9 @@ pub struct SavedPlan {
     /// Empty for the operator.
     #[prost(string, tag = "21")]
     pub tenant: String,
+    /// The settings of `backend_config` that say where the state is.
+    #[prost(btree_map = "string, string", tag = "22")]
+    pub state_place: BTreeMap<String, String>,
 }
 
 #[derive(Message)]

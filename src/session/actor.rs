@@ -319,7 +319,7 @@ impl Actor {
             Err(refusal) => build::apply_result(&self.claim, Err(refusal)),
         };
         self.conclude("apply", &complete.error, cancel);
-        if self.claim.is_fenced() {
+        if blocking(|| self.claim.is_fenced()) {
             return Err(SessionError::Fenced(LeaseLost));
         }
         Ok(response::Type::Apply(complete))

@@ -18,6 +18,24 @@ pub const STATE: &str = "terraform.tfstate";
 /// Where state goes that its backend refused.
 pub const ERRORED_STATE: &str = "errored.tfstate";
 
+/// The settings by which the engines' backends tell one state from another.
+pub const STATE_PLACE: [&str; 14] = [
+    "address",
+    "bucket",
+    "container_name",
+    "hostname",
+    "key",
+    "namespace",
+    "organization",
+    "path",
+    "prefix",
+    "schema_name",
+    "secret_suffix",
+    "storage_account_name",
+    "table_name",
+    "workspace_key_prefix",
+];
+
 /// Our name for the folder of files through which a request's variables reach the engine.
 pub const REQUEST_VALUES: &str = "request-values";
 

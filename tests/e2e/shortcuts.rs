@@ -284,3 +284,17 @@ fn a_resource_that_is_only_in_state_is_destroyed_by_its_provider() {
         }
     }
 }
+
+#[test]
+fn a_low_soft_limit_on_descriptors_does_not_bound_the_aliases() {
+    let alias = |number| {
+        format!(
+            "provider \"null\" {{ alias = \"a{number}\" }}\n\
+             resource \"null_resource\" \"r{number}\" {{ provider = null.a{number} }}\n"
+        )
+    };
+    let limited = Setup::new().under(["sh", "-c", r#"ulimit -Sn 96 && exec "$@""#, "sh"]);
+    let main = template(&String::from_iter((0..20).map(alias)));
+    let built = limited.start().build(&main, b"", start(""));
+    assert_eq!(resources_in(&built.apply.state).len(), 20);
+}

@@ -111,6 +111,44 @@ fn a_replica_that_was_frozen_cannot_overwrite_newer_state() {
 }
 
 #[test]
+fn a_frozen_daemon_whose_apply_ended_gives_no_state_once_another_has_built() {
+    let (postgres, site) = (Postgres::start(), Site::gated());
+    let fleet = Fleet::on(&postgres, &HASTY);
+    let mut applying = stuck_apply(&fleet, &postgres, &site);
+    fleet.replicas[0].signal(Signal::STOP);
+    site.open_gate();
+    fleet.replicas[1].build(&site.template, b"", start("w"));
+    fleet.replicas[0].signal(Signal::CONT);
+    assert_contains(applying.reply().unwrap_err().message(), "out of touch");
+    site.assert_each_made_once();
+}
+
+#[test]
+fn a_result_that_only_a_replicas_disk_has_is_fetched_without_the_database() {
+    let (mut postgres, site, alone) = (Postgres::start(), Site::gated(), Setup::new());
+    let joined = (alone.clone()).env("PROVISIONERD_DATABASE_URL", postgres.url());
+    let replica = joined.start();
+    let mut session = replica.applying(&site.template, b"", start("w"));
+    site.wait_at_gate();
+    postgres.crash();
+    site.open_gate();
+    let state = session.applied().state;
+    freeze(&replica);
+    drop(replica);
+
+    let daemon = alone.start();
+    let [record] = <[_; 1]>::try_from(daemon.undelivered()).unwrap();
+    assert_contains(record["cause"].as_str().unwrap(), "database");
+    let id = record["id"].as_str().unwrap();
+    assert_eq!(daemon.cli(&["recover", "get", id]).stdout, state);
+    let refused = daemon.configured(&site.template, b"").plan(start("w"));
+    assert_contains(&refused.error, id);
+    daemon.cli_json(&["recover", "drop", id]);
+    daemon.build(&site.template, &state, start("w"));
+    site.assert_each_made_once();
+}
+
+#[test]
 fn an_outage_beyond_the_lease_stops_applies_whose_results_are_uploaded_afterwards() {
     let (mut postgres, site) = (Postgres::start(), Site::gated());
     let mut fleet = Fleet::on(&postgres, &HASTY);

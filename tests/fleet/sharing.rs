@@ -156,3 +156,20 @@ fn tenants_stay_apart_on_every_replica() {
     assert!(at_b("red", &cancel).status.success());
     assert_eq!(red.applied().error_kind(), ErrorKind::Cancelled);
 }
+
+#[test]
+fn a_sandbox_closes_the_file_with_the_url_inside_an_opened_folder() {
+    let (postgres, dir) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let file = dir.path().join("url");
+    std::fs::write(&file, postgres.url()).unwrap();
+    let setup = Setup::new()
+        .sandboxed()
+        .env("PROVISIONERD_DATABASE_URL_FILE", &file);
+    let daemon = setup.args(["--sandbox-read"]).args([dir.path()]).start();
+    let look = format!("cat {} || true", file.display());
+    let main = template(&executing("terraform_data", "x", &look, ""));
+    assert_contains(
+        &daemon.build(&main, b"", start("w")).text(),
+        "Permission denied",
+    );
+}

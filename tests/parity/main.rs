@@ -15,6 +15,7 @@ mod served;
 
 use std::{
     io::{self, Write},
+    path::PathBuf,
     thread,
 };
 
@@ -29,18 +30,20 @@ const PARALLEL: usize = 3;
 
 #[test]
 fn every_case_gives_the_result_of_the_plain_engine() {
-    compare(Setup::new);
+    compare(Setup::new, &engine::paths());
 }
 
+/// One engine is enough for this, and the last can run the most cases.
 #[test]
 fn it_is_the_same_in_a_sandbox() {
-    compare(|| Setup::new().sandboxed());
+    let last = engine::paths().pop();
+    compare(|| Setup::new().sandboxed(), last.as_slice());
 }
 
-fn compare(setup: fn() -> Setup) {
+fn compare(setup: fn() -> Setup, engines: &[PathBuf]) {
     let cases = case::corpus();
     let mut failures = Vec::new();
-    for group in engine::paths().chunks(PARALLEL) {
+    for group in engines.chunks(PARALLEL) {
         thread::scope(|scope| {
             let spawn = |path| scope.spawn(|| run_corpus(setup(), &Program::at(path), &cases));
             let runs: Vec<_> = group.iter().cloned().map(spawn).collect();

@@ -31,7 +31,11 @@ pub fn invocation<'a>(step: Step<'a>, cache: &Path) -> Invocation<'a> {
     };
     for (name, value) in &step.spec.backend_config {
         let flag = format!("-backend-config={name}={value}");
-        init.add_arguments(&shlex::try_quote(&flag).expect("a setting has no NUL"));
+        let quoted = shlex::try_quote(&flag).expect("a setting has no NUL");
+        if !quoted.contains(value) && step.reporter().mask(value) != *value {
+            step.reporter().add_secrets([quoted.to_string()]);
+        }
+        init.add_arguments(&quoted);
     }
     init
 }

@@ -19,11 +19,7 @@ use super::{
     session_flags::SessionFlags,
     startup::{block_on, open_log},
 };
-use crate::{
-    address::Address,
-    coder::WorkerError,
-    daemon::{self, connect},
-};
+use crate::{address::Address, coder::WorkerError, daemon::connect};
 
 pub type Args = Lenient<Box<Flags>>;
 
@@ -63,7 +59,6 @@ pub struct Flags {
 }
 
 pub fn run(args: Args) -> Result<(), Failure> {
-    daemon::hide_from_children()?;
     let mut problems = Problems(args.problems);
     let checked = args.flags.and_then(|mut flags| {
         if let (None, Some(cache_dir)) = (&flags.sessions.data.data_dir, &flags.cache_dir) {
@@ -73,7 +68,12 @@ pub fn run(args: Args) -> Result<(), Failure> {
         let deployment = problems.take(flags.server.deployment());
         let sessions = problems.take(flags.fleet.with(&flags.sessions));
         let output = problems.take(flags.output.settings());
-        let sessions = problems.take(flags.sandbox.apply(sessions?, flags.server.secrets()));
+        let secrets = flags
+            .fleet
+            .secrets()
+            .into_iter()
+            .chain(flags.server.secrets());
+        let sessions = problems.take(flags.sandbox.apply(sessions?, secrets));
         Some((flags, deployment?, sessions?, output?))
     });
     let (flags, mut deployment, sessions, (logs, metrics)) =

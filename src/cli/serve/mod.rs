@@ -91,7 +91,8 @@ impl Flags {
         let exposures = self
             .access
             .judge(&endpoints, &files, self.sandbox.sandbox, problems);
-        let sessions = problems.take(self.sandbox.apply(sessions?, files.secrets()));
+        let secrets = self.fleet.secrets().into_iter().chain(files.secrets());
+        let sessions = problems.take(self.sandbox.apply(sessions?, secrets));
         let settings = serve::Settings {
             sessions: sessions?,
             listen: Listen {

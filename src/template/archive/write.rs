@@ -23,7 +23,8 @@ type Hash = [u8; 32];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unpacked {
-    /// Covers names, modes, link targets and contents; not order, format, times or owners.
+    /// Covers names, link targets, contents and what can be run; not order, format, times, owners
+    /// or what a umask changes.
     pub digest: [u8; 32],
     pub warnings: Vec<String>,
 }
@@ -145,8 +146,9 @@ fn digest(tree: &Tree, hashes: &HashMap<usize, Hash>) -> Hash {
     let mut digest = Sha256::new();
     for (name, node) in &tree.nodes {
         let (kind, mode, content): (u8, u32, &[u8]) = match node {
-            Node::Directory { mode } => (b'd', *mode, &[]),
-            Node::File { entry, mode, .. } => (b'f', *mode, &hashes[entry]),
+            Node::Directory { .. } => (b'd', 0o755, &[]),
+            Node::File { entry, mode, .. } if mode & 0o100 != 0 => (b'f', 0o755, &hashes[entry]),
+            Node::File { entry, .. } => (b'f', 0o644, &hashes[entry]),
             Node::Link { target } => (b'l', 0, target),
         };
         for field in [name, &[kind][..], &mode.to_le_bytes(), content] {

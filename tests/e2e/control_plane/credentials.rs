@@ -180,3 +180,20 @@ fn a_module_that_one_session_could_fetch_is_not_given_to_another() {
         "Failed to download module",
     );
 }
+
+#[test]
+fn a_backends_password_is_masked_however_it_had_to_be_quoted() {
+    let (backend, daemon) = (crate::support::backend::Backend::start(), Daemon::start());
+    let mut session = daemon.session_with(&Config {
+        backend_config: vec![secret("password", "it's-a-canary$word")],
+        env: vec![setting("TF_LOG", "info")],
+        provisioner_log_level: "trace".into(),
+        ..config(&template(&backend.main), b"")
+    });
+    assert_eq!(session.plan(start("w")).error, "");
+    let log = session.text();
+    assert!(
+        log.contains("TF_CLI_ARGS_init") && !log.contains("canary"),
+        "{log}"
+    );
+}

@@ -144,3 +144,39 @@ fn a_damaged_or_foreign_blob_is_refused_and_the_session_goes_on() {
     assert_eq!(session.applied().error, "");
     assert!(!session.plan(start("w")).has_changes);
 }
+
+#[test]
+fn settings_that_name_another_state_make_it_stale() {
+    let (daemon, [planned, other]) = (Daemon::start(), [(); 2].map(|()| Backend::start()));
+    let with = |backend_config| Config {
+        backend_config,
+        ..config(&template(&other.main), b"")
+    };
+    let address = planned.block.split('"').nth(3).unwrap();
+    let right = with(vec![setting("address", address)]);
+    let blob = save(&daemon, &right, start("w"));
+    let sibling = setting("address", &format!("{address}sibling"));
+    for wrong in [with(vec![]), with(vec![sibling])] {
+        let refused = try_apply(&daemon, &wrong, of_blob(&blob));
+        assert_stale(&refused, "its backend_config has another address");
+    }
+    assert!(planned.store().state.is_empty() && other.store().state.is_empty());
+    apply(&daemon, &right, &blob);
+    assert!(!planned.store().state.is_empty());
+}
+
+#[test]
+fn only_whether_a_file_can_be_run_makes_it_stale() {
+    let daemon = Daemon::start();
+    let with_mode = |mode| {
+        let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(ONE.len() as u64);
+        header.set_mode(mode);
+        (tar.append_data(&mut header, "main.tf", ONE.as_bytes())).unwrap();
+        config(&tar.into_inner().unwrap(), b"")
+    };
+    let blob = save(&daemon, &with_mode(0o644), start("w"));
+    let refused = try_apply(&daemon, &with_mode(0o755), of_blob(&blob));
+    assert_stale(&refused, "the template's files");
+    apply(&daemon, &with_mode(0o664), &blob);
+}

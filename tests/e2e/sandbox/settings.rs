@@ -88,6 +88,10 @@ fn settings_that_would_undo_the_sandbox_are_refused() {
         ("--sandbox-read=/usr", "means nothing without --sandbox"),
         ("--sandbox --sandbox-read=missing", "--sandbox-read: "),
         ("--sandbox --sandbox-write=.", "would let templates change"),
+        (
+            "--sandbox --engine=/bin/sh --sandbox-write=/bin",
+            "would let templates change",
+        ),
         ("--sandbox --keep-orphans", "exclude each other"),
         (
             "--sandbox --listen=127.0.0.1:0",
@@ -104,11 +108,12 @@ fn opening_a_folder_leaves_the_daemons_own_files_in_it_closed() {
     let setup = Setup::new().sandboxed();
     let dir = setup.dir().to_owned();
     let token = write(dir.join("etc/token"), CANARY);
+    write(dir.join("etc/token.new"), CANARY);
     write(dir.join("etc/other"), "opened");
     let setup = setup.args(["--admin-token-file"]).args([&token]);
     let daemon = setup.args(["--sandbox-read"]).args([&dir]).start();
     let script = format!(
-        "cd {}; cat etc/other etc/token; ls data || echo closed $((1 + 1))",
+        "cd {}; cat etc/other etc/token etc/token.new; ls data || echo closed $((1 + 1))",
         dir.display()
     );
     let log = daemon
