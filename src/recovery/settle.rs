@@ -125,8 +125,12 @@ impl Ledgers {
 
     /// Stores a settlement, unless the entry has one or is gone. The record's lock must be held.
     pub fn settle(&self, id: &str, settlement: &Settlement) -> io::Result<()> {
-        let mut is_stored = false;
-        if self.entry(id)?.is_some_and(|entry| entry.is_running()) {
+        let (entry, mut is_stored) = (self.entry(id), false);
+        if entry.is_err() && self.record(id).is_pending()? {
+            // While the database is away, this is what `recover` fetches.
+            settlement.write_to(&self.record(id))?;
+        }
+        if entry?.is_some_and(|entry| entry.is_running()) {
             settlement.write_to(&self.record(id))?;
             let settled = Event::Settled(id, &settlement.outcome);
             let entries = self

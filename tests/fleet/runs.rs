@@ -143,6 +143,7 @@ fn a_run_that_ends_during_an_outage_is_uploaded_afterwards() {
     let unseen = Session::attach(&b.address, "r", 0).reply();
     assert_eq!(unseen.unwrap_err().code(), Code::Unavailable);
 
+    b.wait_for_record("lost touch with the database");
     postgres.resume();
     b.wait_for_record("the database is back");
     let mut attached = Session::attach(&b.address, "r", 0);
