@@ -79,6 +79,11 @@ pub enum ClaimError {
     #[error("the recovery record {0} is not settled yet")]
     Unsettled(String),
     #[error(
+        "the recovery record {0} was kept for a fleet's database, and this daemon has none; \
+         start it with that database's URL, or use `provisionerd recover get {0}` and `provisionerd recover drop {0}`"
+    )]
+    LeftByReplica(String),
+    #[error(
         "the state of this session is outdated: {0} changed the workspace while it waited; start the build again with the current state"
     )]
     Outdated(String),
@@ -412,6 +417,9 @@ impl Claim {
         let (ledgers, key) = (&self.ledgers, self.key());
         if let Some(old) = ledgers.local.migrate(Some(&key))?.into_iter().next() {
             return Err(ClaimError::Unsettled(old.entry?.id));
+        }
+        if let Some((_, entry)) = ledgers.left_by_replica(Some(&key))?.pop() {
+            return Err(ClaimError::LeftByReplica(entry.id));
         }
         for entry in ledgers.catch_up(Some(&key))? {
             // The workspace's directory may hold its state, and is about to be replaced.

@@ -36,7 +36,7 @@ pub enum Product {
 
 pub struct Program {
     path: PathBuf,
-    product: Product,
+    pub product: Product,
     version: String,
     settings: NamedTempFile,
 }

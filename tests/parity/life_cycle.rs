@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use crate::{
-    engine::{self, Program},
+    engine::{self, Product, Program},
     support::*,
 };
 
@@ -157,7 +157,10 @@ fn a_panic_reaches_the_client() {
         };
         let mut session = site.daemon.applying(&template(MAIN), b"", request);
         assert_contains(&session.applied().error, "Plugin did not respond");
-        assert_contains(&session.text(), "panic: the probe was told to");
+        // By itself, too, OpenTofu shows a panic only in its own log.
+        if site.engine.product == Product::Terraform {
+            assert_contains(&session.text(), "panic: the probe was told to");
+        }
     }
 }
 
