@@ -67,6 +67,8 @@ fn follow_flood(daemon: &Daemon) {
             });
         }
     });
+    // Until it ends it holds the workspace.
+    daemon.cli_json(&["runs", "cancel", "flood"]);
 }
 
 /// Each is asked for just after a run was added, so the directory is read again.
