@@ -202,6 +202,7 @@ impl World<'_> {
                 ("refusal", self.daemons[session.daemon].1 == Healing::Refuse)
             }
             ClaimError::Orphaning(_) => ("orphaning", false),
+            ClaimError::LeftByReplica(_) => ("left by a replica", false),
         };
         self.count(what);
         if error.to_string().contains("is not what its apply left") {
