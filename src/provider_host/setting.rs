@@ -25,10 +25,8 @@ const HANDSHAKE: [(&str, &str); 4] = [
     ),
 ];
 
-/// A large provider allocates most of what it needs at its start, so early collections free little.
-/// A small one would only take more memory.
+/// A provider allocates most of what it needs at its start, so early collections free little.
 const GO_TUNING: (&str, &str) = ("GOGC", "400");
-const LARGE_PROGRAM: u64 = 64 << 20;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Setting {
@@ -74,9 +72,7 @@ impl Setting {
     pub fn apply(&self, command: &mut Command) {
         command.current_dir(&self.dir).env_clear().envs(&self.env);
         let is_set = |name| self.env.contains_key(OsStr::new(name));
-        let program = fs_err::metadata(command.get_program());
-        let is_large = program.is_ok_and(|file| file.len() > LARGE_PROGRAM);
-        if is_large && !is_set("GOGC") && !is_set("GOMEMLIMIT") {
+        if !is_set("GOGC") && !is_set("GOMEMLIMIT") {
             command.envs([GO_TUNING]);
         }
     }
