@@ -49,8 +49,9 @@ fn applying(daemon: &Daemon, id: &str, file: &str) -> Session {
 
 /// The engine prints 20 MB. Half of the followers read nothing until it has finished.
 fn follow_flood(daemon: &Daemon) {
-    applying(daemon, "flood", "flood.tf").close_sending();
+    let own = applying(daemon, "flood", "flood.tf");
     wait_at_gate(daemon.dir(), "flood");
+    drop(own);
     let followers =
         Vec::from_iter((0..FOLLOWERS).map(|_| Session::attach(&daemon.address, "flood", 0)));
     open_gate(daemon.dir(), "flood");

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     command::{CommandRunner, Finished, Invocation, Output, Reporter},
+    provider_host::{GO_SETTINGS, GO_TUNING},
     template::Outline,
     terraform::{
         layout::{self, StateHome},
@@ -26,6 +27,8 @@ use crate::{
     },
     workdir::NamedLock,
 };
+
+const SMALL_FILE: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
@@ -117,8 +120,23 @@ impl<'a> Step<'a> {
         invocation
             .locks
             .extend(self.workspace_lock.map(AsFd::as_fd));
+        if self.has_little_to_collect(&invocation) {
+            invocation
+                .env
+                .push((GO_TUNING.0.into(), GO_TUNING.1.into()));
+        }
         // Every caller's future would hold this large one, many times over.
         Ok(Box::pin(self.commands.run(invocation, self.cancel)).await?)
+    }
+
+    /// With cut schemas and a small state and plan, the engine's heap is mostly that of its start.
+    fn has_little_to_collect(&self, invocation: &Invocation) -> bool {
+        let is_small = |file: &Path| !file.metadata().is_ok_and(|it| it.len() > SMALL_FILE);
+        let is_set = |name| self.spec.environment.get(name).is_some();
+        (invocation.providers.first()).is_some_and(|launch| launch.types.is_some())
+            && !GO_SETTINGS.into_iter().any(is_set)
+            && is_small(self.plan_file().as_ref())
+            && is_small(&self.path(layout::STATE))
     }
 
     pub fn check(&self, finished: &Finished, home: &StateHome) -> Result<(), BuildError> {

@@ -20,4 +20,5 @@ mod transport;
 pub use self::{
     host::Host,
     launch::{Launch, Types},
+    setting::{GO_SETTINGS, GO_TUNING},
 };

@@ -26,7 +26,10 @@ const HANDSHAKE: [(&str, &str); 4] = [
 ];
 
 /// A provider allocates most of what it needs at its start, so early collections free little.
-const GO_TUNING: (&str, &str) = ("GOGC", "400");
+pub const GO_TUNING: (&str, &str) = ("GOGC", "400");
+
+/// Whoever sets one of these has done the tuning.
+pub const GO_SETTINGS: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Setting {
@@ -72,7 +75,7 @@ impl Setting {
     pub fn apply(&self, command: &mut Command) {
         command.current_dir(&self.dir).env_clear().envs(&self.env);
         let is_set = |name| self.env.contains_key(OsStr::new(name));
-        if !is_set("GOGC") && !is_set("GOMEMLIMIT") {
+        if !GO_SETTINGS.into_iter().any(is_set) {
             command.envs([GO_TUNING]);
         }
     }
