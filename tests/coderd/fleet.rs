@@ -19,14 +19,14 @@ fn replica(name: &str, home: &Home, coderd: &Coderd, postgres: &Postgres) -> Dae
 fn the_job_of_a_lost_machine_is_failed_by_another_with_its_state() {
     let (coderd, postgres, gate) = (Coderd::start(&[]), Postgres::start(), Gate::closed());
     let (homes, job) = ([Home::new(), Home::new()], gate.build());
-    let lost = replica("a", &homes[0], &coderd, &postgres);
+    let lost = replica("aa", &homes[0], &coderd, &postgres);
     coderd.enqueue(&job);
     gate.reached(1);
     let uploaded = "select count(*) from provisionerd_records
                     where position('first' in encode(state, 'escape')) > 0
                     and position('gate' in encode(creations, 'escape')) > 0";
     wait_until("the upload", || postgres.sql(uploaded) == "1");
-    let _other = replica("b", &homes[1], &coderd, &postgres);
+    let _other = replica("bb", &homes[1], &coderd, &postgres);
 
     let processes = tagged(homes[0].path("").to_str().unwrap(), &[]);
     for signal in [Signal::STOP, Signal::KILL] {
@@ -47,10 +47,10 @@ fn the_job_of_a_lost_machine_is_failed_by_another_with_its_state() {
 fn an_apply_that_outlives_its_daemon_is_reported_as_a_success_by_another() {
     let (coderd, postgres, gate) = (Coderd::start(&[]), Postgres::start(), Gate::closed());
     let (homes, job) = ([Home::new(), Home::new()], gate.build());
-    let lost = replica("a", &homes[0], &coderd, &postgres);
+    let lost = replica("aa", &homes[0], &coderd, &postgres);
     coderd.enqueue(&job);
     gate.reached(1);
-    let other = replica("b", &homes[1], &coderd, &postgres);
+    let other = replica("bb", &homes[1], &coderd, &postgres);
     lost.kill();
     other.logged("resuming a job");
     gate.open();
@@ -59,5 +59,5 @@ fn an_apply_that_outlives_its_daemon_is_reported_as_a_success_by_another() {
     assert!(!built.resources.is_empty());
 
     // Its own journal still has the job.
-    replica("a", &homes[0], &coderd, &postgres).logged("has taken a job over");
+    replica("aa", &homes[0], &coderd, &postgres).logged("has taken a job over");
 }
