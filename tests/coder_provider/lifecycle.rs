@@ -166,6 +166,8 @@ fn live(engine: Engine, template: &str, started: &str, stopped: &str) -> Built {
 fn lasting_parts(built: &Built) -> String {
     let plan = PlanComplete {
         plan: Default::default(),
+        // Init's warnings come only when it runs.
+        diagnostics: Vec::new(),
         timings: Vec::new(),
         ..built.plan.clone()
     };
