@@ -20,8 +20,9 @@ const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Index {
-    /// By the names of their directories. A run that cannot be read is `None`.
-    pub runs: HashMap<OsString, Option<Run>>,
+    /// By the names of their directories. A run that cannot be read is `None`. They are boxed,
+    /// as the table is made anew whenever a run comes or goes.
+    pub runs: HashMap<OsString, Option<Box<Run>>>,
     /// The parent directory's time, if its list of names is known for that time.
     listed: Option<SystemTime>,
 }
@@ -55,7 +56,7 @@ impl Index {
             if run.as_ref().is_none_or(|run| run.ended.is_none()) {
                 *run = match RunDir(parent.join(name)).read() {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => None,
-                    read => read?,
+                    read => read?.map(Box::new),
                 };
             }
         }
@@ -77,7 +78,12 @@ impl Index {
                 && filter.status.is_none_or(|status| status == run.status())
                 && behind.is_none_or(|behind| run.order() < behind)
         };
-        let mut wanted = Vec::from_iter(self.runs.values().flatten().filter(is_wanted));
+        let mut wanted = Vec::from_iter(
+            self.runs
+                .values()
+                .filter_map(Option::as_deref)
+                .filter(is_wanted),
+        );
         wanted.sort_unstable_by_key(|run| Reverse(run.order()));
         wanted.into_iter().take(size).cloned().collect()
     }

@@ -171,7 +171,7 @@ impl Runs {
 
     fn dirs(&self, is_wanted: impl Fn(&Run) -> bool) -> io::Result<Vec<RunDir>> {
         let index = self.index()?;
-        let wanted = (index.runs.iter()).filter(|(_, run)| run.as_ref().is_some_and(&is_wanted));
+        let wanted = (index.runs.iter()).filter(|(_, run)| run.as_deref().is_some_and(&is_wanted));
         Ok(Vec::from_iter(
             wanted.map(|(name, _)| RunDir(self.parent.join(name))),
         ))
