@@ -20,6 +20,8 @@ use crate::{
 
 const SAMPLES: u64 = 10;
 const LANES: u64 = 2;
+/// The pool of threads and their heaps take about so long to reach their size.
+const WARM_UP_LIVES: u64 = 8;
 
 struct Gauge {
     name: &'static str,
@@ -75,17 +77,9 @@ fn soak_stays_flat() {
     let (site, began) = (Site::start(layout, &["--run-retention=1s"]), Instant::now());
     let mut table = format!("builds{}", columns(GAUGES.map(|gauge| gauge.name)));
     let mut samples = Vec::new();
+    run_batch(&site, WARM_UP_LIVES);
     for batch in 1..=SAMPLES {
-        thread::scope(|scope| {
-            for lane in 0..LANES {
-                let site = &site;
-                // Every fifth life of one lane has `local-exec`, so every batch uses both templates.
-                let run = move || {
-                    (0..lives).try_for_each(|life| live(site, lane + life % 5 == 0, lane == 1))
-                };
-                scope.spawn(move || run().unwrap_or_else(|violation| panic!("{violation}")));
-            }
-        });
+        run_batch(&site, lives);
         let (builds, sample) = (batch * LANES * lives * 2, sample(&site));
         table.push_str(&format!("\n{builds:6}{}", columns(sample)));
         samples.push(sample);
@@ -105,6 +99,17 @@ fn soak_stays_flat() {
             "{name} grew from {before} to {after}"
         );
     }
+}
+
+fn run_batch(site: &Site, lives: u64) {
+    thread::scope(|scope| {
+        for lane in 0..LANES {
+            // Every fifth life of one lane has `local-exec`, so every batch uses both templates.
+            let run =
+                move || (0..lives).try_for_each(|life| live(site, lane + life % 5 == 0, lane == 1));
+            scope.spawn(move || run().unwrap_or_else(|violation| panic!("{violation}")));
+        }
+    });
 }
 
 /// Creates a workspace and destroys it.

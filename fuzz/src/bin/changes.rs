@@ -14,20 +14,27 @@ use provisionerd::internals::{
 
 const SECRET: &str = "hunter-two";
 
+fn read(bytes: &[u8]) -> Option<Json> {
+    Json::read(serde_json::from_slice(bytes).ok()?).ok()
+}
+
 fuzz_target!(|bytes: &[u8]| {
     let _ = (Changes::parse(bytes), outputs::read(bytes));
     former_secrets(bytes, |text| text.contains(SECRET));
-    let Ok(raw) = serde_json::from_slice(bytes) else {
+    let Some(plan) = read(bytes) else {
         return;
     };
-    let (mut plan, mut masker) = (Json::read(raw), Masker::default());
+    let mut masker = Masker::default();
     masker.add(SECRET);
     for (_, resource) in plan.get("resource_changes").children() {
         for change in attributes::of(resource.get("change"), &masker) {
             assert!(!format!("{change:?}").contains(SECRET));
         }
     }
-    redact::redact(&mut plan, &mut masker);
+    let Ok(redacted) = redact::redact(bytes, &mut masker) else {
+        return;
+    };
+    let plan = read(redacted.as_bytes()).expect("a redacted plan is JSON");
     for (_, resource) in plan.get("resource_changes").children() {
         for (_, value) in resource.get("change").get("after").children() {
             assert!(!value.text().is_some_and(|text| text.contains(SECRET)));

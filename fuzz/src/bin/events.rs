@@ -14,9 +14,9 @@ fuzz_target!(|bytes: &[u8]| {
     let files = Vec::from_iter(names.into_iter().zip(bytes.split(|byte| *byte == b'|')));
     let dir = provisionerd_fuzz::directory(&files);
     let events = StoredEvents(Segments(dir.path().into()));
-    let _ = (events.last(), events.last_reply(), events.last_result(5));
+    let _ = (events.0.last(), events.last_reply(), events.last_result(5));
     let (mut cursor, mut last) = (Cursor::new(0, Metrics::default()), 0);
-    while let Ok(Some(event)) = cursor.read(&events) {
+    while let Ok(Some(event)) = cursor.read(|after| events.0.after(after)) {
         assert!(event.sequence() > last);
         last = event.sequence();
     }

@@ -13,7 +13,10 @@ fuzz_target!(|bytes: &[u8]| {
     };
     let read = |bytes: &[u8]| {
         let dir = directory(&[(name, bytes)]);
-        (template::parse(dir.path(), template::Dialect::Terraform), outline(dir.path()))
+        (
+            template::parse(dir.path(), template::Dialect::Terraform),
+            outline(dir.path()),
+        )
     };
     let plain = read(bytes);
     let (parsed, outline) = &plain;

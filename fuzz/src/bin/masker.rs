@@ -15,6 +15,9 @@ fuzz_target!(|text: &str| {
         let line = format!("{before} {form} {after}");
         let masked = masker.mask(&line);
         assert_eq!(masker.mask_bytes(line.as_bytes()), masked.as_bytes());
-        assert!(text.contains(['Q', 'Z']) || !masked.contains(['Q', 'Z']), "{masked}");
+        assert!(
+            text.contains(['Q', 'Z']) || !masked.contains(['Q', 'Z']),
+            "{masked}"
+        );
     }
 });

@@ -42,7 +42,9 @@ fn described(text: &str) -> Vec<File> {
 fn check_restore(files: &[File]) {
     // Should the guard fail, the damage must stay within the directory that is watched.
     let texts = || files.iter().flat_map(|it| [&it.path[..], &it.content[..]]);
-    let climbs = texts().flat_map(|it| it.windows(2)).filter(|it| it == b"..");
+    let climbs = texts()
+        .flat_map(|it| it.windows(2))
+        .filter(|it| it == b"..");
     if climbs.count() > 1 || texts().any(|text| text.starts_with(b"/")) {
         return;
     }

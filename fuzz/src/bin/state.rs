@@ -16,7 +16,11 @@ fuzz_target!(|bytes: &[u8]| {
     }
     let read = |bytes: &[u8]| {
         let converted = Instances::from_state(bytes).ok().map(|instances| {
-            let addresses: Vec<_> = instances.as_slice().iter().map(|it| it.address.clone()).collect();
+            let addresses: Vec<_> = instances
+                .as_slice()
+                .iter()
+                .map(|it| it.address.clone())
+                .collect();
             let mut result = resources::from_state(&instances, &graph());
             if let Ok(result) = &mut result {
                 without_app_ids(&mut result.resources);
