@@ -40,7 +40,7 @@ fn no_link_brings_a_foreign_file_into_a_reply() {
         );
         for (setup, is_sandboxed) in open_and_sandboxed(|| Setup::new().fake(&plan)) {
             write(setup.dir().join("foreign/secret"), CANARY);
-            let daemon = setup.clone().env("HOME", setup.open_dir()).start();
+            let daemon = setup.clone().env("HOME", setup.dir()).start();
             let planned = daemon.configured(b"", b"").plan(start(""));
             assert_eq!(planned.error, "");
             assert_eq!(
