@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::AsFd,
     path::{Path, PathBuf},
     sync::{
         Arc,
@@ -11,7 +11,6 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -19,27 +18,27 @@ use super::{
     capture::Capture,
     confinement::Confinement,
     error::CommandError,
-    output::{Collector, Output},
+    invocation::{Finished, Invocation},
+    notices::Notices,
+    output::Collector,
     reporter::Reporter,
 };
 use crate::{
     cache::Cache,
     fs,
-    monitor::{ApplyTask, Task},
-    process::{Allowance, Event, Job, Notice, Outcome, Stop, Supervised},
+    monitor::Task,
+    process::{Allowance, Event, Job, Supervised},
     proto::{Diagnostic, ErrorKind, Stage, Timing},
-    provider_host::Launch,
     sandbox::Sandbox,
     secret::Masker,
     task::blocking,
-    telemetry::{CRITICAL, Metrics, trace},
-    terraform::{environment::Environment, timings},
+    telemetry::{Metrics, trace},
+    terraform::timings,
     workdir::{DataDir, SessionDir},
 };
 
 /// All that the kernel keeps of the name `terraform-provider-*` where the provider is a script.
 const PROVIDER_PREFIX: &str = "terraform-provi";
-const MAX_NAMED_ORPHANS: usize = 20;
 
 /// How commands run, whichever session they belong to.
 #[derive(Clone)]
@@ -63,70 +62,6 @@ pub struct CommandRunner {
     commands: AtomicU32,
     timings: Mutex<Vec<Timing>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
-}
-
-/// One command.
-pub struct Invocation<'a> {
-    pub step: &'static str,
-    pub program: &'a Path,
-    pub args: Vec<String>,
-    pub dir: &'a Path,
-    pub environment: &'a Environment,
-    /// Added to the environment.
-    pub env: Vec<(String, String)>,
-    pub deadline: Duration,
-    /// With a stage, the output is logged to the client. Without, stdout is captured.
-    pub stage: Option<Stage>,
-    pub providers: Vec<Launch>,
-    pub apply: Option<ApplyTask>,
-    /// What must stay locked while it runs, beside the session.
-    pub locks: Vec<BorrowedFd<'a>>,
-}
-
-impl<'a> Invocation<'a> {
-    /// A command whose stdout is captured.
-    pub fn new(
-        step: &'static str,
-        program: &'a Path,
-        args: Vec<String>,
-        dir: &'a Path,
-        environment: &'a Environment,
-        deadline: Duration,
-    ) -> Self {
-        Self {
-            step,
-            program,
-            args,
-            dir,
-            environment,
-            deadline,
-            env: Vec::new(),
-            stage: None,
-            providers: Vec::new(),
-            apply: None,
-            locks: Vec::new(),
-        }
-    }
-
-    /// Adds arguments, quoted as for a shell, through the environment: no command line shows them.
-    pub fn add_arguments(&mut self, quoted: &str) {
-        let name = format!("TF_CLI_ARGS_{}", self.step.replace('-', "_"));
-        let added = self.env.iter().rfind(|(known, _)| *known == name);
-        let earlier = added
-            .map(|(_, value)| value.as_str())
-            .or(self.environment.get(&name));
-        let all = format!("{} {quoted}", earlier.unwrap_or_default());
-        self.env.push((name, all));
-    }
-}
-
-/// A command that has ended.
-pub struct Finished {
-    pub step: &'static str,
-    pub outcome: Outcome,
-    pub output: Output,
-    /// The result of an apply, if its monitor could not store it.
-    pub unsaved: Option<Bytes>,
 }
 
 impl CommandRunner {
@@ -253,6 +188,10 @@ impl CommandRunner {
         let (mut collector, mut unsaved) = (Collector::new(&self.reporter, step, stage), None);
         let (cancel, mut monitor) = (cancel.child_token(), 0);
         let mut capture = Ok(Capture::default());
+        let notices = Notices {
+            reporter: &self.reporter,
+            metrics: &self.metrics,
+        };
         let outcome = loop {
             self.show_monitor(&mut monitor, command.monitor());
             match command.next(&cancel).await {
@@ -265,7 +204,7 @@ impl CommandRunner {
                         cancel.cancel();
                     }
                 }
-                Event::Notice(notice) => self.announce(step, notice),
+                Event::Notice(notice) => notices.announce(step, notice),
                 Event::UnsavedResult(result) => unsaved = Some(result.freeze()),
                 Event::Ended(outcome) => break outcome,
             }
@@ -292,7 +231,7 @@ impl CommandRunner {
             output,
             unsaved,
         };
-        self.report_anomalies(&finished);
+        notices.report_anomalies(&finished);
         Ok(finished)
     }
 
@@ -387,80 +326,6 @@ impl CommandRunner {
             let monitors = &mut self.reporter.status().monitors;
             monitors.remove(&std::mem::replace(shown, current));
             monitors.insert(current);
-        }
-    }
-
-    fn announce(&self, step: &str, notice: Notice) {
-        match notice {
-            Notice::Started(_) | Notice::Stopping(Stop::Cancelled) => {}
-            Notice::Stopping(stop) => {
-                tracing::warn!(step, cause = %stop, "stopping the engine");
-                self.reporter
-                    .warn(format!("Stopping terraform {step} because {stop}"));
-            }
-            Notice::Stuck {
-                process,
-                frozen,
-                stacks,
-            } => {
-                let fault = if frozen {
-                    "is frozen"
-                } else {
-                    "outlasted the grace period"
-                };
-                let (provider, pid, stacks) =
-                    (&process.name, process.id.pid, self.reporter.mask(&stacks));
-                tracing::error!(target: CRITICAL, provider, pid, %stacks, "{step}: a provider {fault}");
-                self.reporter.warn(format!(
-                    "Provider {process} {fault} and was killed; its stacks are in the daemon's log"
-                ));
-                if frozen {
-                    self.metrics.provider_frozen();
-                }
-            }
-            Notice::Dropped(lines) => {
-                self.metrics.logs_dropped(lines);
-                self.reporter.warn(format!(
-                    "{lines} lines of output were dropped while the daemon was stalled"
-                ));
-            }
-        }
-    }
-
-    /// Reports what an operator should know of a command, however its step turns out.
-    fn report_anomalies(
-        &self,
-        Finished {
-            step,
-            outcome,
-            output,
-            ..
-        }: &Finished,
-    ) {
-        if outcome.forced {
-            tracing::error!(target: CRITICAL, pid = outcome.command.pid, stacks = %output.errors, "{step}: the engine hung and was killed");
-        } else if outcome.crashed() {
-            tracing::error!(target: CRITICAL, stacks = %output.errors, "{step}: the engine crashed");
-        }
-        if !outcome.orphans.is_empty() {
-            let count = outcome.orphans.len();
-            let named: Vec<_> = outcome
-                .orphans
-                .iter()
-                .take(MAX_NAMED_ORPHANS)
-                .map(ToString::to_string)
-                .collect();
-            let processes = named.join(", ");
-            tracing::warn!(
-                step,
-                count,
-                processes,
-                "reaped processes that the engine left running"
-            );
-            self.reporter.warn(format!(
-                "Reaped {count} left running by terraform {step}: {processes}. The daemon's --keep-orphans would spare them"
-            ));
-            self.metrics.processes_reaped(count);
         }
     }
 }
