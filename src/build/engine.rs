@@ -111,8 +111,7 @@ async fn probe(asker: Asker<'_>, program: &Path) -> Result<Cli, BuildError> {
         version: report.terraform_version.parse().map_err(unknown)?,
         is_tofu: report.terraform_outdated.is_none()
             && (Product::of_file(program) == Product::Tofu
-                || (asker.ask(program, &["version"]).await)
-                    .is_ok_and(|text| text.starts_with(b"OpenTofu"))),
+                || (asker.ask(program, &["version"]).await?).starts_with(b"OpenTofu")),
     })
 }
 

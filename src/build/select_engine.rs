@@ -72,11 +72,17 @@ pub async fn exactly(
     cancel: &CancellationToken,
 ) -> Result<Engine, BuildError> {
     let asker = Asker::Session(commands, &context.environment, cancel);
+    let mut broken = None;
     for program in context.engines.candidates() {
-        let found = context.versions.engine_at(program, asker).await;
-        if let Some(engine) = found.ok().filter(|engine| engine.release() == *release) {
-            return Ok(engine);
+        match context.versions.engine_at(program, asker).await {
+            Ok(engine) if engine.release() == *release => return Ok(engine),
+            Ok(_) => {}
+            Err(failure) => _ = broken.get_or_insert(failure),
         }
+    }
+    // It may be the very one that is wanted.
+    if let Some(failure) = broken {
+        return Err(failure);
     }
     let progress = |text: String| commands.reporter.info(text);
     let fetch = context.engines.fetch(release, &progress);

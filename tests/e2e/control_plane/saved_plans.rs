@@ -128,6 +128,15 @@ fn no_other_engine_applies_it() {
 }
 
 #[test]
+fn an_engine_that_fails_to_give_its_version_is_not_called_missing() {
+    let config = config(&template(ONE), b"");
+    let blob = save(&Daemon::start(), &config, start("w"));
+    let applier = Setup::new().fake("version) kill -9 $$ ;;").start();
+    let refused = try_apply(&applier, &config, of_blob(&blob));
+    assert_contains(&refused.error, "SIGKILL");
+}
+
+#[test]
 fn the_apply_has_its_own_backend_config() {
     let (first, second) = ("first-password", "it's \"$(2nd)\" `pass`\\n; wörd # = ${x}");
     for engine in Engine::ALL {
