@@ -248,10 +248,16 @@ impl Replica {
                 dead.push(fs::file_name(&path));
             }
         }
+        if !dead.is_empty() {
+            // Their runs stay theirs until they expire: this machine has the whole logs, and another
+            // must not be the first to take them.
+            let sql = "with released as (delete from provisionerd_leases where replica = any($1))
+                       update provisionerd_jobs set replica = null where replica = any($1)";
+            connection.query(sql, &[&dead])?;
+        }
         for row in connection.query(
-            "delete from provisionerd_replicas
-             where id <> $1 and (id = any($2) or ($3 and expires < now())) returning name",
-            &[&self.id, &dead, &self.may_take_over()],
+            "delete from provisionerd_replicas where id <> $1 and $2 and expires < now() returning name",
+            &[&self.id, &self.may_take_over()],
         )? {
             tracing::warn!(replica = row.get::<_, &str>(0), "evicted a lost replica");
         }

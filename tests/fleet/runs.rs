@@ -112,6 +112,30 @@ fn the_run_of_a_dead_daemon_is_cancelled_by_its_adopter() {
 }
 
 #[test]
+fn the_run_of_a_restarted_daemon_is_never_free_for_another_machine() {
+    let (postgres, site) = (Postgres::start(), Site::gated());
+    let setup = replica("a", &postgres.url());
+    let mut first = setup.start();
+    let _lost = at_gate(&first, &site);
+    postgres
+        .sql("alter table provisionerd_runs add check (replica is not null or ended is not null)");
+    first.crash();
+
+    let second = setup.start();
+    site.open_gate();
+    let mut attached = Session::attach(&second.address, "r", 0);
+    attached.planned();
+    assert_eq!(attached.applied().error, "");
+    assert!(
+        attached
+            .sequences
+            .iter()
+            .copied()
+            .eq(1..=attached.sequences.len() as i64)
+    );
+}
+
+#[test]
 fn a_daemon_that_joins_in_mid_apply_goes_on_with_its_run() {
     let (postgres, site, setup) = (Postgres::start(), Site::gated(), Setup::new());
     let mut alone = setup.start();
