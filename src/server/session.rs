@@ -16,6 +16,8 @@ use crate::{
 
 /// Some clients that give up on a call close their side first and reset it a moment later.
 const RESET_LAG: Duration = Duration::from_millis(5);
+/// The same, where mistaking that for a close would end a run before its Apply.
+const RESET_LAG_OF_RUN: Duration = Duration::from_millis(250);
 
 pub struct SessionService(pub Scoped);
 
@@ -87,6 +89,9 @@ impl Incoming {
                 Ok(Some(request)) => requests.send(request.r#type),
                 Ok(None) if self.inbound.is_broken() => return,
                 Ok(None) => {
+                    if requests.may_yet_apply_in_run() {
+                        tokio::time::sleep(RESET_LAG_OF_RUN).await;
+                    }
                     requests.close();
                     return tokio::time::sleep(RESET_LAG).await;
                 }

@@ -113,6 +113,9 @@ impl Actor {
                         .map_err(|failure| SessionError::Unlock(failure.into()));
                 }
             };
+            if matches!(&reply, response::Type::Plan(plan) if !plan.error.is_empty()) {
+                self.session.inbox.note_failed_plan(place);
+            }
             let entry = self.claim.basis().map(|entry| entry.id.clone());
             answered = cancel.is_cancelled().then_some(cancel);
             self.session.outbox.reply(reply, entry);

@@ -63,6 +63,8 @@ struct State {
     cancel: CancellationToken,
     received: u64,
     last_is_apply: bool,
+    /// The place of the latest Plan that failed.
+    failed_plan: Option<u64>,
 }
 
 impl Inbox {
@@ -74,6 +76,7 @@ impl Inbox {
             cancel: ending.child_token(),
             received,
             last_is_apply: false,
+            failed_plan: None,
         };
         let inbox = Self {
             state: Mutex::new(state),
@@ -134,9 +137,15 @@ impl Inbox {
         self.state.lock().last_is_apply
     }
 
-    /// Whether the last request was an Apply, and no call but one could send another.
+    pub fn note_failed_plan(&self, place: u64) {
+        self.state.lock().failed_plan = Some(place);
+    }
+
+    /// Whether the last request was an Apply or a Plan that failed, and no call but one could send another.
     pub fn looks_complete(&self) -> bool {
-        self.last_is_apply() && *self.senders.borrow() == 1
+        let state = self.state.lock();
+        (state.last_is_apply || state.failed_plan == Some(state.received))
+            && *self.senders.borrow() == 1
     }
 
     /// Waits until no call has been able to send for this long.

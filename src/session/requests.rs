@@ -65,6 +65,12 @@ impl Requests {
         }
     }
 
+    /// Whether [`Self::close`] would end a run whose last request was no Apply.
+    pub fn may_yet_apply_in_run(&self) -> bool {
+        let waits = |session: &Session| session.is_run() && !session.inbox.last_is_apply();
+        self.has_sent && self.call.session().is_some_and(waits)
+    }
+
     /// Says that no more requests follow. Those already sent still run.
     ///
     /// A follower's close must not end a run that waits for its own client's Apply.

@@ -117,6 +117,26 @@ fn an_attached_call_sends_requests_and_its_mistakes_leave_the_run_alone() {
 }
 
 #[test]
+fn a_client_that_has_only_attached_ends_its_run_after_a_failed_plan_or_with_a_cancel() {
+    let daemon = Daemon::start();
+    for (id, source) in [("failed", "locals { a = local.b }"), ("declined", "")] {
+        let mut first = begun(&daemon, id, &template(source));
+        first.plan(start(id));
+        // As the clients do that close a call before they reset it.
+        first.close_sending();
+        drop(first);
+
+        let mut second = Session::attach(&daemon.address, id, 0);
+        if second.planned().error.is_empty() {
+            assert_eq!(shown(&daemon, id)["status"], "running");
+            second.cancel();
+        }
+        second.close().unwrap();
+        ended(&daemon, id);
+    }
+}
+
+#[test]
 fn another_daemon_follows_and_cancels_a_run_but_sends_it_nothing_else() {
     let setup = Setup::new();
     let (owner, other) = (setup.start(), setup.start());
