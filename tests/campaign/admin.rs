@@ -25,16 +25,16 @@ pub fn sessions(daemon: &Daemon, workspace: &str) -> Vec<Session> {
     all
 }
 
-/// Oldest first.
-pub fn records(daemon: &Daemon, workspace: &str) -> Vec<Record> {
+/// Oldest first. With `all`, also those that are confirmed or have nothing to keep.
+pub fn records(daemon: &Daemon, workspace: &str, all: bool) -> Vec<Record> {
     let call = async |it| {
         AdminClient::new(it)
-            .list_records(ListRecordsRequest::default())
+            .list_records(ListRecordsRequest { all })
             .await
     };
-    let mut all = ask(daemon, call).unwrap().records;
-    all.retain(|record| record.workspace_id == workspace);
-    all
+    let mut records = ask(daemon, call).unwrap().records;
+    records.retain(|record| record.workspace_id == workspace);
+    records
 }
 
 pub fn state(daemon: &Daemon, id: &str) -> Vec<u8> {
@@ -52,7 +52,14 @@ pub fn drop_record(daemon: &Daemon, id: &str) {
             .drop_record(DropRecordRequest { id: id.into() })
             .await
     };
-    ask(daemon, call).unwrap();
+    // It may have expired since it was listed.
+    let failure = ask(daemon, call).err();
+    assert!(
+        failure
+            .as_ref()
+            .is_none_or(|it| it.code() == Code::NotFound),
+        "{failure:?}"
+    );
 }
 
 pub fn run(daemon: &Daemon, id: &str) -> Result<Run, Status> {

@@ -134,7 +134,8 @@ impl Kind {
 
     /// Whether an error from the daemon names this fault.
     pub fn is_named_in(self, error: &str) -> bool {
-        const ADOPTED: [&str; 2] = ["daemon stopped", "another daemon has the run"];
+        // An apply is entered before its monitor starts.
+        const ADOPTED: [&str; 3] = ["daemon stopped", "another daemon has the run", "both died"];
         // What dies first is a matter of microseconds.
         const DIED: [&str; 4] = ["monitor", "sigkill", "provider", "plugin"];
         let phrases: &[&str] = match self {

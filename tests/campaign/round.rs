@@ -102,7 +102,9 @@ impl Rounds {
             let end = &log[log.floor_char_boundary(log.len().saturating_sub(5000))..];
             format!("A daemon's log ends:\n{end}")
         });
-        self.diary.clone() + &String::from_iter(ends)
+        let records = (self.workspaces.iter()).flat_map(|it| self.site.all_records(&it.id));
+        let records = records.map(|record| format!("{record:?}\n"));
+        self.diary.clone() + &String::from_iter(records.chain(ends))
     }
 
     /// A build from a pushed state must name the results that it has passed by, and leave them.
@@ -114,11 +116,11 @@ impl Rounds {
             Check::NoStateLost
                 .demand(is_named && is_kept, format_args!("a push has hidden {id}"))?;
         }
-        for Record { id, .. } in left
-            .iter()
-            .filter(|it| before.iter().any(|old| old.id == it.id))
-        {
-            admin::drop_record(&self.site.replicas[0].daemon(), id);
+        // An outcome without a state stays too, though it is not listed.
+        let mut all = self.site.all_records(&self.workspaces[lane].id);
+        all.retain(|it| it.state_bytes == 0 || before.iter().any(|old| old.id == it.id));
+        for Record { id, .. } in all {
+            admin::drop_record(&self.site.replicas[0].daemon(), &id);
         }
         Ok(())
     }

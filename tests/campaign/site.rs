@@ -97,7 +97,11 @@ impl Site {
     }
 
     pub fn records(&self, workspace: &str) -> Vec<Record> {
-        admin::records(&self.replicas[0].daemon(), workspace)
+        admin::records(&self.replicas[0].daemon(), workspace, false)
+    }
+
+    pub fn all_records(&self, workspace: &str) -> Vec<Record> {
+        admin::records(&self.replicas[0].daemon(), workspace, true)
     }
 
     pub fn descendants(&self) -> Vec<Process> {
