@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::{
     baseline::Baseline,
-    measure::{Cost, Series, peak_of_builds},
+    measure::{Cost, Series, added_memory},
     support::*,
     workload::{Workload, World},
 };
@@ -76,12 +76,13 @@ impl Comparison {
             self.daemons.other.as_ref().map(build);
         }
 
-        // Watching memory takes time, so these two builds are not timed.
+        // Watching memory takes time, so these builds are not timed.
         let ours = &self.daemons.ours;
+        let tries = if workload.warm_seconds > 0 { 5 } else { 1 };
         let memory = format!(
             "{}, {}",
-            peak_of_builds(|| _ = build(ours)),
-            peak_of_builds(|| _ = baseline.bare())
+            added_memory(tries, || _ = build(ours)),
+            added_memory(tries, || _ = baseline.bare())
         );
         let warm = Row::of_rounds(self.least_rounds, workload.warm_seconds, |row| {
             row.ours.extend((0..OURS_IN_A_ROUND).map(|_| build(ours)));

@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use procfs::process::Process;
+use procfs::process::{Process, StatFlags};
 
 /// In seconds.
 pub struct Cost {
@@ -71,34 +71,41 @@ pub fn peak_memory(pid: i32) -> ByteSize {
     ByteSize::kib(Process::new(pid).unwrap().status().unwrap().vmhwm.unwrap())
 }
 
-/// The most memory that the processes which start during some work hold at once, with a shared page
-/// counted once. So the daemon is left out, and its monitors are not.
-pub fn peak_of_builds(work: impl FnOnce() + Send) -> ByteSize {
-    let me = std::process::id().cast_signed();
-    let earlier = descendants(me);
-    thread::scope(|scope| {
-        let (work, mut peak) = (scope.spawn(work), 0);
-        while !work.is_finished() {
-            let new = descendants(me)
-                .into_iter()
-                .filter(|pid| !earlier.contains(pid));
-            peak = peak.max(new.filter_map(proportional_size).sum());
-            thread::sleep(Duration::from_millis(5));
-        }
-        ByteSize(peak)
-    })
+/// The most memory that some work adds to that of this process's descendants, a daemon included,
+/// with a shared page counted once. It is the median of several tries.
+pub fn added_memory(tries: usize, work: impl Fn() + Sync) -> ByteSize {
+    let once = |_| {
+        let before = memory_of_descendants();
+        thread::scope(|scope| {
+            let (work, mut peak) = (scope.spawn(&work), before);
+            while !work.is_finished() {
+                peak = peak.max(memory_of_descendants());
+                thread::sleep(Duration::from_millis(5));
+            }
+            peak - before
+        })
+    };
+    let mut peaks = Vec::from_iter((0..tries).map(once));
+    peaks.sort_unstable();
+    ByteSize(peaks[tries / 2])
 }
 
-fn proportional_size(pid: i32) -> Option<u64> {
-    let rollup = Process::new(pid).ok()?.smaps_rollup().ok()?;
-    rollup
-        .memory_map_rollup
-        .iter()
-        .next()?
-        .extension
-        .map
-        .get("Pss")
-        .copied()
+/// Until it has called `exec`, a child can have its parent's whole memory, and would count it again.
+fn memory_of_descendants() -> u64 {
+    let has_own_memory = |process: &Process| {
+        let flags = process.stat().and_then(|stat| stat.flags());
+        flags.is_ok_and(|it| !it.contains(StatFlags::PF_FORKNOEXEC))
+    };
+    let all = descendants(std::process::id().cast_signed()).into_iter();
+    let all = all.filter_map(|pid| Process::new(pid).ok());
+    all.filter(has_own_memory)
+        .filter_map(proportional_size)
+        .sum()
+}
+
+fn proportional_size(process: Process) -> Option<u64> {
+    let rollup = process.smaps_rollup().ok()?.memory_map_rollup;
+    rollup.iter().next()?.extension.map.get("Pss").copied()
 }
 
 fn descendants(parent: i32) -> Vec<i32> {
