@@ -15,8 +15,7 @@ use crate::{
     session::Session,
     site::Site,
     support::{
-        AcknowledgeRequest, ApplyComplete, ApplyRequest, CancelRequest, Config, PlanRequest,
-        Request, Response, Stage,
+        ApplyComplete, ApplyRequest, CancelRequest, Config, PlanRequest, Request, Response, Stage,
     },
     violation::Check,
     workspace::{Pace, Workspace},
@@ -81,7 +80,7 @@ impl<'a> Attempt<'a> {
         self.workspace.state = applied.state.into();
         (self.report.stored, self.report.possibly_existing) = (true, applied.possibly_existing);
         if self.client.is_run || self.client.habit == Habit::Acknowledges {
-            (self.session.call).send(Request::Acknowledge(AcknowledgeRequest {}));
+            self.session.acknowledge();
         }
         succeeded(applied.error)?;
         let is_typical =

@@ -222,7 +222,7 @@ fn hit_daemon(
         _ => unreachable!("{kind:?} is aimed at a session"),
     }
     if kind.breaks_the_call() {
-        replica.restart(daemon, downtime);
+        site.restart(replica, daemon, downtime);
     }
     true
 }

@@ -24,7 +24,7 @@ pub struct Replica {
     pub disk: Arc<Disk>,
     pub socket: PathBuf,
     tag: String,
-    setup: Setup,
+    pub setup: Setup,
 }
 
 impl Replica {
@@ -44,12 +44,6 @@ impl Replica {
     /// Nobody else kills the daemon while this is held.
     pub fn daemon(&self) -> MutexGuard<'_, Daemon> {
         self.daemon.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn restart(&self, daemon: &mut Daemon, downtime: Duration) {
-        daemon.wait();
-        thread::sleep(downtime);
-        *daemon = self.setup.start();
     }
 
     /// Kills the daemon and its monitors, and leaves engines and providers to the next daemon.

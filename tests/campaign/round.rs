@@ -206,7 +206,7 @@ impl Rounds {
     fn check_state(&self, lane: usize, history: &History) -> Verdict {
         let workspace = &self.workspaces[lane];
         let records = self.site.records(&workspace.id);
-        let was_returned = history.reports.last().is_some_and(|report| report.stored);
+        let was_returned = history.reports.last().is_some_and(Report::has_result);
         let recovered = records
             .iter()
             .rfind(|it| it.state_bytes > 0 && !was_returned);

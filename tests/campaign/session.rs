@@ -13,7 +13,7 @@ use crate::{
     call::Call,
     report::Ending,
     site::Site,
-    support::{AttachRequest, Config, Request, proto::Response},
+    support::{AcknowledgeRequest, AttachRequest, Config, Request, proto::Response},
 };
 
 pub struct Session<'a> {
@@ -25,6 +25,7 @@ pub struct Session<'a> {
     run_id: String,
     /// Those that a run counts.
     requests: Vec<Request>,
+    has_acknowledged: bool,
     is_closed: bool,
     after: i64,
 }
@@ -38,6 +39,7 @@ impl<'a> Session<'a> {
             home,
             run_id,
             requests: vec![config],
+            has_acknowledged: false,
             is_closed: false,
             after: 0,
         })
@@ -50,6 +52,11 @@ impl<'a> Session<'a> {
     pub fn ask(&mut self, request: Request) {
         self.requests.push(request.clone());
         self.call.send(request);
+    }
+
+    pub fn acknowledge(&mut self) {
+        self.has_acknowledged = true;
+        self.call.send(Request::Acknowledge(AcknowledgeRequest {}));
     }
 
     pub fn close_sending(&mut self) {
@@ -103,6 +110,9 @@ impl<'a> Session<'a> {
         let moves = matches!(has.last(), Some(Request::Apply(_)));
         self.call = call(self.site, self.home ^ usize::from(moves), first)?;
         lacks.iter().for_each(|it| self.call.send(it.clone()));
+        if self.has_acknowledged {
+            self.acknowledge();
+        }
         if self.is_closed {
             self.call.close_sending();
         }

@@ -81,6 +81,14 @@ impl Site {
         database.resume();
     }
 
+    /// A replica does not start without its database, and its supervisor would try again.
+    pub fn restart(&self, replica: &Replica, daemon: &mut Daemon, downtime: Duration) {
+        daemon.wait();
+        thread::sleep(downtime);
+        let _is_up = self.database.as_ref().map(|it| it.lock().unwrap());
+        *daemon = replica.setup.start();
+    }
+
     /// Ends the faults that last.
     pub fn relieve(&self) {
         self.replicas.iter().for_each(|it| it.disk.make_room());
