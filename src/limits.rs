@@ -57,6 +57,7 @@ limits! {
     time DATABASE_TRANSFER: Duration = Duration::from_secs(300), "Such a call that carries a state";
     count DATABASE_CONNECTIONS: usize = 8, "A replica's connections to it, beside one for its heartbeat and one for each running apply";
     time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
+    time RESULT_IN_OUTAGE: Duration = Duration::from_secs(60), "An Apply's wait for a database that has its result";
     time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";
     /// A longer text is split, so that no client's message limit can break a build.
     bytes LOG_MESSAGE: usize = 64 << 10, "One log message; a longer one is split";
@@ -108,7 +109,6 @@ limits! {
     count METRICS_CONNECTIONS: usize = 32, "Connections to `--metrics-listen`";
     time METRICS_SCRAPE: Duration = Duration::from_secs(10), "One scrape";
     time CLIENT_CONNECT: Duration = Duration::from_secs(20), "The command line's attempt to connect";
-    /// How long a call other than a session may take.
     time CLIENT_REATTACH: Duration = Duration::from_secs(300), "The command line's attempts to attach to a run again";
     time CLIENT_ADMIN_CALL: Duration = Duration::from_secs(300), "The command line's wait for an admin call";
     /// The most that either side accepts in one packet.

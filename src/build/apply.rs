@@ -1,8 +1,13 @@
 //! The Apply request.
 
-use std::os::fd::AsFd;
+use std::{
+    io,
+    os::fd::AsFd,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -17,13 +22,18 @@ use super::{
 use crate::{
     coder_provider::env,
     command::{CommandError, Invocation, Phase},
+    limits,
     monitor::ApplyTask,
     proto::{ApplyComplete, ApplyRequest, Metadata, Stage},
-    recovery::{Begun, Claim, Ending, Entry, Intent, RenewalTerms, possibly_existing_warning},
+    recovery::{
+        Begun, Claim, Ending, Entry, Intent, Outcome, RenewalTerms, possibly_existing_warning,
+    },
     saved_plan::SavedPlan,
     task::blocking,
     terraform::values::Instances,
 };
+
+const RETRY: Duration = Duration::from_millis(250);
 
 impl Build {
     /// Carries out the saved plan or else the latest, which is then used up. The reply is no `Result`,
@@ -151,9 +161,10 @@ impl Apply<'_> {
             ),
             Err(error) => (None, Ending::never_started(error.to_string())),
         };
-        let id = entry.id.clone();
-        let outcome = blocking(|| claim.finish(entry, unsaved, &ending)).map_err(|error| {
-            CommandError::Io(std::io::Error::other(format!(
+        let id = &entry.id;
+        let outcome = self.finish(claim, &entry, unsaved, &ending).await;
+        let outcome = outcome.map_err(|error| {
+            CommandError::Io(io::Error::other(format!(
                 "the apply has ended, but its result cannot be read: {error}. The state in this reply is from before it. \
                  The workspace's next build continues from the result, which `provisionerd recover get {id}` also fetches"
             )))
@@ -170,6 +181,32 @@ impl Apply<'_> {
         result::check(&outcome)
     }
 
+    /// The monitor may have stored the result just before a fleet's database went away.
+    async fn finish(
+        &self,
+        claim: &mut Claim,
+        entry: &Entry,
+        unsaved: Option<&Bytes>,
+        ending: &Ending,
+    ) -> io::Result<Outcome> {
+        let deadline = Instant::now() + limits::RESULT_IN_OUTAGE;
+        let finish = async {
+            loop {
+                match blocking(|| claim.finish(entry.clone(), unsaved, ending)) {
+                    Err(error)
+                        if error.kind() == io::ErrorKind::NotConnected
+                            && Instant::now() < deadline =>
+                    {
+                        sleep(RETRY).await
+                    }
+                    finished => return finished,
+                }
+            }
+        };
+        let what = || "the database, which has the apply's result".into();
+        self.step.reporter().waiting_for(what, finish).await
+    }
+
     fn intent(&self) -> Intent {
         let (root, work) = (&self.step.spec.root, self.step.context.data.work());
         Intent {
@@ -182,9 +219,7 @@ impl Apply<'_> {
     fn task(&self, entry: &Entry, renewal: Option<RenewalTerms>) -> ApplyTask {
         let step = self.step;
         // A state that its owner encrypts is not to lie here in the clear.
-        let is_copied = entry.in_backend
-            && !step.outline.encrypts_state
-            && step.spec.environment.get("TF_ENCRYPTION").is_none();
+        let is_copied = entry.in_backend && !step.encrypts();
         let pull = is_copied.then(|| step.spec.engine.cli.state_pull(&step.variables.flags));
         ApplyTask {
             entry: entry.clone(),

@@ -62,6 +62,10 @@ impl<'a> Step<'a> {
             .then(|| ("TF_LOG".into(), "JSON".into()))
     }
 
+    pub fn encrypts(&self) -> bool {
+        self.outline.encrypts_state || self.spec.environment.get("TF_ENCRYPTION").is_some()
+    }
+
     /// The path of something in the root module's folder.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         self.spec.root.join(relative)

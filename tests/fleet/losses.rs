@@ -149,6 +149,26 @@ fn a_result_that_only_a_replicas_disk_has_is_fetched_without_the_database() {
 }
 
 #[test]
+fn a_result_that_was_stored_just_before_an_outage_reaches_its_client() {
+    let (mut postgres, site) = (Postgres::start(), Site::gated());
+    let daemon = replica("a", &postgres.url()).start();
+    let mut session = daemon.applying(&site.template, b"", start("w"));
+    site.wait_at_gate();
+    daemon.signal(Signal::STOP);
+    site.open_gate();
+    wait_until("the monitor to end", || {
+        daemon.descendants().iter().all(|it| it.state == 'Z')
+    });
+    postgres.crash();
+    daemon.signal(Signal::CONT);
+    session.wait_for_log("Waiting for the database");
+    postgres.resume();
+    let applied = session.applied();
+    assert_eq!(applied.error, "");
+    assert!(resources_in(&applied.state).contains(&"terraform_data.gated".into()));
+}
+
+#[test]
 fn an_outage_beyond_the_lease_stops_applies_whose_results_are_uploaded_afterwards() {
     let (mut postgres, site) = (Postgres::start(), Site::gated());
     let mut fleet = Fleet::on(&postgres, &HASTY);
