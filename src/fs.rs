@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
     os::{
         fd::AsRawFd,
-        unix::fs::{DirBuilderExt, PermissionsExt},
+        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
     },
     path::{Path, PathBuf},
 };
@@ -36,6 +36,15 @@ pub fn private_file() -> OpenOptions {
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     remove_all(path)?;
     private_file().open(path)?.write_all(content)
+}
+
+/// Differs after a file is written, renamed over, or reached through another link.
+pub type Stamp = Option<(u64, u64, i64, i64)>;
+
+/// `None` for what is no regular file: a pipe, as from `<(...)`, has nothing more to give.
+pub fn stamp(path: &Path) -> Stamp {
+    let file = path.metadata().ok().filter(|file| file.is_file())?;
+    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 /// Replaces a file so that after a crash it holds either the old or the new content.

@@ -35,7 +35,11 @@ impl Initialized {
     /// What the host of this command needs to know. Only a plan and an apply call the providers.
     pub fn launches_for(&self, step: &str) -> Vec<Launch> {
         let for_step = |launch: &Launch| Launch {
-            ahead: launch.ahead * usize::from(matches!(step, "plan" | "apply")),
+            ahead: if matches!(step, "plan" | "apply") {
+                launch.ahead
+            } else {
+                0
+            },
             keeps_schema: self.is_untouched && step == "plan",
             ..launch.clone()
         };

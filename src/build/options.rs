@@ -133,7 +133,8 @@ pub fn check_plan(request: &PlanRequest) -> Result<(), String> {
     if let Some(((one, _), (other, _))) = exclusive.iter().find(|(one, other)| one.1 && other.1) {
         return Err(format!("{one} and {other} exclude each other"));
     }
-    if let at_once @ ..0 = request.parallelism {
+    let at_once = request.parallelism;
+    if at_once < 0 {
         return Err(format!("parallelism is {at_once}, and cannot be negative"));
     }
     let mut addresses = request.targets.iter().chain(&request.replace);

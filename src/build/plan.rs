@@ -84,7 +84,7 @@ impl Build {
         let mut complete = match self.init_and_plan(request, claim, is_first, cancel).await {
             // What a module asks of the engine is known only once init has downloaded it.
             Err(error) if error.refuses_engine() && installed() > before => {
-                self.commands.take_diagnostics();
+                self.commands.forget_errors();
                 self.commands
                     .reporter
                     .info("Looking for an engine that the downloaded modules allow");
@@ -194,7 +194,7 @@ async fn survey_and_make(
     if !is_refused || !hosting::was_overtaken(step, ready).await {
         return made;
     }
-    step.commands.take_diagnostics();
+    step.commands.forget_errors();
     step.reporter()
         .info("The backend's state has changed meanwhile; planning again");
     ready.is_untouched = false;

@@ -143,6 +143,5 @@ fn is_locked(step: Step, provider: &Provider, hash: &String) -> bool {
 fn edit_lock_file(step: Step, edit: impl Fn(&str) -> String) -> io::Result<()> {
     let path = step.path(layout::LOCK_FILE);
     let text = edit(&fs_err::read_to_string(&path)?);
-    fs_err::remove_file(&path)?;
     fs::write_private(&path, text.as_bytes())
 }

@@ -94,11 +94,7 @@ impl Cache {
     /// Evicts what was last used before `cutoff`, then the least recently used until the rest fits
     /// in `max_bytes`. What a build is using stays. Returns what went and the size of what is left.
     pub fn prune(&self, max_bytes: u64, cutoff: SystemTime) -> io::Result<(Vec<Entry>, u64)> {
-        for staged in fs::children(&self.staging())? {
-            if let Some(_abandoned) = Lock::exclusive(&staged)? {
-                fs::remove_all(&staged)?;
-            }
-        }
+        Lock::remove_unheld(&self.staging())?;
         let entries = self.entries()?;
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
         let mut evicted = Vec::new();

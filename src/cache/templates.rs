@@ -73,10 +73,14 @@ impl Cache {
         if dir.join(layout::MODULES).exists() {
             package::copy(&dir.join(layout::MODULES), &modules)?;
         }
+        let lock_file = fs::read_optional(&dir.join(layout::LOCK_FILE))?;
         let manifest = Manifest {
             resolved: SystemTime::now(),
             pinned,
-            lock_file: fs_err::read_to_string(dir.join(layout::LOCK_FILE)).ok(),
+            lock_file: lock_file
+                .map(String::from_utf8)
+                .transpose()
+                .map_err(io::Error::other)?,
             modules_digest: package::digest(&modules).ok(),
         };
         fs::write_private(

@@ -116,7 +116,9 @@ impl Init {
         };
         // These are children that only this thread reaps, so none of the pids can have been reused.
         for pid in recipients {
-            let _ = Signal::from_named_raw(signal).map(|signal| kill_process(pid, signal));
+            if let Some(signal) = Signal::from_named_raw(signal) {
+                let _ = kill_process(pid, signal);
+            }
         }
     }
 }

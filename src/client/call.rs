@@ -39,8 +39,11 @@ fn requests(
     mut received: i64,
 ) -> impl Stream<Item = Request> + Send + 'static {
     let missing = each_request(sent).filter(move |request| {
-        received -= i64::from(is_counted(request));
-        ready(!is_counted(request) || received < 0)
+        let has_arrived = is_counted(request) && received > 0;
+        if has_arrived {
+            received -= 1;
+        }
+        ready(!has_arrived)
     });
     stream::iter(attach).chain(missing).map(|request| Request {
         r#type: Some(request),

@@ -115,9 +115,9 @@ impl Session {
 
     /// Fails if the daemon would ignore a part of the request, or the run is another build's.
     pub fn check(&self, request: &request::Type) -> Result<(), Status> {
-        self.joined
-            .iter()
-            .try_for_each(|run| check_part_of(run, request))?;
+        if let Some(run) = &self.joined {
+            check_part_of(run, request)?;
+        }
         self.understood.require(&understood::used_by(request))
     }
 

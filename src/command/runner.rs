@@ -92,7 +92,7 @@ impl CommandRunner {
         })
     }
 
-    /// Runs a command to its end. An error means that it was never started.
+    /// Runs a command to its end. For an apply, an error means that it was never started.
     pub async fn run(
         &self,
         invocation: Invocation<'_>,
@@ -270,6 +270,11 @@ impl CommandRunner {
             .cloned()
             .collect();
         known.extend(new);
+    }
+
+    /// For a failure that the request gets past.
+    pub fn forget_errors(&self) {
+        self.diagnostics.lock().retain(|it| it.severity != "error");
     }
 
     /// The diagnostics since this was last called.

@@ -4,14 +4,17 @@
 //! much of the time.
 
 use std::{
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError, Sender},
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
-use crate::{fs, recovery::Record, terraform::state::Header};
+use crate::{
+    fs::{self, Stamp, stamp},
+    recovery::Record,
+    terraform::state::Header,
+};
 
 const POLL: Duration = Duration::from_millis(20);
 /// For a file that is being rewritten, which takes only a moment.
@@ -19,9 +22,6 @@ const RETRY: Duration = Duration::from_millis(3);
 /// Resting this many times as long as the work took holds its cost to a tenth, whatever the size.
 const REST_FACTOR: u32 = 9;
 const MAX_REST: Duration = Duration::from_secs(5);
-
-/// Changes whenever the file does.
-type Stamp = (u64, u64, i64, i64);
 
 pub struct Checkpoints {
     running: Sender<()>,
@@ -58,13 +58,8 @@ impl Checkpoints {
     }
 }
 
-fn read_whole(top: &Path, file: &Path, expected: Option<Stamp>) -> Option<Vec<u8>> {
+fn read_whole(top: &Path, file: &Path, expected: Stamp) -> Option<Vec<u8>> {
     let state = fs::read_within(top, file).ok()??;
     // Parts of two versions could happen to parse.
     (stamp(file) == expected && Header::parse(&state).is_some()).then_some(state)
-}
-
-fn stamp(file: &Path) -> Option<Stamp> {
-    let stat = file.metadata().ok()?;
-    Some((stat.ino(), stat.len(), stat.ctime(), stat.ctime_nsec()))
 }

@@ -2,7 +2,6 @@
 
 mod apply_recorder;
 mod checkpoint;
-mod runtime;
 mod task;
 
 use std::{io, path::PathBuf, sync::OnceLock, time::Instant};
@@ -10,8 +9,8 @@ use std::{io, path::PathBuf, sync::OnceLock, time::Instant};
 use memchr::memmem;
 use rustix::process::Signal;
 
+use self::apply_recorder::ApplyRecorder;
 pub use self::task::{ApplyTask, Task};
-use self::{apply_recorder::ApplyRecorder, runtime::runtime};
 use crate::{
     cache::Cache,
     coder_provider::pprof,
@@ -138,11 +137,15 @@ impl TerraformHooks {
 
     fn stacks_from_socket(&self, provider: &Process) -> Option<String> {
         let wake = |pid| {
-            // A stopped process cannot answer.
-            let handle = Handle::open(provider.id).filter(|_| pid == provider.id.pid);
-            handle.map(|handle| handle.signal(Signal::CONT)).is_some()
+            let is_its_own = pid == provider.id.pid;
+            if is_its_own {
+                // A stopped process cannot answer.
+                Handle::signal_to(provider.id, Signal::CONT);
+            }
+            is_its_own
         };
         let stacks = pprof::goroutines(&self.pprof, wake);
-        runtime().ok()?.block_on(stacks).ok()
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime.enable_all().build().ok()?.block_on(stacks).ok()
     }
 }

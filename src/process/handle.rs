@@ -44,6 +44,13 @@ impl Handle {
         let _ = pidfd_send_signal(&self.0, signal);
     }
 
+    /// Does nothing if the process is gone.
+    pub fn signal_to(id: Identity, signal: Signal) {
+        if let Some(handle) = Self::open(id) {
+            handle.signal(signal);
+        }
+    }
+
     /// Waits for the process to end, and says whether it has.
     pub fn ended_within(&self, patience: Duration) -> bool {
         let patience = Timespec::try_from(patience).ok();

@@ -123,7 +123,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Work that was finished in spite of a cancel counts. After a forced stop it is in doubt.
+    /// Work that was finished in spite of a cancel counts. After a process froze it is in doubt.
     pub fn succeeded(&self) -> bool {
         self.command.exit == Exit::Code(0) && !matches!(self.stop, Some(Stop::Frozen { .. }))
     }

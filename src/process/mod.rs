@@ -2,7 +2,7 @@
 //!
 //! Each command gets a *monitor*: this binary, re-executed in a process session of its own. The
 //! monitor starts the command, reads its pipes, stops it in stages and kills what it leaves. The
-//! daemon holds the other end, a [`Supervised`]. Nothing here knows what the command is.
+//! daemon holds the other end, a [`Supervised`].
 
 pub mod cgroup;
 pub mod monitor;

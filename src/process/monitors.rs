@@ -68,9 +68,7 @@ impl Monitor {
     }
 
     fn signal(&self, signal: Signal) {
-        if let Some(handle) = Handle::open(self.process.id) {
-            handle.signal(signal);
-        }
+        Handle::signal_to(self.process.id, signal);
     }
 }
 

@@ -126,7 +126,10 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             let Some(Ok(mut payload)) = frame else {
                 match self.replace_monitor().await {
                     Ok(()) => continue,
-                    Err(_) => return Event::Ended(self.give_up().await),
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot replace a dead monitor");
+                        return Event::Ended(self.give_up().await);
+                    }
                 }
             };
             match payload.get_u8() {
@@ -194,7 +197,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                 peak_bytes: 0,
             },
             stop: Some(Stop::MonitorDied),
-            forced: true,
+            forced: false,
             lost_workers: Vec::new(),
             orphans: self.sweep().await,
             has_survivors: false,
@@ -227,8 +230,8 @@ impl Link {
     fn resume_if_stopped(&self) {
         let stopped = Process::read(self.pid)
             .filter(|monitor| monitor.state == 'T' && monitor.parent == tree::own_pid());
-        if let Some(monitor) = stopped.and_then(|monitor| Handle::open(monitor.id)) {
-            monitor.signal(Signal::CONT);
+        if let Some(monitor) = stopped {
+            Handle::signal_to(monitor.id, Signal::CONT);
         }
     }
 

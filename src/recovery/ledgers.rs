@@ -49,8 +49,10 @@ impl Ledgers {
 
     /// As an apply's monitor sees them.
     pub fn for_monitor(data: DataDir, terms: Option<&RenewalTerms>) -> Self {
-        let fleet = terms.map(|terms| terms.store(&data));
-        fleet.into_iter().fold(Self::new(data), Self::with)
+        match terms.map(|terms| terms.store(&data)) {
+            Some(fleet) => Self::new(data).with(fleet),
+            None => Self::new(data),
+        }
     }
 
     fn with(self, fleet: FleetStore) -> Self {

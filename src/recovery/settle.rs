@@ -39,7 +39,7 @@ pub struct Ending {
 
 #[derive(Clone, Copy, PartialEq)]
 enum End {
-    /// The engine lived to write its last state, or never started.
+    /// The engine lived to write its last state, or no monitor started.
     Orderly,
     Killed,
     /// Creations may have begun that nobody noted.

@@ -135,7 +135,9 @@ impl Runs {
         let Some(lock) = dir.lock()? else {
             return Ok(None);
         };
-        (self.fleet.iter()).try_for_each(|table| table.bring(dir))?;
+        if let Some(table) = &self.fleet {
+            table.bring(dir)?;
+        }
         let Some(run) = dir.read()?.filter(|run| run.ended.is_none()) else {
             return Ok(None);
         };
@@ -190,12 +192,7 @@ impl Runs {
 
     /// Removes the [`Self::scratch`] directories that crashes left.
     pub fn clear_scratch(&self) -> io::Result<()> {
-        for dir in fs::children(&self.parent.join("tmp"))? {
-            if let Some(_unused) = Lock::exclusive(&dir)? {
-                fs::remove_all(&dir)?;
-            }
-        }
-        Ok(())
+        Lock::remove_unheld(&self.parent.join("tmp"))
     }
 
     /// Removes the runs that have been kept long enough, and the oldest of those that do not fit.
@@ -272,7 +269,9 @@ impl Runs {
                 .is_some_and(|run| run.ended.is_some() && run.owner.is_some())
             {
                 table.upload(&dir).catch_up()?;
-                unused.map_or(Ok(()), |_held| self.discard(&dir))?;
+                if unused.is_some() {
+                    self.discard(&dir)?;
+                }
             }
         }
         Ok(())

@@ -116,12 +116,13 @@ impl Masker {
         if text.len() < SHORTEST_SECRET {
             return;
         }
-        let Some(last) = text.len().checked_sub(PIECE + 1).map(|start| start + 1) else {
+        if text.len() <= PIECE {
             if quoting::begins_like_an_escape(text) {
                 self.add_piece(unquote(&format!("\\{text}")).as_bytes(), Margins(0, 0));
             }
             return self.add_piece(text.as_bytes(), Margins(0, 0));
-        };
+        }
+        let last = text.len() - PIECE;
         for start in (0..last).step_by(PIECE).chain([last]) {
             let margins = Margins(start.min(PIECE) as u8, (last - start).min(PIECE) as u8);
             self.add_piece(&text.as_bytes()[start..start + PIECE], margins);

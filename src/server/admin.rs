@@ -108,6 +108,9 @@ impl From<RecordError> for Status {
         match error {
             RecordError::NotFound(_) => Self::not_found(error.to_string()),
             RecordError::Running(_) => Self::failed_precondition(error.to_string()),
+            RecordError::Io(ref cause) if cause.kind() == std::io::ErrorKind::NotConnected => {
+                Self::unavailable(error.to_string())
+            }
             RecordError::Io(_) => Self::internal(error.to_string()),
         }
     }

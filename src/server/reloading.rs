@@ -1,17 +1,13 @@
 //! A value that is read from files, and read again when they change.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 
-use crate::tls::TlsError;
-
-/// Differs after a file is written, renamed over, or reached through another link.
-type Stamp = Vec<Option<(u64, u64, i64, i64)>>;
+use crate::{
+    fs::{self, Stamp},
+    tls::TlsError,
+};
 
 type Load<T> = Box<dyn Fn() -> Result<T, TlsError> + Send + Sync>;
 
@@ -24,7 +20,7 @@ pub struct Reloading<T> {
 
 struct State<T> {
     value: Arc<T>,
-    stamp: Stamp,
+    stamp: Vec<Stamp>,
     stale: bool,
 }
 
@@ -74,11 +70,6 @@ impl<T> Reloading<T> {
     }
 }
 
-fn stamp(files: &[PathBuf]) -> Stamp {
-    let of = |path: &Path| {
-        // A pipe, as from `<(...)`, has nothing more to give.
-        let file = fs_err::metadata(path).ok().filter(|file| file.is_file())?;
-        Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-    };
-    files.iter().map(|path| of(path)).collect()
+fn stamp(files: &[PathBuf]) -> Vec<Stamp> {
+    files.iter().map(|path| fs::stamp(path)).collect()
 }

@@ -10,6 +10,7 @@ use crate::{
         tree::{self, Process},
     },
     proto::admin,
+    recovery::RecordError,
     task::blocking,
     workdir::SessionDir,
 };
@@ -33,10 +34,13 @@ impl Sessions {
         let of_record = blocking(|| self.shared.ledgers.session_of(id));
         let (given, id) = (id, of_record.as_deref().unwrap_or(id));
         if !self.tenant.name.is_empty()
-            && blocking(|| self.check_owner(given)).is_err()
+            && let Err(error) = blocking(|| self.check_owner(given))
             && !self.list()?.iter().any(|own| own.id == id)
         {
-            return Ok(false);
+            return match error {
+                RecordError::Io(error) => Err(error),
+                _ => Ok(false),
+            };
         }
         if let Some(session) = self.shared.admission.session(id) {
             session.end(SessionError::CancelledByOperator);

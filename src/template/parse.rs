@@ -27,7 +27,8 @@ pub fn parse(dir: &Path, preferred: Dialect) -> ParseComplete {
     });
     match readme(&dir.join("README.md")) {
         Ok(readme) => result.readme = readme.into(),
-        Err(error) => result.error = error.to_string(),
+        Err(error) if result.error.is_empty() => result.error = error.to_string(),
+        Err(error) => result.error += &format!("\n{error}"),
     }
     result
 }

@@ -1,4 +1,4 @@
-//! What each version of an engine can do. No other file compares an engine's version.
+//! What each version of an engine can do.
 
 use std::ops::Range;
 

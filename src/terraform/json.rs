@@ -173,9 +173,9 @@ pub fn texts(value: &RawValue) -> BTreeSet<String> {
 }
 
 /// A value without whitespace, and with no escape that JSON does not need.
-pub fn compact(value: &RawValue) -> String {
+pub fn compact(json: &str) -> String {
     let mut compact = String::new();
-    for (bare, string) in pieces(value.get()) {
+    for (bare, string) in pieces(json) {
         compact.extend(bare.split_ascii_whitespace());
         match serde_json::from_str::<serde_json::Value>(string) {
             Ok(text) => compact += &text.to_string(),

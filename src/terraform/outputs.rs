@@ -36,8 +36,8 @@ pub fn read(state: &[u8]) -> Result<Vec<Output>, FormatError> {
     let outputs = outputs.or_else(|| values?.outputs).unwrap_or_default();
     let output = |(name, stored): (_, Stored)| Output {
         name,
-        value_json: compact(stored.value.unwrap_or(RawValue::NULL)),
-        type_json: compact(stored.r#type.unwrap_or(RawValue::NULL)),
+        value_json: compact(stored.value.unwrap_or(RawValue::NULL).get()),
+        type_json: compact(stored.r#type.unwrap_or(RawValue::NULL).get()),
         sensitive: stored.sensitive.unwrap_or_default(),
     };
     Ok(outputs.into_iter().map(output).collect())

@@ -35,6 +35,16 @@ impl Lock {
         Ok(Self::shared(path)?.is_none() && path.try_exists()?)
     }
 
+    /// Removes each thing in a directory that nobody holds.
+    pub fn remove_unheld(dir: &Path) -> io::Result<()> {
+        for path in fs::children(dir)? {
+            if let Some(_unheld) = Self::exclusive(&path)? {
+                fs::remove_all(&path)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Creates a directory under a name that nobody else uses, and locks it.
     pub fn new_dir(path: &Path) -> io::Result<Self> {
         loop {

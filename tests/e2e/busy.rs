@@ -219,6 +219,7 @@ fn the_real_thing_is_cured_and_the_foreign_holder_lives_on() {
         kill(holder, Signal::KILL);
         assert!(survived);
         assert_contains(&built.text(), "retrying init");
+        assert_eq!(errors_in(&built.plan), [""; 0]);
         let record = daemon.wait_for_record(RECORD);
         let holders = record["holders"].as_str().unwrap();
         assert!(

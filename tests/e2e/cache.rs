@@ -205,6 +205,7 @@ fn a_warm_cache_builds_while_the_registry_is_down() {
                 "{}",
                 built.text()
             );
+            assert_eq!(errors_in(&built.plan), [""; 0]);
         }
         assert_eq!(mirror.lock().unwrap().downloads, ["null"]);
     }

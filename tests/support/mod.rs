@@ -204,3 +204,9 @@ pub fn executing(kind: &str, name: &str, command: &str, extra: &str) -> String {
         "resource \"{kind}\" \"{name}\" {{\n {extra}\n provisioner \"local-exec\" {{ command = {command} }}\n}}\n"
     )
 }
+
+/// The summaries of a plan's diagnostics that are errors.
+pub fn errors_in(plan: &PlanComplete) -> Vec<&str> {
+    let errors = plan.diagnostics.iter().filter(|it| it.severity == "error");
+    errors.map(|it| it.summary.as_str()).collect()
+}

@@ -36,7 +36,7 @@ pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
     let (output, providers) = match run_command(step).await {
         // A backend's workspace is made by the first command that uses it, but init wants it there.
         Err(error) if lacks_workspace(step, &error) => {
-            step.commands.take_diagnostics();
+            step.commands.forget_errors();
             step.reporter()
                 .info("That workspace is new, so init runs in the default one");
             let environment = step

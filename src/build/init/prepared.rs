@@ -78,6 +78,7 @@ pub async fn restore_or_run(step: Step<'_>, modules: Modules) -> Result<Initiali
                 return Err(failure);
             };
             step.reporter().warn(format!("Using the cached providers and modules, as they could not be resolved again: {failure}"));
+            step.commands.forget_errors();
             restore(step, &key, stale)
         }
     }

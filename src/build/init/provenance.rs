@@ -9,7 +9,7 @@ use crate::{build::step::Step, fs, terraform::layout};
 
 /// Whether every session with this one's key for prepared templates would get the same result.
 pub fn follows_from_init_key(step: Step) -> bool {
-    step.commands.is_trusted() && !(step.commands.is_sandboxed() && encrypts(step))
+    step.commands.is_trusted() && !(step.commands.is_sandboxed() && step.encrypts())
 }
 
 /// `None` if the providers that an init is about to fetch are certain to be their registries'.
@@ -23,15 +23,11 @@ pub fn audience(step: Step) -> Option<String> {
         return Some(step.commands.dir.id.clone());
     }
     let may_be_steered = outline.backend.is_some()
-        || encrypts(step)
+        || step.encrypts()
         || spec.downloads_modules && !spec.options.env.is_empty()
         || has_engine_files(step);
     let inputs = (&spec.options.env, &spec.options.backend_config);
     may_be_steered.then(|| hex::encode(Sha256::digest(format!("{} {inputs:?}", spec.init_key()))))
-}
-
-fn encrypts(step: Step) -> bool {
-    step.outline.encrypts_state || step.spec.environment.get("TF_ENCRYPTION").is_some()
 }
 
 /// Whether `.terraform` has more than modules, such as a note of where to get providers.

@@ -50,9 +50,7 @@ fn place_state(step: Step, file: &Path, content: &[u8]) -> Result<bool, BuildErr
     file.parent().map_or(Ok(()), fs::create_private_dir)?;
     if state::content(content).is_empty() {
         // Without a file to start from, OpenTofu's snapshots lack all but the latest resource.
-        let encrypts =
-            step.outline.encrypts_state || step.spec.environment.get("TF_ENCRYPTION").is_some();
-        if !step.spec.engine.cli.has(Feature::SnapshotsFromNothing) && !encrypts {
+        if !step.spec.engine.cli.has(Feature::SnapshotsFromNothing) && !step.encrypts() {
             let blank = state::blank(
                 &step.spec.engine.cli.version.to_string(),
                 &uuid::Uuid::new_v4().to_string(),

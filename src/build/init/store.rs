@@ -62,8 +62,12 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
         init
     };
     let mut finished = text_file_busy::run_and_cure(step, &cache, trusting).await?;
-    if is_outage(&finished) && !offered.is_empty() {
-        finished = retry_offline(step, &cache).await?.unwrap_or(finished);
+    if is_outage(&finished)
+        && !offered.is_empty()
+        && let Some(retried) = retry_offline(step, &cache).await?
+    {
+        step.commands.forget_errors();
+        finished = retried;
     }
     blocking(|| stand_ins::withdraw(step))?;
     step.commands.check(&finished, "")?;
@@ -165,9 +169,12 @@ fn spare_hashing(step: Step, pinned: &[LockedProvider], offered: &[Provider]) ->
         (pinned.iter())
             .any(|pin| pin.address == stored.address && pin.hashes.contains(&stored.hash))
     };
-    let mut spared = offered.iter().filter(is_pinned);
-    if stand_ins::are_allowed(step) && spared.any(|it| stand_ins::place(step, it).is_err()) {
-        return stand_ins::withdraw(step);
+    if stand_ins::are_allowed(step) {
+        for provider in offered.iter().filter(is_pinned) {
+            if stand_ins::place(step, provider).is_err() {
+                return stand_ins::withdraw(step);
+            }
+        }
     }
     Ok(())
 }

@@ -26,27 +26,26 @@ pub async fn run_and_cure<'a>(
     cache: &Path,
     init: impl Fn() -> Invocation<'a>,
 ) -> Result<Finished, BuildError> {
-    let finished = step.run(init()).await?;
+    let mut finished = step.run(init()).await?;
     let Some(files) = busy_files(step, &finished) else {
         return Ok(finished);
     };
     diagnose(step, &finished, &files).await;
     let roots = [cache, &step.spec.root];
-    let unlinked: Vec<_> = files
-        .iter()
-        .filter(|file| unlink_within(file, &roots))
-        .collect();
-    for file in &unlinked {
-        step.reporter().warn(format!(
-            "Init failed with \"text file busy\": another process runs {}. Unlinked the file; retrying init",
-            file.display()
-        ));
+    let mut is_cured = false;
+    for file in &files {
+        if unlink_within(file, &roots) {
+            is_cured = true;
+            step.reporter().warn(format!(
+                "Init failed with \"text file busy\": another process runs {}. Unlinked the file; retrying init",
+                file.display()
+            ));
+        }
     }
-    let finished = if unlinked.is_empty() {
-        finished
-    } else {
-        step.run(init()).await?
-    };
+    if is_cured {
+        step.commands.forget_errors();
+        finished = step.run(init()).await?;
+    }
     step.context
         .metrics
         .text_file_busy(finished.outcome.succeeded());

@@ -118,8 +118,9 @@ impl Files {
         if let Some(file) = &self.redacted {
             file.write(&plan.redacted_plan)?;
         }
-        self.saved
-            .iter()
-            .try_for_each(|file| file.write(&plan.saved_plan))
+        if let Some(file) = &self.saved {
+            file.write(&plan.saved_plan)?;
+        }
+        Ok(())
     }
 }

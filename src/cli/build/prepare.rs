@@ -59,7 +59,7 @@ pub struct BuildFlags {
 fn brief_help(flag: clap::Arg) -> clap::Arg {
     const COMMON: &str = "template root state var var_file env backend_config json verbose \
                           target out plan detach name raw workspace transition param server \
-                          token_file tls_ca data_dir engine";
+                          token_file tls_ca data_dir engines";
     let common = COMMON.split(' ').any(|id| flag.get_id() == id);
     flag.hide_short_help(!common)
 }

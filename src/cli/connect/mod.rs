@@ -104,7 +104,10 @@ fn explain(error: WorkerError) -> Failure {
         return Failure::failed(error);
     };
     let failure = Failure::new(Exit::Unavailable, &error);
-    refusal.hint().into_iter().fold(failure, Failure::hint)
+    match refusal.hint() {
+        Some(hint) => failure.hint(hint),
+        None => failure,
+    }
 }
 
 /// The socket's mode is its only guard, so it cannot be a TCP port.

@@ -249,7 +249,9 @@ fn root() -> Option<Finding> {
 fn plugin_cache() -> Option<Finding> {
     let detail = "TF_PLUGIN_CACHE_DIR is set, so inits run one at a time";
     let hint = "unset it: the daemon's own cache is faster, and safe to share";
-    env::var_os("TF_PLUGIN_CACHE_DIR").filter(|dir| !dir.is_empty())?;
+    if env::var_os("TF_PLUGIN_CACHE_DIR").is_none_or(|dir| dir.is_empty()) {
+        return None;
+    }
     Some(warning("plugin-cache", detail, hint))
 }
 

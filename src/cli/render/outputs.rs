@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::format::cell;
-use crate::proto::Output;
+use crate::{proto::Output, terraform::json::compact};
 
 #[derive(Serialize)]
 pub struct Outputs<'a> {
@@ -69,19 +69,4 @@ fn shown(output: &Output, is_revealed: bool) -> (&str, Shown<'_>) {
         r#type: raw(&output.type_json).filter(|_| is_revealed),
     };
     (&output.name, shown)
-}
-
-/// The value without spaces or needless escapes. Numbers stay as they are written.
-fn compact(json: &str) -> String {
-    let (mut compact, mut rest) = (String::new(), json);
-    loop {
-        let (bare, quoted) = rest.split_at(rest.find('"').unwrap_or(rest.len()));
-        compact.extend(bare.split_ascii_whitespace());
-        let mut reader = serde_json::Deserializer::from_str(quoted).into_iter::<Value>();
-        let Some(Ok(string)) = reader.next() else {
-            return compact + quoted;
-        };
-        compact += &string.to_string();
-        rest = &quoted[reader.byte_offset()..];
-    }
 }

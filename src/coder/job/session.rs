@@ -143,8 +143,10 @@ impl<'a> JobSession<'a> {
     }
 
     fn send(&mut self, request: request::Type) -> Result<(), JobFailure> {
-        let requests = (self.requests.as_mut()).filter(|_| !self.updates.cancel.is_cancelled());
-        requests.ok_or_else(JobFailure::canceled)?.send(request);
+        match &mut self.requests {
+            Some(requests) if !self.updates.cancel.is_cancelled() => requests.send(request),
+            _ => return Err(JobFailure::canceled()),
+        }
         Ok(())
     }
 

@@ -263,7 +263,9 @@ async fn expect(wanted: StatusCode, response: Response) -> Result<Response, Dial
             let without_query = target.split('?').next().unwrap_or_default();
             Err(DialError::Redirected(without_query.to_owned()))
         }
-        _ if status.is_success() => Err(DialError::NotCoder(format!("{status} to an upgrade"))),
+        _ if status.is_success() => {
+            Err(DialError::NotCoder(format!("{status} instead of {wanted}")))
+        }
         _ => Err(DialError::refused(status, &body(response).await?)),
     }
 }

@@ -72,7 +72,9 @@ pub fn run<C: Hooks>() -> io::Result<()> {
             spool.send(tag::UNSAVED_RESULT, &result);
         }
         outcome.has_survivors = job.reach.is_some() && !sweep::until_childless();
-        job.cgroup().inspect(|cgroup| cgroup.remove());
+        if let Some(cgroup) = job.cgroup() {
+            cgroup.remove();
+        }
         spool.send_json(tag::OUTCOME, &outcome);
         spool.close();
         hooks.before_exit();

@@ -25,7 +25,6 @@ const CHUNK: usize = 64 << 10;
 
 pub struct Pipes<'a, C> {
     sinks: Sinks<'a, C>,
-    captures_stdout: bool,
     /// Closing the writer tells the readers that the command is over.
     over: (PipeReader, PipeWriter),
 }
@@ -48,7 +47,6 @@ impl<'a, C: Hooks> Pipes<'a, C> {
         sinks.transcribe(format!("$ {} {}\n", job.program_name(), job.args.join(" ")).as_bytes());
         Ok(Self {
             sinks,
-            captures_stdout: job.captures_stdout,
             over: io::pipe()?,
         })
     }
@@ -58,11 +56,10 @@ impl<'a, C: Hooks> Pipes<'a, C> {
     pub fn read_during<T>(self, [stdout, stderr]: [File; 2], command: impl FnOnce() -> T) -> T {
         let Self {
             sinks,
-            captures_stdout,
             over: (over, running),
         } = self;
         thread::scope(|scope| {
-            scope.spawn(|| match captures_stdout {
+            scope.spawn(|| match sinks.job.captures_stdout {
                 true => drain(stdout, &over, |bytes| sinks.spool.send_captured(bytes)),
                 false => sinks.read_lines(Stream::Stdout, stdout, &over),
             });

@@ -189,7 +189,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         }
         for process in others {
             self.watch.expect_death(process.id);
-            Handle::open(process.id).inspect(|handle| handle.signal(Signal::KILL));
+            Handle::signal_to(process.id, Signal::KILL);
         }
     }
 
@@ -266,7 +266,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         let stacks = (self.hooks.stacks(worker))
             .or_else(|| stacks::by_quitting(worker))
             .unwrap_or_else(|| stacks::in_kernel(worker));
-        Handle::open(worker.id).inspect(|handle| handle.signal(Signal::KILL));
+        Handle::signal_to(worker.id, Signal::KILL);
         self.spool.notify(&Notice::Stuck {
             process: worker.clone(),
             frozen,

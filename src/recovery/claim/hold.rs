@@ -45,7 +45,9 @@ impl Claim {
 
     /// Gives back the lease of a workspace that it has ceased to wait for.
     pub fn end_wait(&mut self) {
-        self.lease.take_if(|_| self.workspace.is_none());
+        if self.workspace.is_none() {
+            self.lease = None;
+        }
     }
 
     /// Keeps the workspace's lock for the rest of the session.

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    os::unix::fs::MetadataExt,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -18,6 +17,7 @@ use super::{
 };
 use crate::{
     database::{Database, Settings},
+    fs::{self, Stamp},
     process::Stop,
     recovery::record::{Part, Record},
     workdir::DataDir,
@@ -42,9 +42,6 @@ pub struct Renewal {
     lease_timeout: Duration,
     last: Arc<Mutex<(Duration, Renewed)>>,
 }
-
-/// Changes whenever a file does.
-type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl RenewalTerms {
     /// For an apply that is about to be entered.
@@ -126,10 +123,7 @@ impl Uploader {
     }
 
     fn stamps(&self) -> [Stamp; 2] {
-        [Part::State, Part::Creations].map(|part| {
-            let stat = self.record.path(part).metadata().ok()?;
-            Some((stat.ino(), stat.len(), stat.ctime(), stat.ctime_nsec()))
-        })
+        [Part::State, Part::Creations].map(|part| fs::stamp(&self.record.path(part)))
     }
 }
 

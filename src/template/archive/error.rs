@@ -34,6 +34,7 @@ pub enum UnpackError {
 
 impl UnpackError {
     /// The archive exceeds one of the `Limits`.
+    #[cfg(test)]
     pub fn is_limit(&self) -> bool {
         matches!(
             self,

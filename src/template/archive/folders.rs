@@ -77,7 +77,7 @@ impl Folders {
         let (mut dir, mut top) = (caller.to_owned(), self.top.clone());
         for part in Path::new(source).components() {
             match part {
-                Component::ParentDir => dir.pop().then_some(())?,
+                Component::ParentDir => dir = dir.parent()?.to_owned(),
                 Component::Normal(name) => dir.push(name),
                 _ => {}
             }
@@ -86,7 +86,12 @@ impl Folders {
             }
         }
         let files = fs::children(&dir).ok()?;
-        (files.iter()).find(|file| is_configuration(&fs::file_name(file)))?;
+        if !files
+            .iter()
+            .any(|file| is_configuration(&fs::file_name(file)))
+        {
+            return None;
+        }
         self.top = top;
         if !self.holds(&dir) {
             self.whole.push(dir.clone());

@@ -140,7 +140,9 @@ fn values(source: &Source) -> Result<Vec<Option<Value>>, Problem> {
         let detail = "A variable file has only lines such as `name = \"value\"`.";
         return Err(Problem::new(block.at, "Unexpected block", detail));
     }
-    source.problem.clone().map_or(Ok(()), Err)?;
+    if let Some(problem) = &source.problem {
+        return Err(problem.clone());
+    }
     let mut budget = Budget::default();
     let value = |attribute: &hcl::Attribute| match attribute.value.evaluate(&mut budget) {
         Ok(value) => Ok(Some(value)),

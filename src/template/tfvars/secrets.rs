@@ -84,10 +84,9 @@ impl Found<'_> {
                 // A diagnostic may quote the file.
                 self.texts
                     .insert(assignment.written.trim_matches('"').to_owned());
-                assignment
-                    .value
-                    .into_iter()
-                    .for_each(|it| self.add_parts(it));
+                if let Some(value) = assignment.value {
+                    self.add_parts(value);
+                }
             }
         }
     }

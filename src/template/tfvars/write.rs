@@ -10,8 +10,7 @@ use crate::{
     template::outline::{Notation, Outline},
 };
 
-/// What Linux allows one environment entry, less the name `TF_CLI_ARGS_plan=`.
-const LONGEST_ARGUMENTS: usize = 131_071 - 17;
+const LONGEST_ARGUMENTS: usize = limits::ENVIRONMENT_ENTRY - "TF_CLI_ARGS_plan=".len();
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Variables {

@@ -109,7 +109,9 @@ impl Copier<'_> {
         };
         self.copy.push('{');
         for (index, (name, member)) in members.into_iter().enumerate() {
-            self.copy.extend((index > 0).then_some(','));
+            if index > 0 {
+                self.copy.push(',');
+            }
             let _ = write!(self.copy, "{}:", Json::String(name.clone()));
             each(self, &name, member)?;
         }
@@ -123,7 +125,9 @@ impl Copier<'_> {
         };
         self.copy.push('[');
         for (index, item) in items.into_iter().enumerate() {
-            self.copy.extend((index > 0).then_some(','));
+            if index > 0 {
+                self.copy.push(',');
+            }
             each(self, item)?;
         }
         self.copy.push(']');
