@@ -24,6 +24,8 @@ coder:
     # For `kubectl exec ... provisionerd recover list`.
     - name: PROVISIONERD_ADMIN_LISTEN
       value: unix:/run/provisionerd/provisionerd.sock
+    # "true" keeps builds from each other and from the daemon. See docs/security.md.
+    - {name: PROVISIONERD_SANDBOX, value: "false"}
     - name: CODER_PROMETHEUS_ENABLE
       value: "true"
     - name: PROVISIONERD_MAX_SESSIONS

@@ -9,6 +9,8 @@ x-replica: &replica
     PROVISIONERD_DATABASE_URL: postgres://provisionerd:${DATABASE_PASSWORD:?}@database/provisionerd?sslmode=disable
     PROVISIONERD_LISTEN: 0.0.0.0:7443,unix:/run/provisionerd/provisionerd.sock
     PROVISIONERD_TOKEN_FILE: /run/secrets/token
+    # "true" keeps builds from each other and from the daemon. See docs/security.md.
+    PROVISIONERD_SANDBOX: "false"
   secrets: [token]
   depends_on:
     database:

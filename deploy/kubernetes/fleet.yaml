@@ -68,6 +68,8 @@ spec:
                 secretKeyRef:
                   name: provisionerd-database
                   key: url
+            # "true" keeps builds from each other and from the daemon. See docs/security.md.
+            - {name: PROVISIONERD_SANDBOX, value: "false"}
             - name: PROVISIONERD_LOG_FORMAT
               value: json
             - name: PROVISIONERD_MAX_SESSIONS
