@@ -231,8 +231,9 @@ fn is_engine(process: &Process) -> bool {
     matches!(process.name.as_str(), "terraform" | "tofu")
 }
 
+/// A stand-in that is just starting has the first 15 letters of such a name.
 fn is_provider(process: &Process) -> bool {
-    process.name.starts_with("terraform-provi")
+    process.name.starts_with("terraform-provider-")
 }
 
 fn victim(session: &Session, is_victim: &dyn Fn(&Process) -> bool, dice: u32) -> Option<i32> {

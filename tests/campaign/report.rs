@@ -49,12 +49,6 @@ impl Report {
         }
     }
 
-    /// Whether the client has the apply's result, and was not sent to the record for it.
-    pub fn has_result(&self) -> bool {
-        self.stored
-            && !matches!(&self.ending, Ending::Failed(why) if why.contains("result cannot be read"))
-    }
-
     /// Whether the client was told that a resource may exist outside the state.
     pub fn warns_of(&self, address: &str) -> bool {
         let doubts = |line: &str| DOUBTS.iter().any(|doubt| line.contains(doubt));

@@ -6,7 +6,7 @@ use crate::{
     admin,
     attempt::Attempt,
     fault::Kind,
-    report::Report,
+    report::{Ending, Report},
     schedule::{LANES, Plot, Round, Turn},
     site::{Layout, Site},
     support::admin::Record,
@@ -206,10 +206,12 @@ impl Rounds {
     fn check_state(&self, lane: usize, history: &History) -> Verdict {
         let workspace = &self.workspaces[lane];
         let records = self.site.records(&workspace.id);
-        let was_returned = history.reports.last().is_some_and(Report::has_result);
-        let recovered = records
-            .iter()
-            .rfind(|it| it.state_bytes > 0 && !was_returned);
+        let reply = history.reports.last().filter(|report| report.stored);
+        // An Apply that cannot reach the ledger fails with the state that it came with.
+        let is_missed = |record: &Record| {
+            reply.is_none_or(|it| it.ending != Ending::Succeeded && record.status == "unsent")
+        };
+        let recovered = (records.iter()).rfind(|it| it.state_bytes > 0 && is_missed(it));
         let recovered = recovered.map(|record| self.site.state_of(record));
         let doubts = records
             .iter()
