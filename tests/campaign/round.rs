@@ -88,6 +88,7 @@ impl Rounds {
             if let Some(records) = &passed_by[lane] {
                 self.drop_passed_by(lane, records, &report)?;
             }
+            self.drop_overtaken(lane, &history[lane], &report);
             history[lane].reports.push(report);
             tally.count_strays(history[lane].delete_reported_strays(&self.workspaces[lane]));
         }
@@ -123,6 +124,18 @@ impl Rounds {
             admin::drop_record(&self.site.replicas[0].daemon(), &id);
         }
         Ok(())
+    }
+
+    /// A client can have a result of which the database never heard before its machine was lost.
+    /// The fleet cannot know that its own checkpoint is older, so it keeps that and says so.
+    fn drop_overtaken(&self, lane: usize, history: &History, report: &Report) {
+        let has_result = history.reports.iter().any(|it| it.stored);
+        for record in self.site.records(&self.workspaces[lane].id) {
+            let is_named = report.logs.iter().any(|line| line.contains(&record.id));
+            if has_result && is_named && record.error.contains("replica was lost") {
+                admin::drop_record(&self.site.replicas[0].daemon(), &record.id);
+            }
+        }
     }
 
     fn prepare(&mut self, lane: usize, turn: &Turn, tally: &Tally) {
