@@ -77,6 +77,13 @@ impl<'a> Attempt<'a> {
 
         self.due = None;
         self.enter(Moment::Delivery, Duration::ZERO)?;
+        if self
+            .faults
+            .first()
+            .is_some_and(|it| it.kind == Kind::LoseReply)
+        {
+            self.strike()?;
+        }
         self.workspace.state = applied.state.into();
         (self.report.stored, self.report.possibly_existing) = (true, applied.possibly_existing);
         if self.client.is_run || self.client.habit == Habit::Acknowledges {
@@ -214,12 +221,15 @@ impl<'a> Attempt<'a> {
         self.report.hits.push(hit);
         self.faults = &self.faults[1..];
         let pause = |second: &Fault| Duration::from_millis(second.dice.into()) / 4;
-        self.due = self.faults.first().map(|it| Instant::now() + pause(it));
+        let second = self.faults.first().filter(|it| it.kind != Kind::LoseReply);
+        self.due = second.map(|it| Instant::now() + pause(it));
         let is_run = self.session.is_run();
         match fault.kind {
             Kind::Cancel => (self.session.call).send(Request::Cancel(CancelRequest {})),
             Kind::Disconnect if is_run => return self.session.attach_again(),
-            Kind::Disconnect => return Err(Ending::Broken("the client hung up".into())),
+            Kind::Disconnect | Kind::LoseReply => {
+                return Err(Ending::Broken("the client hung up".into()));
+            }
             Kind::StallClient => {
                 let lasting = || {
                     let mut sessions = site.sessions(id);

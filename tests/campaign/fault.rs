@@ -25,6 +25,8 @@ pub enum Kind {
     Cancel,
     Disconnect,
     StallClient,
+    /// The client dies with ApplyComplete in its hands, before it has stored the state.
+    LoseReply,
     FillDisk,
     PruneCache,
     HandOver,
@@ -45,7 +47,7 @@ pub struct Hit {
 }
 
 impl Kind {
-    pub const ALL: [Self; 18] = {
+    pub const ALL: [Self; 19] = {
         use Kind::*;
         [
             KillProvider,
@@ -58,6 +60,7 @@ impl Kind {
             Cancel,
             Disconnect,
             StallClient,
+            LoseReply,
             FillDisk,
             PruneCache,
             HandOver,
@@ -74,7 +77,8 @@ impl Kind {
     }
 
     pub fn is_the_clients(self) -> bool {
-        matches!(self, Self::Cancel | Self::Disconnect | Self::StallClient)
+        use Kind::*;
+        matches!(self, Cancel | Disconnect | StallClient | LoseReply)
     }
 
     pub fn can_hit_idle_session(self) -> bool {
@@ -95,7 +99,7 @@ impl Kind {
         use Kind::*;
         matches!(
             self,
-            KillDaemon | HandOver | Disconnect | StallClient | PruneCache | StepClock
+            KillDaemon | HandOver | Disconnect | StallClient | LoseReply | PruneCache | StepClock
         )
     }
 
@@ -129,6 +133,7 @@ impl Kind {
                 | LoseMachine
                 | Disconnect
                 | StallClient
+                | LoseReply
         )
     }
 
@@ -152,7 +157,7 @@ impl Kind {
             Self::LoseMachine => &[&ADOPTED[..], &DIED, &["replica", "no run"]].concat(),
             // The engine has its own words for each file that it may be reading.
             Self::DamageFile => &[""],
-            Self::Disconnect | Self::PruneCache | Self::StepClock => &[],
+            Self::Disconnect | Self::LoseReply | Self::PruneCache | Self::StepClock => &[],
         };
         let error = error.to_lowercase();
         phrases.iter().any(|phrase| error.contains(phrase))
@@ -190,7 +195,7 @@ fn hit_session(site: &Site, session: &Session, Fault { kind, dice, .. }: Fault) 
         Kind::KillEngine => signal(&is_engine, Signal::KILL),
         Kind::KillMonitor => signal(&is_monitor, Signal::KILL),
         Kind::Cancel => session.phase != "idle",
-        Kind::Disconnect | Kind::StallClient => true,
+        Kind::Disconnect | Kind::StallClient | Kind::LoseReply => true,
         _ => return None,
     })
 }

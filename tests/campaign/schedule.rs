@@ -37,7 +37,7 @@ pub struct Turn {
 #[derive(Clone, Debug, Default)]
 pub struct Plot {
     pub client: Client,
-    /// A second fault follows the first within a quarter of a second.
+    /// A second fault follows the first within a quarter of a second, unless it waits for the reply.
     pub faults: Vec<Fault>,
 }
 
@@ -132,6 +132,8 @@ impl Schedule {
         let mut moments = vec![Init, Plan, Apply, Apply, Apply, Apply];
         if kind.can_hit_idle_session() {
             moments.extend([Between, Delivery]);
+        } else if kind == Kind::LoseReply {
+            moments = vec![Delivery];
         }
         Fault {
             kind,
