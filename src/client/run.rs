@@ -2,8 +2,10 @@
 
 use std::{error::Error, time::Duration};
 
-use backon::{ExponentialBuilder, Retryable};
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 use tonic::{Code, Status, Streaming};
 
 use super::{
@@ -18,6 +20,12 @@ use crate::{
     },
 };
 
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+/// A daemon accepts a call before it looks for the run. One that stays open so long has found it.
+const SILENT_BUT_ATTACHED: Duration = Duration::from_secs(60);
+
 #[derive(Clone)]
 pub struct RunHandle {
     pub service: Service,
@@ -31,6 +39,8 @@ pub struct Follower {
     after: i64,
     /// `None` while the call is lost.
     responses: Option<Streaming<Response>>,
+    /// Since when no call has reached the run.
+    lost_since: Option<Instant>,
 }
 
 impl RunHandle {
@@ -80,32 +90,62 @@ impl Follower {
             run,
             after,
             responses: Some(responses),
+            lost_since: None,
         }
     }
 
     pub async fn next(&mut self) -> Result<Option<Response>, Status> {
+        loop {
+            let status = match self.read().await {
+                Err(status) if is_lost(&status) || status.code() == Code::AlreadyExists => status,
+                end_or_response => return end_or_response,
+            };
+            self.responses = None;
+            match self.lost_since {
+                Some(since) if since.elapsed() > limits::CLIENT_REATTACH => return Err(status),
+                Some(_) => {}
+                None => {
+                    self.lost_since = Some(Instant::now());
+                    return Ok(Some(notice(&status)));
+                }
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Result<Option<Response>, Status> {
         let responses = match &mut self.responses {
             Some(responses) => responses,
-            None => self
-                .responses
-                .insert(reattach(&self.run, self.after).await?),
-        };
-        let notice = match responses.message().await {
-            Err(status) if status.code() == Code::AlreadyExists => {
-                "The run exists already; attaching to it"
+            None => {
+                let lost_for = self.lost_since.map(|it| it.elapsed()).unwrap_or_default();
+                sleep(lost_for.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+                self.responses.insert(self.run.reattach(self.after).await?)
             }
-            Err(status) if is_lost(&status) => "Lost the connection to the daemon; attaching again",
-            Ok(Some(response)) => {
-                self.after = response.sequence;
-                return Ok(Some(response));
-            }
-            end => return end,
         };
-        self.responses = None;
-        Ok(Some(Response {
-            r#type: Some(response::Type::Log(Log::new(LogLevel::Warn, notice))),
-            sequence: 0,
-        }))
+        let (began, read) = (Instant::now(), responses.message().await);
+        if read.is_ok() || began.elapsed() > SILENT_BUT_ATTACHED {
+            self.lost_since = None;
+        }
+        if let Ok(Some(response)) = &read {
+            self.after = response.sequence;
+        }
+        read
+    }
+}
+
+fn notice(status: &Status) -> Response {
+    let text = match status.code() {
+        Code::AlreadyExists => "The run exists already; attaching to it".into(),
+        _ if status.source().is_some() => {
+            "Lost the connection to the daemon; attaching again".into()
+        }
+        _ => format!(
+            "The daemon ended the call ({}); attaching again",
+            status.message()
+        ),
+    };
+    Response {
+        r#type: Some(response::Type::Log(Log::new(LogLevel::Warn, text))),
+        sequence: 0,
     }
 }
 
@@ -133,20 +173,6 @@ pub fn check_part_of(run: &Run, request: &request::Type) -> Result<(), Status> {
         );
         Err(Status::invalid_argument(problem))
     })
-}
-
-async fn reattach(run: &RunHandle, after: i64) -> Result<Streaming<Response>, Status> {
-    let pauses = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(50))
-        .with_max_delay(Duration::from_secs(2))
-        .with_total_delay(Some(limits::CLIENT_REATTACH))
-        .without_max_times();
-    tokio::time::sleep(Duration::from_millis(50)).await;
-    (|| run.reattach(after))
-        .retry(pauses)
-        .sleep(tokio::time::sleep)
-        .when(is_lost)
-        .await
 }
 
 /// Only an error of the transport has a source.

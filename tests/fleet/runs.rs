@@ -1,5 +1,7 @@
 //! Any replica follows, lists, cancels or finishes the runs of the others.
 
+use std::fs;
+
 use serde_json::Value;
 use tonic::Code;
 
@@ -175,6 +177,33 @@ fn a_run_that_ends_during_an_outage_is_uploaded_afterwards() {
     assert_eq!(attached.applied(), applied);
     assert_eq!(resources_in(&applied.state), ALL);
     attached.close().unwrap();
+}
+
+#[test]
+fn a_command_line_that_is_turned_away_says_why_once_and_waits() {
+    let (mut postgres, site) = (Postgres::start(), Site::gated());
+    let a = replica("a", &postgres.url()).start();
+    let mut own = at_gate(&a, &site);
+    postgres.crash();
+    site.open_gate();
+    own.applied();
+    own.close().unwrap();
+
+    let said = site.dir().join("said");
+    let file = fs::File::create(&said).unwrap();
+    let mut follower = provisionerd()
+        .args(["runs", "logs", "--follow", "r", "--server", &a.address])
+        .stdout(file.try_clone().unwrap())
+        .stderr(file)
+        .spawn()
+        .unwrap();
+    let said = || fs::read_to_string(&said).unwrap();
+    wait_until("a notice", || said().contains("attaching again"));
+    postgres.resume();
+    assert!(follower.wait().unwrap().success(), "{}", said());
+    assert_contains(&said(), "cannot use the database");
+    assert_contains(&said(), "Apply complete!");
+    assert_eq!(said().matches("attaching again").count(), 1);
 }
 
 #[test]
