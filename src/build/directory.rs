@@ -155,14 +155,8 @@ impl Build {
         )
     }
 
-    /// Whether the template is known, before init, to keep its state elsewhere.
     pub fn has_remote_backend(&self) -> bool {
-        self.outline.complete
-            && self
-                .outline
-                .backend
-                .as_ref()
-                .is_some_and(|backend| backend.kind != "local")
+        self.outline.has_remote_backend()
     }
 
     /// Removes the session's directory.

@@ -35,6 +35,11 @@ impl Outline {
         !self.complete || !self.module_sources.iter().all(is_local)
     }
 
+    /// Whether the template is known, before init, to keep its state elsewhere.
+    pub fn has_remote_backend(&self) -> bool {
+        self.complete && self.backend.as_ref().is_some_and(|it| it.kind != "local")
+    }
+
     pub fn is_ephemeral(&self, variable: &str) -> bool {
         self.variables.get(variable).is_some_and(|it| it.ephemeral)
     }

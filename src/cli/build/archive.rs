@@ -127,9 +127,4 @@ impl Archive {
     pub fn outline(&self) -> Result<Outline, Failure> {
         Ok(template::outline(&self.unpack()?.root))
     }
-
-    pub fn has_remote_backend(&self) -> Result<bool, Failure> {
-        let outline = self.outline()?;
-        Ok(outline.complete && outline.backend.is_some_and(|it| it.kind != "local"))
-    }
 }

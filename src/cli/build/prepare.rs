@@ -171,7 +171,8 @@ impl BuildFlags {
             default_state::refuse_beside_plain(file, template, workspace)?;
             default_state::confirm_origin(state, template, workspace, action)?;
         }
-        if state.is_none() && action == Action::Destroy && !archive.has_remote_backend()? {
+        if state.is_none() && action == Action::Destroy && !archive.outline()?.has_remote_backend()
+        {
             let missing = format!("there is no state file at `{}`", file.path().display());
             return Err(Failure::usage(missing).hint(
                 "name it with --state; after a crash, `provisionerd recover list` may have it",
