@@ -65,11 +65,11 @@ fn run(seed: u64, first: u64, tally: &Tally) {
             is_sandboxed: bits & 2 != 0,
             engine: Engine::BOTH[(bits >> 2) as usize % 2],
         };
-        let schedule = Schedule::new(seed ^ (first << 48) ^ (turn << 32), layout.is_fleet);
+        let mut schedule = Schedule::new(seed ^ (first << 48) ^ (turn << 32), layout.is_fleet);
         let (mut rounds, mut current) = (Rounds::new(layout), "warming up".to_owned());
         let outcome = rounds.warm_up().and_then(|()| {
-            let schedule = (1..=ROUNDS_PER_SITE).zip(schedule);
-            for (number, round) in schedule.take_while(|_| !tally.is_done()) {
+            for number in (1..=ROUNDS_PER_SITE).take_while(|_| !tally.is_done()) {
+                let round = schedule.round(tally.lacking());
                 current = format!("round {number}: {round:?}");
                 rounds.play(&round, tally)?;
             }

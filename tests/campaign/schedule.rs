@@ -102,6 +102,27 @@ impl Schedule {
         }
     }
 
+    /// The kinds in `first` are dealt ahead of their turn.
+    pub fn round(&mut self, first: Vec<Kind>) -> Round {
+        if !first.is_empty() {
+            self.fill_deck(first);
+        }
+        Round {
+            turns: array::from_fn(|_| Turn {
+                with_commands: self.one_in(3),
+                destroys: self.one_in(2),
+                gives_up: self.one_in(4),
+                rolls_back: self.one_in(5),
+                pushes: self.one_in(6),
+                last_client: self.client(&[Habit::Naive, Habit::Acknowledges]),
+            }),
+            waves: (0..=self.below(2))
+                .map(|_| array::from_fn(|_| self.plot()))
+                .collect(),
+            impatient: self.one_in(3),
+        }
+    }
+
     fn client(&mut self, habits: &[Habit]) -> Client {
         Client {
             replica: self.below(2),
@@ -122,9 +143,7 @@ impl Schedule {
     fn fault(&mut self) -> Fault {
         use Moment::*;
         if self.deck.is_empty() {
-            self.deck = Kind::ALL.into();
-            self.deck
-                .retain(|kind| self.is_fleet || !kind.needs_fleet());
+            self.fill_deck(Kind::ALL.into());
         }
         let card = self.below(self.deck.len());
         let kind = self.deck.swap_remove(card);
@@ -143,6 +162,11 @@ impl Schedule {
         }
     }
 
+    fn fill_deck(&mut self, mut kinds: Vec<Kind>) {
+        kinds.retain(|kind| self.is_fleet || !kind.needs_fleet());
+        self.deck = kinds;
+    }
+
     /// SplitMix64. A library's generator could change, and with it the meaning of every seed.
     fn below(&mut self, limit: usize) -> usize {
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -154,26 +178,5 @@ impl Schedule {
 
     fn one_in(&mut self, chances: usize) -> bool {
         self.below(chances) == 0
-    }
-}
-
-impl Iterator for Schedule {
-    type Item = Round;
-
-    fn next(&mut self) -> Option<Round> {
-        Some(Round {
-            turns: array::from_fn(|_| Turn {
-                with_commands: self.one_in(3),
-                destroys: self.one_in(2),
-                gives_up: self.one_in(4),
-                rolls_back: self.one_in(5),
-                pushes: self.one_in(6),
-                last_client: self.client(&[Habit::Naive, Habit::Acknowledges]),
-            }),
-            waves: (0..=self.below(2))
-                .map(|_| array::from_fn(|_| self.plot()))
-                .collect(),
-            impatient: self.one_in(3),
-        })
     }
 }

@@ -102,6 +102,13 @@ impl Tally {
         counts.hits
     }
 
+    /// The kinds that have yet to hit, once there are enough faults otherwise.
+    pub fn lacking(&self) -> Vec<Kind> {
+        let counts = self.counts();
+        let lacks = |kind: &Kind| counts.hits >= self.wanted && !counts.rows.contains_key(kind);
+        Kind::ALL.into_iter().filter(lacks).collect()
+    }
+
     pub fn is_done(&self) -> bool {
         let counts = self.counts();
         counts.violations >= self.max_violations
