@@ -138,12 +138,15 @@ impl Masker {
     }
 }
 
-/// Adds margins to a range, but no line beside it.
+/// Adds margins to a range, and the rest of a character that they cut, but no line beside it.
 fn widen(text: &[u8], range: Range<usize>, before: usize, after: usize) -> Range<usize> {
     let in_line = |byte: &&u8| **byte != b'\n';
     let (left, right) = (text[..range.start].iter().rev(), text[range.end..].iter());
-    let before = left.take(before).take_while(in_line).count();
-    range.start - before..range.end + right.take(after).take_while(in_line).count()
+    let start = range.start - left.take(before).take_while(in_line).count();
+    let end = range.end + right.take(after).take_while(in_line).count();
+    let is_boundary = |at: &usize| !matches!(text.get(*at), Some(0x80..0xc0));
+    let start = (0..=start).rev().take(4).find(is_boundary).unwrap_or(start);
+    start..(end..).take(4).find(is_boundary).unwrap_or(end)
 }
 
 fn head(text: &[u8]) -> Option<u32> {
@@ -225,6 +228,13 @@ mod tests {
         let secret: String = (0..1000).map(|n| format!("{n}é")).collect();
         assert_eq!(masked(&[&secret], &format!("<{secret}>")), "<[masked]>");
         assert_eq!(masked(&[&secret], &secret[3..300]), MARKER);
+    }
+
+    #[test]
+    fn cuts_no_character_beside_a_part_of_a_secret() {
+        let secret = ["a", "b", "c"].map(|it| it.repeat(PIECE)).concat();
+        let text = format!("{0} {1} {0}", "é".repeat(33), "b".repeat(PIECE));
+        assert_eq!(masked(&[&secret], &text), "é[masked]é");
     }
 
     #[test]
