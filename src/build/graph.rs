@@ -19,7 +19,7 @@ pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildEr
     let Some(key) = ready.graph_key.clone() else {
         return Ok(text(&step.succeed(graph, ready).await?.captured));
     };
-    // A plan runs beside this in the same task, so nothing here may block.
+    // `show` runs beside this in the same task, so nothing here may block.
     let (cache, wanted) = (context.cache.clone(), key.clone());
     let cached = spawn_blocking(move || cache.graph(&wanted))
         .await
@@ -49,7 +49,7 @@ pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildEr
 }
 
 /// Makes the folders from `top` to `root` again in `place`, with links to all in them but the state.
-/// What the engine writes there, the plan beside it cannot see. Returns the new root.
+/// What the engine writes there, no other command can see. Returns the new root.
 fn link_without_state(top: &Path, root: &Path, mut place: PathBuf) -> io::Result<PathBuf> {
     fs::remove_all(&place)?;
     let mut folders: Vec<_> = root

@@ -209,7 +209,7 @@ async fn make(
     terms: &Terms,
     env: Vec<(String, String)>,
 ) -> Result<Made, BuildError> {
-    let ((has_changes, mut json), dot) = plan_and_draw(step, ready, request, env).await?;
+    let (has_changes, mut json, dot) = plan_and_draw(step, ready, request, env).await?;
     json.truncate(json.trim_ascii_end().len());
     let (plan, graph) =
         blocking(|| Ok::<_, BuildError>((Plan::parse(&json)?, Graph::parse(&dot)?)))?;
@@ -263,41 +263,35 @@ fn creation(step: Step, new: NewObject) -> Creation {
     }
 }
 
-/// Returns whether the plan has changes, its JSON, and the graph, which is drawn meanwhile.
+/// Returns whether the plan has changes, its JSON, and the graph.
+///
+/// Nothing runs beside the plan itself: of two commands that open a backend's new workspace, one
+/// fails on the lock that the other takes to make it.
 async fn plan_and_draw(
     step: Step<'_>,
     ready: &Initialized,
     request: &PlanRequest,
     env: Vec<(String, String)>,
-) -> Result<((bool, Bytes), String), BuildError> {
-    let needless = step.cancel.child_token();
-    let planning = async {
-        let planned = async {
-            let has_changes = step.stage("plan", run(step, ready, request, env)).await?;
-            let file = step.plan_file();
-            let json = step.show("plan", ready, &["-json", &file]).await?;
-            Ok::<_, BuildError>((has_changes, json))
-        };
-        planned.await.inspect_err(|_| needless.cancel())
-    };
-    let beside = Step {
-        cancel: &needless,
-        ..step
-    };
-    let drawing = step.stage("graph", graph::draw(beside, ready));
-    let settings = step.settings();
-    let (planned, dot) = if step.commands.is_sandboxed() && ready.graph_key.is_some() {
+) -> Result<(bool, Bytes, String), BuildError> {
+    let planning = step.stage("plan", run(step, ready, request, env));
+    let file = step.plan_file();
+    let showing = async { step.show("plan", ready, &["-json", &file]).await };
+    let drawing = step.stage("graph", graph::draw(step, ready));
+    if step.commands.is_sandboxed() && ready.graph_key.is_some() {
         // A graph that others will get is drawn before the template's code can change it.
         let dot = drawing.await;
-        (planning.await, dot)
-    } else if settings.shortcuts && !settings.allowance.is_limited() {
-        tokio::join!(planning, drawing)
+        // Where both fail, the plan's error is the one that came with diagnostics.
+        return Ok((planning.await?, showing.await?, dot?));
+    }
+    let has_changes = planning.await?;
+    let settings = step.settings();
+    let (json, dot) = if settings.shortcuts && !settings.allowance.is_limited() {
+        tokio::join!(showing, drawing)
     } else {
         // Each command has the session's whole allowance.
-        (planning.await, drawing.await)
+        (showing.await, drawing.await)
     };
-    // Where both fail, the plan's error is the one that came with diagnostics.
-    Ok((planned?, dot?))
+    Ok((has_changes, json?, dot?))
 }
 
 /// Returns whether there are changes.

@@ -43,6 +43,23 @@ fn the_backend_owns_its_state_and_the_sessions_is_left_alone() {
     }
 }
 
+/// The first command to open a new workspace takes a lock to make it, and a second one then fails.
+#[test]
+fn no_command_opens_the_backend_beside_a_plan() {
+    let (backend, setup) = (Backend::start(), Setup::new());
+    let (noted, engine) = (setup.dir().join("commands"), Engine::Terraform.path());
+    let text = format!(
+        "#!/bin/sh\necho $1 begins >>{noted:?}\n{engine:?} \"$@\"\nstatus=$?\necho $1 ends >>{noted:?}\nexit $status\n"
+    );
+    let program = script(&setup.dir().join("engine"), &text);
+    let daemon = setup.engine_at(program).start();
+    let mut session = daemon.configured(&template(&backend.main), b"");
+    assert_eq!(session.plan(start("w")).error, "");
+    let commands = std::fs::read_to_string(noted).unwrap();
+    assert_contains(&commands, "init ends\nplan begins\nplan ends\n");
+    assert_contains(&commands, "graph ends");
+}
+
 #[test]
 fn a_held_lock_is_explained_and_released_only_by_its_id() {
     for engine in Engine::ALL {
