@@ -1,9 +1,12 @@
 //! What a subcommand sets up before its work.
 
-use std::env;
+use std::{env, time::Duration};
 
 use super::failure::Failure;
 use crate::telemetry;
+
+/// Idle threads take turns at new work, so with a longer wait a burst's threads would stay for good.
+const IDLE_THREAD_LIFE: Duration = Duration::from_secs(1);
 
 /// Starts the log of a daemon whose flags are `F`, and warns of variables that look misspelt.
 pub fn open_log<F: clap::Args>(
@@ -29,7 +32,10 @@ pub fn open_log<F: clap::Args>(
 ///
 /// The runtime is left behind rather than awaited, so that no stuck blocking call delays the exit.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_keep_alive(IDLE_THREAD_LIFE)
+        .build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

@@ -13,54 +13,49 @@ use crate::{
     schedule::Plot,
     setting,
     site::{Layout, Site},
-    support::{Engine, files_under},
+    support::{Engine, files_under, wait_for},
     violation::{Check, Verdict},
     workspace::Workspace,
 };
 
 const SAMPLES: u64 = 10;
 const LANES: u64 = 2;
-/// The pool of threads and their heaps take about so long to reach their size.
+/// The heaps take about so long to reach their size.
 const WARM_UP_LIVES: u64 = 8;
+/// Beside a worker for each core: the main thread, the log's, and one for periodic work.
+const THREADS_AT_REST: usize = 3;
 
 struct Gauge {
     name: &'static str,
-    /// By how much the second half of the run may lie above the first, given how many more threads
-    /// it has.
-    slack: fn(u64) -> u64,
+    /// By how much the second half of the run may lie above the first.
+    slack: u64,
     read: fn(&Site) -> u64,
 }
 
-/// Threads come from a pool that grows and shrinks, and each brings a stack and a heap arena.
-const GAUGES: [Gauge; 6] = [
+const GAUGES: [Gauge; 5] = [
     Gauge {
         name: "processes",
-        slack: |_| 0,
+        slack: 0,
         read: |site| 1 + site.descendants().len() as u64,
     },
     Gauge {
         name: "descriptors",
-        slack: |_| 0,
+        slack: 0,
         read: |site| daemon(site).fd_count().unwrap() as u64,
     },
     Gauge {
-        name: "threads",
-        slack: |_| 4,
-        read: |site| daemon(site).status().unwrap().threads,
-    },
-    Gauge {
         name: "resident KiB",
-        slack: |threads| 2048 + 1024 * threads,
+        slack: 4096,
         read: |site| daemon(site).status().unwrap().vmrss.unwrap(),
     },
     Gauge {
         name: "data KiB",
-        slack: |_| 0,
+        slack: 0,
         read: |site| sizes(&site.replicas[0].disk.outside).iter().sum::<u64>() / 1024,
     },
     Gauge {
         name: "data files",
-        slack: |_| 0,
+        slack: 0,
         read: |site| sizes(&site.replicas[0].disk.outside).len() as u64,
     },
 ];
@@ -90,12 +85,10 @@ fn soak_stays_flat() {
     ));
 
     let (early, late) = samples.split_at(samples.len() / 2);
-    let threads = GAUGES.iter().position(|it| it.name == "threads").unwrap();
-    let more_threads = median(late, threads).saturating_sub(median(early, threads));
     for (index, Gauge { name, slack, .. }) in GAUGES.iter().enumerate() {
         let (before, after) = (median(early, index), median(late, index));
         assert!(
-            after <= before + slack(more_threads),
+            after <= before + slack,
             "{name} grew from {before} to {after}"
         );
     }
@@ -133,6 +126,10 @@ fn sample(site: &Site) -> [u64; GAUGES.len()] {
     Check::NothingKept
         .await_none(|| files_under(&runs))
         .unwrap();
+    let at_rest = thread::available_parallelism().unwrap().get() + THREADS_AT_REST;
+    wait_for("the builds' threads to end", || {
+        (daemon(site).tasks().unwrap().count() <= at_rest).then_some(())
+    });
     GAUGES.map(|gauge| {
         let reading = |_| {
             thread::sleep(Duration::from_millis(10));
