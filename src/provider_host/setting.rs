@@ -31,6 +31,9 @@ pub const GO_TUNING: (&str, &str) = ("GOGC", "400");
 /// Whoever sets one of these has done the tuning.
 pub const GO_SETTINGS: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
 
+/// Otherwise a provider's SDK writes a trace of every call, for the engine to discard.
+const NO_SDK_LOG: (&str, &str) = ("TF_LOG_SDK", "off");
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct Setting {
     dir: PathBuf,
@@ -77,6 +80,9 @@ impl Setting {
         let is_set = |name| self.env.contains_key(OsStr::new(name));
         if !GO_SETTINGS.into_iter().any(is_set) {
             command.envs([GO_TUNING]);
+        }
+        if !self.has_logging() {
+            command.envs([NO_SDK_LOG]);
         }
     }
 
