@@ -42,9 +42,10 @@ pub async fn choose(
     if let Some(failure) = broken {
         return Err(failure);
     }
-    // No download changes the product, and the engine can say what it does not understand.
+    // No download changes the product, and the engine can say what it does not understand. Here
+    // `first` is an OpenTofu, which will name the version that is wanted.
     if let Some(allowed) = allowed {
-        return Ok(allowed);
+        return Ok(first.unwrap_or(allowed));
     }
     let modules = blocking(|| modules(commands, root, preferred_dialect(context)));
     let required = required(&modules, modules.iter().any(|it| it.has_language_block));

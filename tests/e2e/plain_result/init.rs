@@ -40,6 +40,10 @@ fn a_template_of_tofu_files_is_read_and_run_as_opentofu_does() {
         "south"
     );
 
+    let unmet = archive(&[("main.tofu", r#"terraform { required_version = "< 1" }"#)]);
+    let refused = daemon.configured(&unmet, b"").plan(start(""));
+    assert_contains(&refused.error, "Unsupported OpenTofu Core version");
+
     let both = archive(&[("main.tf", "variable \"other\" {}"), ("main.tofu", main)]);
     for (daemon, name) in [
         (daemon, "other"),
