@@ -106,6 +106,25 @@ impl Session {
         self.run.is_some()
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.joined.is_some()
+    }
+
+    /// Whether another client has sent the run requests beyond this one's.
+    pub async fn is_behind(&self) -> Result<bool, Status> {
+        let Some(run) = &self.run else {
+            return Ok(false);
+        };
+        let found = run.look_up().await?;
+        Ok(found.is_some_and(|run| run.requests > self.counted_requests()))
+    }
+
+    fn counted_requests(&self) -> i64 {
+        let sent = self.sent.borrow();
+        let counted = sent.requests.iter().filter(|it| call::is_counted(it));
+        counted.count() as i64
+    }
+
     /// Sends a request, unless [`Self::check`] fails.
     pub fn send(&self, request: request::Type) -> Result<(), Status> {
         self.check(&request)?;
@@ -164,13 +183,7 @@ impl Session {
     pub async fn detach(&mut self) -> Result<Run, Status> {
         self.close();
         let run = (self.run.clone()).ok_or_else(|| Status::internal("the session is no run"))?;
-        let counted = |sent: &Sent| {
-            sent.requests
-                .iter()
-                .filter(|it| call::is_counted(it))
-                .count()
-        };
-        let sent = counted(&self.sent.borrow()) as i64;
+        let sent = self.counted_requests();
         loop {
             let read = async {
                 while self.next_numbered().await?.is_some() {}

@@ -59,6 +59,18 @@ impl Exchange {
         self.session.understands(field)
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.session.has_joined()
+    }
+
+    /// After the plan: whether the run has had its Apply from another client.
+    pub async fn applies_anyway(&mut self) -> Result<bool, Status> {
+        tokio::select! {
+            is_behind = self.session.is_behind() => is_behind,
+            _ = self.signals.next() => Err(self.leave()),
+        }
+    }
+
     /// Fails if the daemon would ignore a part of the request.
     pub fn check_apply(&self, request: &ApplyRequest) -> Result<(), Status> {
         self.session.check(&request::Type::Apply(request.clone()))
@@ -112,7 +124,10 @@ impl Exchange {
     }
 
     async fn ask(&mut self, request: request::Type) -> Result<response::Type, Status> {
-        self.session.send(request)?;
+        // No request may follow a Cancel. A reply is then to another client's.
+        if !self.interrupted {
+            self.session.send(request)?;
+        }
         let ended = || Status::unavailable("the daemon ended the session without a result");
         self.reply().await?.ok_or_else(ended)
     }
@@ -135,8 +150,7 @@ impl Exchange {
     /// A second signal leaves a run. Leaving any other session would leave the state file behind.
     fn interrupt(&mut self) -> Result<(), Status> {
         if self.interrupted && self.session.is_run() {
-            self.has_left = true;
-            return Err(Status::cancelled("interrupted twice"));
+            return Err(self.leave());
         }
         self.warn("Interrupted. Waiting for the engine to stop and save its state.");
         if !self.interrupted {
@@ -144,6 +158,11 @@ impl Exchange {
             self.session.cancel();
         }
         Ok(())
+    }
+
+    fn leave(&mut self) -> Status {
+        self.has_left = true;
+        Status::cancelled("interrupted twice")
     }
 }
 

@@ -17,9 +17,18 @@ pub async fn plan(
     request: &PlanRequest,
     summary: &mut Summary,
 ) -> Result<(), Failure> {
-    let plan = exchange.plan(request.clone()).await;
+    let plan = match exchange.plan(request.clone()).await {
+        // A client that has joined a run reads of a plan whose apply may have begun long ago.
+        Err(status) if exchange.has_joined() => return Err(without_result(status, summary)),
+        plan => plan,
+    };
     if exchange.interrupted {
+        let is_planned = plan.as_ref().is_ok_and(|it| it.error.is_empty());
         summary.plan = plan.ok();
+        let unknown = |status| without_result(status, summary);
+        if is_planned && exchange.applies_anyway().await.map_err(unknown)? {
+            return Ok(());
+        }
         return Err(summary.fail(Exit::Interrupted, "interrupted; nothing was changed".into()));
     }
     let plan = summary.plan.insert(plan?);

@@ -85,6 +85,28 @@ fn the_command_line_attaches_again_by_itself() {
 }
 
 #[test]
+fn a_client_that_is_interrupted_behind_its_run_still_stores_the_state() {
+    let setup = Setup::new();
+    let (gate, engine) = (gate(setup.dir(), "plan"), Engine::Terraform.path());
+    let text = format!(
+        "#!/bin/sh\nif [ $1 = plan ]; then echo waiting >&2; {gate}; fi\nexec {engine:?} \"$@\"\n"
+    );
+    let program = script(&setup.dir().join("engine"), &text);
+    let desk = Desk(setup.engine_at(program).start());
+    desk.write("t/main.tf", r#"resource "terraform_data" "x" {}"#);
+    desk.exits(
+        0,
+        r#"p apply t --run-id r --detach
+        : >said; "$P" apply t --run-id r --verbose >said 2>&1 &
+        until grep -q waiting said; do kill -0 $!; sleep 0.02; done
+        kill -STOP $!; touch ../plan.open; p runs logs -f r
+        kill -TERM $!; kill -CONT $!; wait $!"#,
+    );
+    assert_eq!(desk.saved(), ["terraform_data.x"]);
+    assert!(desk.0.undelivered().is_empty());
+}
+
+#[test]
 fn a_busy_daemon_lets_the_command_line_join_a_run() {
     let desk = desk();
     let setup = desk.0.setup.clone();
