@@ -78,7 +78,7 @@ impl Comparison {
 
         // Watching memory takes time, so these builds are not timed.
         let ours = &self.daemons.ours;
-        let tries = if workload.warm_seconds > 0 { 5 } else { 1 };
+        let tries = if workload.warm_seconds > 0 { 15 } else { 1 };
         let memory = format!(
             "{}, {}",
             added_memory(tries, || _ = build(ours)),

@@ -134,10 +134,12 @@ impl<'a> Step<'a> {
     }
 
     /// With cut schemas and a small state and plan, the engine's heap is mostly that of its start.
+    /// An apply is left alone: it is where a build's memory peaks, and scripts inherit its environment.
     fn has_little_to_collect(&self, invocation: &Invocation) -> bool {
         let is_small = |file: &Path| !file.metadata().is_ok_and(|it| it.len() > SMALL_FILE);
         let is_set = |name| self.spec.environment.get(name).is_some();
         (invocation.providers.first()).is_some_and(|launch| launch.types.is_some())
+            && invocation.step != "apply"
             && !GO_SETTINGS.into_iter().any(is_set)
             && is_small(self.plan_file().as_ref())
             && is_small(&self.path(layout::STATE))

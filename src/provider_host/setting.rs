@@ -28,6 +28,9 @@ const HANDSHAKE: [(&str, &str); 4] = [
 /// A provider allocates most of what it needs at its start, so early collections free little.
 pub const GO_TUNING: (&str, &str) = ("GOGC", "400");
 
+/// A smaller program has so little to collect that the tuning would only cost memory.
+const LARGE_PROGRAM: u64 = 64 << 20;
+
 /// Whoever sets one of these has done the tuning.
 pub const GO_SETTINGS: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
 
@@ -78,7 +81,9 @@ impl Setting {
     pub fn apply(&self, command: &mut Command) {
         command.current_dir(&self.dir).env_clear().envs(&self.env);
         let is_set = |name| self.env.contains_key(OsStr::new(name));
-        if !GO_SETTINGS.into_iter().any(is_set) {
+        let program = fs_err::metadata(command.get_program());
+        if program.is_ok_and(|it| it.len() > LARGE_PROGRAM) && !GO_SETTINGS.into_iter().any(is_set)
+        {
             command.envs([GO_TUNING]);
         }
         if !self.has_logging() {
