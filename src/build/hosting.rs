@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, io, num::NonZero, thread};
 
+use bytes::Bytes;
+
 use super::{error::BuildError, initialized::Initialized, installed, stand_ins, step::Step};
 use crate::{
     cache::Provider,
@@ -69,7 +71,9 @@ pub async fn survey(step: Step<'_>, ready: &mut Initialized) -> Result<(), Build
     if ready.launches.is_empty() {
         return Ok(());
     }
-    let in_state = types_in_state(step, ready).await?;
+    let state = read_state(step, ready).await?;
+    ready.surveyed_state_bytes = state.as_ref().map_or(0, Bytes::len) as u64;
+    let in_state = types_in(state);
     let children = blocking(|| child_outlines(step));
     let modules: Vec<_> = [step.outline].into_iter().chain(&children).collect();
     let named = in_state.filter(|_| modules.iter().all(|module| module.complete));
@@ -100,17 +104,19 @@ pub async fn was_overtaken(step: Step<'_>, ready: &Initialized) -> bool {
     let Some(surveyed) = surveyed.filter(|_| ready.home.file().is_none()) else {
         return false;
     };
-    let now = types_in_state(step, ready).await;
+    let now = read_state(step, ready).await.map(types_in);
     now.is_ok_and(|now| now.is_some_and(|now| !now.is_subset(&surveyed.named)))
 }
 
-async fn types_in_state(
-    step: Step<'_>,
-    ready: &Initialized,
-) -> Result<Option<BTreeSet<String>>, BuildError> {
+fn types_in(state: Option<Bytes>) -> Option<BTreeSet<String>> {
+    blocking(|| state::types(&state?))
+}
+
+/// `None` if the backend does not give it.
+async fn read_state(step: Step<'_>, ready: &Initialized) -> Result<Option<Bytes>, BuildError> {
     if let Some(file) = ready.home.file() {
         let content = blocking(|| fs::read_optional(&step.path(file)))?;
-        return Ok(blocking(|| state::types(&content.unwrap_or_default())));
+        return Ok(Some(content.unwrap_or_default().into()));
     }
     let args = step.spec.engine.cli.state_pull(&step.variables.flags);
     let pull = step.invocation("state pull", args, step.settings().plan_timeout);
@@ -119,8 +125,7 @@ async fn types_in_state(
         step.check(&pulled, &ready.home)?;
     }
     // Any other failure is for the plan to explain.
-    let state = Some(&pulled.output.captured).filter(|_| pulled.outcome.succeeded());
-    Ok(state.and_then(|state| blocking(|| state::types(state))))
+    Ok(pulled.outcome.succeeded().then_some(pulled.output.captured))
 }
 
 /// The outline of each directory that holds a called module.

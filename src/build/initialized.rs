@@ -9,6 +9,8 @@ pub struct Initialized {
     pub providers: Vec<Provider>,
     /// One for each of them if they are hosted, and otherwise none.
     pub launches: Vec<Launch>,
+    /// The size of the state in which the hosted providers' types were looked for.
+    pub surveyed_state_bytes: u64,
     /// Whether none of the template's code has run in the directory.
     pub is_untouched: bool,
     /// Set if the graph can be cached.
@@ -27,6 +29,7 @@ impl Initialized {
             all_stored,
             is_untouched: false,
             launches: Vec::new(),
+            surveyed_state_bytes: 0,
             graph_key: None,
             follows_variables: false,
         }

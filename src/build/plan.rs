@@ -312,7 +312,7 @@ async fn run(
     let plan = step.with_providers(ready, "plan", args, step.settings().plan_timeout);
     let finished = step
         .run(Invocation {
-            env,
+            env: [plan.env, env].concat(),
             stage: Some(Stage::Plan),
             ..plan
         })

@@ -108,6 +108,7 @@ impl<'a> Step<'a> {
     ) -> Invocation<'a> {
         Invocation {
             providers: ready.launches_for(step),
+            env: Vec::from_iter(self.go_tuning(ready, step)),
             locks: ready
                 .providers
                 .iter()
@@ -124,25 +125,20 @@ impl<'a> Step<'a> {
         invocation
             .locks
             .extend(self.workspace_lock.map(AsFd::as_fd));
-        if self.has_little_to_collect(&invocation) {
-            invocation
-                .env
-                .push((GO_TUNING.0.into(), GO_TUNING.1.into()));
-        }
         // Every caller's future would hold this large one, many times over.
         Ok(Box::pin(self.commands.run(invocation, self.cancel)).await?)
     }
 
     /// With cut schemas and a small state and plan, the engine's heap is mostly that of its start.
     /// An apply is left alone: it is where a build's memory peaks, and scripts inherit its environment.
-    fn has_little_to_collect(&self, invocation: &Invocation) -> bool {
-        let is_small = |file: &Path| !file.metadata().is_ok_and(|it| it.len() > SMALL_FILE);
+    fn go_tuning(&self, ready: &Initialized, step: &str) -> Option<(String, String)> {
+        let plan = fs_err::metadata(self.plan_file()).map_or(0, |it| it.len());
         let is_set = |name| self.spec.environment.get(name).is_some();
-        (invocation.providers.first()).is_some_and(|launch| launch.types.is_some())
-            && invocation.step != "apply"
-            && !GO_SETTINGS.into_iter().any(is_set)
-            && is_small(self.plan_file().as_ref())
-            && is_small(&self.path(layout::STATE))
+        let is_worthwhile = (ready.launches.first()).is_some_and(|launch| launch.types.is_some())
+            && step != "apply"
+            && plan.max(ready.surveyed_state_bytes) <= SMALL_FILE
+            && !GO_SETTINGS.into_iter().any(is_set);
+        is_worthwhile.then(|| (GO_TUNING.0.into(), GO_TUNING.1.into()))
     }
 
     pub fn check(&self, finished: &Finished, home: &StateHome) -> Result<(), BuildError> {
