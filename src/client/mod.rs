@@ -19,6 +19,7 @@ use self::{
     understood::Understood,
 };
 pub use self::{
+    run::is_lost,
     session::Session,
     transport::{Settings, Tls},
 };

@@ -176,6 +176,6 @@ pub fn check_part_of(run: &Run, request: &request::Type) -> Result<(), Status> {
 }
 
 /// Only an error of the transport has a source.
-fn is_lost(status: &Status) -> bool {
+pub fn is_lost(status: &Status) -> bool {
     status.source().is_some() || status.code() == Code::Unavailable
 }

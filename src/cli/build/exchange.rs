@@ -10,7 +10,7 @@ use crate::{
         failure::{Exit, Failure},
         render::Progress,
     },
-    client::{Client, Session},
+    client::{Client, Session, is_lost},
     daemon::signals::{self, Signals},
     proto::{
         ApplyComplete, ApplyRequest, Change, Config, Log, LogLevel, PlanComplete, PlanRequest,
@@ -59,8 +59,9 @@ impl Exchange {
         self.session.understands(field)
     }
 
-    pub fn has_joined(&self) -> bool {
-        self.session.has_joined()
+    /// Whether this status has cut the client off from a run that another one began.
+    pub fn has_lost_joined_run(&self, status: &Status) -> bool {
+        self.session.has_joined() && (self.has_left || is_lost(status))
     }
 
     /// After the plan: whether the run has had its Apply from another client.
@@ -80,6 +81,7 @@ impl Exchange {
         match self.ask(request::Type::Plan(request)).await? {
             response::Type::Plan(complete) if self.understands(DESCRIBE) => Ok(complete),
             response::Type::Plan(complete) => Ok(with_changes(complete)),
+            response::Type::Apply(_) => Err(joined_unlike("with")),
             _ => Err(Status::internal("the daemon did not answer with a plan")),
         }
     }
@@ -87,6 +89,7 @@ impl Exchange {
     pub async fn apply(&mut self, request: ApplyRequest) -> Result<ApplyComplete, Status> {
         match self.ask(request::Type::Apply(request)).await? {
             response::Type::Apply(complete) => Ok(with_outputs(complete)),
+            response::Type::Plan(_) => Err(joined_unlike("without")),
             _ => Err(Status::internal("the daemon did not answer with an apply")),
         }
     }
@@ -164,6 +167,10 @@ impl Exchange {
         self.has_left = true;
         Status::cancelled("interrupted twice")
     }
+}
+
+fn joined_unlike(how: &str) -> Status {
+    Status::invalid_argument(format!("the run began {how} --plan, so join it {how} that"))
 }
 
 /// Lists the changes that an older daemon leaves in the plan's JSON.

@@ -19,7 +19,9 @@ pub async fn plan(
 ) -> Result<(), Failure> {
     let plan = match exchange.plan(request.clone()).await {
         // A client that has joined a run reads of a plan whose apply may have begun long ago.
-        Err(status) if exchange.has_joined() => return Err(without_result(status, summary)),
+        Err(status) if exchange.has_lost_joined_run(&status) => {
+            return Err(without_result(status, summary));
+        }
         plan => plan,
     };
     if exchange.interrupted {

@@ -52,6 +52,16 @@ fn a_detached_apply_is_followed_and_its_state_fetched_later() {
 }
 
 #[test]
+fn a_run_of_a_saved_plan_is_joined_with_that_plan() {
+    let desk = Desk::with(&[("t/main.tf", r#"resource "terraform_data" "x" {}"#)]);
+    desk.exits(0, "p plan t --out saved");
+    desk.exits(0, "p apply t --plan saved --run-id r --detach");
+    assert_contains(&desk.exits(2, "p apply t --run-id r").1, "with --plan");
+    desk.exits(0, "p apply t --plan saved --run-id r");
+    assert_eq!(desk.saved(), ["terraform_data.x"]);
+}
+
+#[test]
 fn following_a_run_that_fails_exits_with_its_error() {
     let desk = Desk::with(&[("t/main.tf", "output \"o\" { value = var.missing }")]);
     desk.sh("p apply t --detach --run-id r");
