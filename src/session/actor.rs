@@ -188,12 +188,7 @@ impl Actor {
         {
             if !ticket.is_running() {
                 session.reporter.enter(Phase::Queued);
-                let what = || {
-                    format!(
-                        "a free slot: this session is queued behind {} running",
-                        session.tenant.part_of(shared.settings.max_sessions)
-                    )
-                };
+                let what = || "a free slot: this session is queued".into();
                 let turn = session
                     .reporter
                     .waiting_for(what, cancel.run_until_cancelled(ticket.wait_for_slot()));

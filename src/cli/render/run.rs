@@ -51,6 +51,7 @@ pub fn run_text(run: &Run) -> String {
 pub fn run_json(run: &Run) -> Value {
     members!(run: id, session_id, workspace_id, workspace_name, build_id, status, phase, last_sequence, requests, error, state_sha256;
         "error_kind": error_kind(run.error_kind()),
+        "transition": (!run.workspace_id.is_empty()).then(|| run.transition().as_str_name().to_lowercase()),
         "owner": Some(&run.owner).filter(|owner| !owner.is_empty()),
         "created": rfc3339(run.created),
         "ended": rfc3339(run.ended),

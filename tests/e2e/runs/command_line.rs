@@ -28,6 +28,7 @@ fn a_detached_apply_is_followed_and_its_state_fetched_later() {
         "Apply complete!",
     );
     assert_contains(&desk.exits(0, &format!("p runs show {id}")).0, "succeeded");
+    assert_eq!(shown(&desk.0, &id)["transition"], "start");
     assert_eq!(desk.0.undelivered().len(), 1);
 
     let other = desk.exits(2, &format!("p apply t --state other.tfstate --run-id {id}"));
