@@ -8,6 +8,8 @@ use std::{
 use bytesize::ByteSize;
 use procfs::process::{Process, StatFlags};
 
+use crate::support::{Signal, kill};
+
 /// In seconds.
 pub struct Cost {
     wall: f64,
@@ -90,17 +92,29 @@ pub fn added_memory(tries: usize, work: impl Fn() + Sync) -> ByteSize {
     ByteSize(peaks[tries / 2])
 }
 
-/// Until it has called `exec`, a child can have its parent's whole memory, and would count it again.
+/// They are paused meanwhile. Otherwise a short peak would pass unseen, and a page would count for
+/// more than one if its sharers changed between two readings.
 fn memory_of_descendants() -> u64 {
-    let has_own_memory = |process: &Process| {
-        let flags = process.stat().and_then(|stat| stat.flags());
-        flags.is_ok_and(|it| !it.contains(StatFlags::PF_FORKNOEXEC))
-    };
-    let all = descendants(std::process::id().cast_signed()).into_iter();
-    let all = all.filter_map(|pid| Process::new(pid).ok());
-    all.filter(has_own_memory)
-        .filter_map(proportional_size)
-        .sum()
+    let own = std::process::id().cast_signed();
+    loop {
+        let all = descendants(own);
+        all.iter().for_each(|&pid| _ = kill(pid, Signal::STOP));
+        let processes = all.iter().filter_map(|&pid| Process::new(pid).ok());
+        let sum = (processes.filter(has_own_memory))
+            .filter_map(proportional_size)
+            .sum();
+        let is_whole = descendants(own) == all;
+        all.iter().for_each(|&pid| _ = kill(pid, Signal::CONT));
+        if is_whole {
+            return sum;
+        }
+    }
+}
+
+/// Until it has called `exec`, a child can have its parent's whole memory, and would count it again.
+fn has_own_memory(process: &Process) -> bool {
+    let flags = process.stat().and_then(|stat| stat.flags());
+    flags.is_ok_and(|it| !it.contains(StatFlags::PF_FORKNOEXEC))
 }
 
 fn proportional_size(process: Process) -> Option<u64> {
