@@ -11,7 +11,7 @@ pub type Given = (&'static str, bool);
 
 #[derive(Debug, clap::Args)]
 pub struct PlanFlags {
-    /// Only bring the state up to date with what exists
+    /// Only bring the state up to date with what exists. A destroy refuses it
     #[arg(long, env = "PROVISIONERD_REFRESH_ONLY", help_heading = HEADING)]
     #[arg(value_parser = BoolishValueParser::new())]
     refresh_only: bool,
@@ -21,7 +21,7 @@ pub struct PlanFlags {
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     target: Vec<String>,
 
-    /// Replace this resource, even if it needs no change. Repeatable
+    /// Replace this resource, even if it needs no change. Repeatable; a destroy refuses it
     #[arg(long, env = "PROVISIONERD_REPLACE", value_name = "ADDRESS", help_heading = HEADING)]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     replace: Vec<String>,
