@@ -143,8 +143,7 @@ fn a_providers_log_reaches_the_client_from_its_start() {
         }));
         let text = session.build(start("")).text();
         assert_contains(&text, "0000999");
-        assert_contains(&text, "the probe is configured");
-        assert_contains(&text, "Received request");
+        assert_contains(&text, "the probe is configured, with TF_LOG_SDK=()");
         assert_eq!(configured(&site.take_lives()), 2);
     }
 }

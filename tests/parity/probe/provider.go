@@ -65,7 +65,7 @@ func (p *provider) ValidateResourceConfig(context.Context, *proto.ValidateResour
 
 func (p *provider) ConfigureProvider(_ context.Context, request *proto.ConfigureProviderRequest) (*proto.ConfigureProviderResponse, error) {
 	note("configured")
-	log.Print("[INFO] the probe is configured")
+	log.Printf("[INFO] the probe is configured, with TF_LOG_SDK=(%s)", os.Getenv("TF_LOG_SDK"))
 	if kind == "needs-schema" && !p.wasAsked.Load() {
 		panic("nobody asked for the schema")
 	}
