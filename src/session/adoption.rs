@@ -119,7 +119,10 @@ impl Adopted {
             }),
             (Request::Apply, Some(id)) => {
                 entry = Some(id.clone());
-                response::Type::Apply(self.follow_apply(open, id).await?)
+                let complete = self.follow_apply(open, id).await?;
+                let succeeded = complete.error.is_empty();
+                tracing::info!(succeeded, "the adopted apply has ended");
+                response::Type::Apply(complete)
             }
         };
         self.session.outbox.reply(reply, entry);
