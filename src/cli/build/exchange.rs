@@ -67,6 +67,7 @@ impl Exchange {
     /// After the plan: whether the run has had its Apply from another client.
     pub async fn applies_anyway(&mut self) -> Result<bool, Status> {
         tokio::select! {
+            biased;
             is_behind = self.session.is_behind() => is_behind,
             _ = self.signals.next() => Err(self.leave()),
         }
