@@ -122,6 +122,9 @@ fn live(site: &Site, with_commands: bool, is_run: bool) -> Verdict {
 fn sample(site: &Site) -> [u64; GAUGES.len()] {
     site.check_no_process_left().unwrap();
     Check::NothingKept.await_none(|| site.work_dirs()).unwrap();
+    Check::NothingKept
+        .await_none(|| site.stored_records())
+        .unwrap();
     let runs = site.replicas[0].disk.outside.join("runs");
     Check::NothingKept
         .await_none(|| files_under(&runs))
