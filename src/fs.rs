@@ -16,6 +16,17 @@ use rustix::{
     io::Errno,
 };
 
+/// The crate's own conversion names the path, but leaves out the cause.
+pub fn walk_error(error: walkdir::Error) -> io::Error {
+    match (error.path(), error.io_error()) {
+        (path, Some(cause)) => {
+            let path = path.unwrap_or("a directory".as_ref()).display();
+            io::Error::new(cause.kind(), format!("failed to read `{path}`: {cause}"))
+        }
+        (_, None) => error.into(),
+    }
+}
+
 /// Creates a directory and its missing parents with mode 0700.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new()

@@ -19,7 +19,7 @@ use crate::fs;
 fn files(root: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in WalkDir::new(root).min_depth(1) {
-        let entry = entry?;
+        let entry = entry.map_err(fs::walk_error)?;
         if !entry.file_type().is_dir() {
             files.extend(entry.path().strip_prefix(root).map(Path::to_owned));
         }
@@ -124,4 +124,16 @@ pub fn import(from: &Path, to: &Path) -> io::Result<()> {
         fs_err::set_permissions(&copy, PermissionsExt::from_mode(mode))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_package_that_cannot_be_read_is_named_with_the_cause() {
+        let dir = tempfile::tempdir().unwrap();
+        let error = super::files(&dir.path().join("gone"))
+            .unwrap_err()
+            .to_string();
+        assert!(error.contains("gone`: No such file"), "{error}");
+    }
 }

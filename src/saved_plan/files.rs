@@ -41,7 +41,7 @@ impl Listing {
             .into_iter()
             .filter_entry(|it| is_kept(it.path()))
         {
-            let path = entry?.into_path();
+            let path = entry.map_err(fs::walk_error)?.into_path();
             let stat = fs_err::symlink_metadata(&path)?;
             let stamp = Stamp {
                 mode: stat.mode(),

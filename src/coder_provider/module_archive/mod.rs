@@ -17,7 +17,7 @@ use tracing::warn;
 use walkdir::WalkDir;
 
 use crate::{
-    proto,
+    fs, proto,
     terraform::{
         layout::{MODULE_MANIFEST, MODULES},
         modules::{ManifestEntry, manifest},
@@ -104,7 +104,7 @@ fn walk(session_dir: &Path, root: &Path) -> io::Result<Vec<Entry>> {
     let top = session_dir.join(root).join("");
     let tree = WalkDir::new(&top).sort_by_file_name().into_iter();
     for entry in tree.filter_entry(|it| !(it.file_type().is_dir() && it.file_name() == ".git")) {
-        let entry = entry?;
+        let entry = entry.map_err(fs::walk_error)?;
         let metadata = fs_err::symlink_metadata(entry.path())?;
         let relative = entry.path().strip_prefix(session_dir);
         let path: PathBuf = relative.map_err(io::Error::other)?.components().collect();
