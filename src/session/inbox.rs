@@ -65,6 +65,8 @@ struct State {
     last_is_apply: bool,
     /// The place of the latest Plan that failed.
     failed_plan: Option<u64>,
+    /// The place of the request after which a follower has found the run complete.
+    complete_at: Option<u64>,
 }
 
 impl Inbox {
@@ -77,6 +79,7 @@ impl Inbox {
             received,
             last_is_apply: false,
             failed_plan: None,
+            complete_at: None,
         };
         let inbox = Self {
             state: Mutex::new(state),
@@ -130,7 +133,11 @@ impl Inbox {
     }
 
     pub fn remove_sender(&self) {
+        let mut state = self.state.lock();
         self.senders.send_modify(|count| *count -= 1);
+        if *self.senders.borrow() == 0 && state.complete_at == Some(state.received) {
+            state.queue = None;
+        }
     }
 
     pub fn last_is_apply(&self) -> bool {
@@ -141,11 +148,12 @@ impl Inbox {
         self.state.lock().failed_plan = Some(place);
     }
 
-    /// Whether the last request was an Apply or a Plan that failed, and no call but one could send another.
-    pub fn looks_complete(&self) -> bool {
-        let state = self.state.lock();
-        (state.last_is_apply || state.failed_plan == Some(state.received))
-            && *self.senders.borrow() == 1
+    /// If the last request was an Apply or a Plan that failed, closes once no call can send another.
+    pub fn close_if_complete(&self) {
+        let mut state = self.state.lock();
+        if state.last_is_apply || state.failed_plan == Some(state.received) {
+            state.complete_at = Some(state.received);
+        }
     }
 
     /// Waits until no call has been able to send for this long.

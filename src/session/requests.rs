@@ -81,11 +81,8 @@ impl Requests {
             .client_is_done(!self.call.is_of_run());
         match &self.call.target {
             _ if self.call.refusal.initialized() => {}
-            Target::Here(session) => {
-                if self.has_sent || !session.is_run() || session.inbox.looks_complete() {
-                    session.inbox.close();
-                }
-            }
+            Target::Here(session) if self.has_sent || !session.is_run() => session.inbox.close(),
+            Target::Here(session) => session.inbox.close_if_complete(),
             Target::Stored { kept, .. } if self.has_sent => {
                 let ordered = blocking(|| kept.order(Order::Close));
                 ordered.unwrap_or_else(|error| self.fail(RunError::Io(error).into()));

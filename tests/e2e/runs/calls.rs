@@ -137,6 +137,22 @@ fn a_client_that_has_only_attached_ends_its_run_after_a_failed_plan_or_with_a_ca
 }
 
 #[test]
+fn a_follower_ends_a_complete_run_also_if_the_loss_of_its_client_is_noticed_later() {
+    let daemon = Setup::new().fake("").start();
+    let mut first = begun(&daemon, "r", b"");
+    first.begin_apply(start("w"));
+    let mut follower = Session::attach(&daemon.address, "r", 0);
+    follower.planned();
+    first.applied();
+    follower.close_sending();
+    follower.applied();
+    assert_eq!(shown(&daemon, "r")["status"], "running");
+    drop(first);
+    assert!(follower.reply().unwrap().is_none());
+    assert_eq!(shown(&daemon, "r")["status"], "succeeded");
+}
+
+#[test]
 fn another_daemon_follows_and_cancels_a_run_but_sends_it_nothing_else() {
     let setup = Setup::new();
     let (owner, other) = (setup.start(), setup.start());
@@ -155,7 +171,7 @@ fn another_daemon_follows_and_cancels_a_run_but_sends_it_nothing_else() {
 
 #[test]
 fn a_run_that_nobody_attends_expires() {
-    let daemon = Setup::new().fake("").args(["--idle-timeout=1s"]).start();
+    let daemon = Setup::new().fake("").args(["--idle-timeout=5s"]).start();
     let mut attended = begun(&daemon, "attended", b"");
     attended.plan(start("a"));
     begun(&daemon, "left", b"").plan(start("b"));
