@@ -48,8 +48,12 @@ pub fn adopt(shared: &Arc<Shared>, dir: &RunDir) -> io::Result<()> {
         name: open.run().tenant.clone(),
         ..Tenant::default()
     });
+    let is_applying = open.run().working.iter().any(|it| it.entry.is_some());
     let outbox = Outbox::new(events, Some(open));
     let (session, _) = Session::new(outbox, Caller::Client, tenant, build_logs);
+    if is_applying {
+        session.reporter.enter(Phase::Apply);
+    }
     let Some(ticket) = shared.admission.readmit(&session) else {
         return Ok(());
     };
@@ -131,7 +135,6 @@ impl Adopted {
 
     async fn follow_apply(&self, open: &OpenRun, id: &str) -> Result<ApplyComplete, SessionError> {
         let (reporter, ledgers) = (&self.session.reporter, &self.shared.ledgers);
-        reporter.enter(Phase::Apply);
         let mut replay = Replay::new(
             reporter,
             open.dir.journal(),
