@@ -3,7 +3,7 @@
 use std::{
     convert::Infallible,
     io,
-    pin::pin,
+    pin::Pin,
     sync::{Arc, Once},
     time::Duration,
 };
@@ -19,6 +19,7 @@ use rustls::pki_types::CertificateDer;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::{OwnedSemaphorePermit, Semaphore},
+    time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::{either::Either, sync::CancellationToken};
@@ -38,6 +39,9 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The same for a peer that has only ever asked about health.
 const STRANGER_FLUSH_TIMEOUT: Duration = Duration::from_millis(250);
+
+/// How long a client has to hang up once the last of its messages is with the kernel.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// All that a session which waits unread can make us buffer, and 100 MiB/s at a 20 ms round trip.
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -83,9 +87,9 @@ pub async fn serve(stream: Stream, offer: Offer, auth: Arc<AuthStatus>, shared: 
     }
     let overdue = async {
         shared.closing.cancelled().await;
-        tokio::time::sleep(STRANGER_FLUSH_TIMEOUT).await;
+        sleep(STRANGER_FLUSH_TIMEOUT).await;
         if auth.is_authorized() {
-            tokio::time::sleep(FLUSH_TIMEOUT - STRANGER_FLUSH_TIMEOUT).await;
+            sleep(FLUSH_TIMEOUT - STRANGER_FLUSH_TIMEOUT).await;
         }
     };
     let converse = async {
@@ -145,7 +149,7 @@ async fn handshake(stream: Stream, shared: &Shared) -> io::Result<(Box<dyn Io>, 
         (Either::Left(tcp), None) => Ok((Box::new(tcp), Chain::new())),
         (Either::Left(tcp), Some(config)) => {
             let accept = TlsAcceptor::from(config).accept(tcp);
-            let tls = tokio::time::timeout(limits::TLS_HANDSHAKE, accept).await??;
+            let tls = timeout(limits::TLS_HANDSHAKE, accept).await??;
             let (_, connection) = tls.get_ref();
             let chain = connection.peer_certificates().unwrap_or_default().to_vec();
             Ok((Box::new(tls), chain))
@@ -183,7 +187,7 @@ struct Peer {
 }
 
 impl Peer {
-    async fn converse(self: Arc<Self>, io: Box<dyn Io>) {
+    async fn converse(self: Arc<Self>, mut io: Box<dyn Io>) {
         let service = service_fn(|request| {
             let peer = Arc::clone(&self);
             async move {
@@ -191,12 +195,15 @@ impl Peer {
             }
         });
         let mut connection =
-            pin!(http2(self.shared.transport).serve_connection(TokioIo::new(io), service));
-        let outcome = tokio::select! {
-            outcome = connection.as_mut() => outcome,
-            () = self.retire.cancelled() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
+            http2(self.shared.transport).serve_connection(TokioIo::new(&mut io), service);
+        let outcome = match self.retire.run_until_cancelled(&mut connection).await {
+            Some(outcome) => outcome,
+            None => {
+                Pin::new(&mut connection).graceful_shutdown();
+                let outcome = connection.await;
+                // A client whose writes fail, be they only window updates, does not read the rest.
+                let _ = timeout(LINGER, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
+                outcome
             }
         };
         match outcome {

@@ -1,12 +1,20 @@
 //! SIGTERM, SIGINT and the drain deadline.
 
+use provisionerd::internals::proto::runs::{ListRunsRequest, runs_client::RunsClient};
+
 use super::*;
 
 #[test]
 fn sigterm_refuses_new_sessions_and_delivers_the_running_one() {
     let mut daemon = Daemon::start();
     let (gate, mut session) = Gate::hold(&daemon);
-    let mut client = HealthClient::new(connect(&daemon.address).unwrap());
+    let channel = connect(&daemon.address).unwrap();
+    // A peer that has only asked about health gets too little time to be sure of its last message.
+    let mut runs = RunsClient::new(channel.clone());
+    RUNTIME
+        .block_on(runs.list_runs(ListRunsRequest::default()))
+        .unwrap();
+    let mut client = HealthClient::new(channel);
     let mut watch = RUNTIME
         .block_on(client.watch(HealthCheckRequest::default()))
         .unwrap()
