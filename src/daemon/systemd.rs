@@ -12,11 +12,11 @@ use std::{
         },
     },
     path::{Path, PathBuf},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
 use listenfd::ListenFd;
+use parking_lot::Mutex;
 use sd_notify::NotifyState;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -27,8 +27,9 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a service manager that has stopped reading may hold up a message.
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Whether systemd has been told that we are ready, and not yet that we are stopping.
-static SERVING: AtomicBool = AtomicBool::new(false);
+/// Whether systemd has been told that we are ready, and not yet that we are stopping. It stays
+/// locked while a message that depends on it is sent.
+static SERVING: Mutex<bool> = Mutex::new(false);
 
 /// The file of a `LoadCredential=` or `SetCredential=` with this name, if the unit has one.
 pub fn credential(name: &str) -> Option<PathBuf> {
@@ -73,14 +74,14 @@ fn take(sockets: &mut ListenFd, index: usize) -> io::Result<Endpoint> {
 pub fn ready(status: impl Fn() -> String + Send + 'static) -> Option<AbortOnDropHandle<()>> {
     let mut shown = status();
     notify(&[NotifyState::Ready, NotifyState::Status(&shown)]);
-    SERVING.store(true, Relaxed);
+    *SERVING.lock() = true;
     let watchdog = sd_notify::watchdog_enabled();
     let interval = watchdog.map_or(STATUS_INTERVAL, |limit| STATUS_INTERVAL.min(limit / 3));
     let report = async move {
         loop {
             tokio::time::sleep(interval).await;
             let mut current = status();
-            if !SERVING.load(Relaxed) {
+            if !*SERVING.lock() {
                 current.insert_str(0, "draining: ");
             }
             if current != shown {
@@ -97,21 +98,22 @@ pub fn ready(status: impl Fn() -> String + Send + 'static) -> Option<AbortOnDrop
 }
 
 pub fn stopping() {
-    SERVING.store(false, Relaxed);
+    let mut serving = SERVING.lock();
+    *serving = false;
     notify(&[NotifyState::Stopping]);
 }
 
 /// Begins a reload, as `Type=notify-reload` expects to hear of it.
 pub fn reloading() {
-    if SERVING.load(Relaxed)
-        && let Ok(now) = NotifyState::monotonic_usec_now()
-    {
+    let serving = SERVING.lock();
+    if *serving && let Ok(now) = NotifyState::monotonic_usec_now() {
         notify(&[NotifyState::Reloading, now]);
     }
 }
 
 pub fn reloaded() {
-    if SERVING.load(Relaxed) {
+    let serving = SERVING.lock();
+    if *serving {
         notify(&[NotifyState::Ready]);
     }
 }
