@@ -4,6 +4,7 @@ use std::{
     fmt::Write,
     io::{ErrorKind, Read},
     os::unix::fs::{FileTypeExt, OpenOptionsExt},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -31,9 +32,8 @@ pub(super) fn by_quitting(process: &Process) -> Option<String> {
         .take(MAX_BYTES);
     let reader = Process::read(process.parent)
         .filter(|parent| parent.session == process.session && parent.id.pid != parent.session)
-        .and_then(|parent| Handle::open(parent.id));
+        .and_then(|parent| pause(&parent));
 
-    reader.iter().for_each(|reader| reader.signal(Signal::STOP));
     target.signal(Signal::QUIT);
     target.signal(Signal::CONT);
     let (mut dump, deadline) = (Vec::new(), Instant::now() + PATIENCE);
@@ -49,6 +49,18 @@ pub(super) fn by_quitting(process: &Process) -> Option<String> {
     }
     reader.iter().for_each(|reader| reader.signal(Signal::CONT));
     (!dump.is_empty()).then(|| String::from_utf8_lossy(&dump).into_owned())
+}
+
+/// Stops a process and waits for that, since its threads run on until one has taken the signal.
+fn pause(process: &Process) -> Option<Handle> {
+    let (handle, deadline) = (Handle::open(process.id)?, Instant::now() + PATIENCE);
+    handle.signal(Signal::STOP);
+    let is_running =
+        || Process::read(process.id.pid).is_some_and(|it| it.is_alive() && it.state != 'T');
+    while is_running() && Instant::now() < deadline {
+        thread::sleep(Duration::from_millis(1));
+    }
+    Some(handle)
 }
 
 /// What each thread waits for in the kernel. Reading it does not disturb the process.

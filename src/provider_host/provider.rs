@@ -173,7 +173,7 @@ impl Provider {
                 while text.len() < MAX_DUMP && self.read_line(&mut stderr, &mut text).await {}
                 *self.dump.0.lock() = Some(String::from_utf8_lossy(&text).into());
                 self.dump.1.notify_all();
-                return;
+                break;
             }
             is_wanted |= text.starts_with(b"panic: ") || text.starts_with(b"fatal error: ");
             if is_wanted {
@@ -181,6 +181,8 @@ impl Provider {
             }
             text.clear();
         }
+        // A dying process closes its files first. Until it is gone, it would count as left running.
+        self.ended.cancelled().await;
     }
 
     /// Appends a line, and returns whether there was one.
