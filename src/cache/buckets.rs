@@ -74,10 +74,11 @@ impl Cache {
         let mut entries = Vec::new();
         for (bucket, kind) in BUCKETS {
             for path in fs::children(&self.0.join(bucket))? {
+                let Label { name, bytes } = read_json(&path.join(LABEL)).unwrap_or_default();
+                // This comes second, so that an entry that is evicted meanwhile is left out.
                 let Ok(last_used) = path.metadata().and_then(|entry| entry.modified()) else {
                     continue;
                 };
-                let Label { name, bytes } = read_json(&path.join(LABEL)).unwrap_or_default();
                 entries.push(Entry {
                     kind,
                     name,

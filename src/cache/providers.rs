@@ -142,8 +142,11 @@ impl Cache {
         let lock = Lock::shared(&entry).ok()??;
         // An error is no proof of damage, and others may be running the package.
         let Some(manifest) = intact_manifest(&entry).ok()? else {
-            tracing::warn!(entry = %entry.display(), "a stored provider was altered, and is discarded");
-            let _ = self.discard(&entry);
+            // While it was hashed, another session may have put a new copy in its place.
+            if lock.is_on(&entry).ok()? {
+                tracing::warn!(entry = %entry.display(), "a stored provider was altered, and is discarded");
+                let _ = self.discard(&entry);
+            }
             return None;
         };
         (manifest.platform == platform()).then_some(Provider {

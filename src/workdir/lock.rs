@@ -62,6 +62,12 @@ impl Lock {
         self.0.file().set_modified(SystemTime::now())
     }
 
+    /// Whether the path still names what is locked.
+    pub fn is_on(&self, path: &Path) -> io::Result<bool> {
+        let inode = self.0.metadata()?.ino();
+        Ok(path.metadata().is_ok_and(|named| named.ino() == inode))
+    }
+
     fn attempt(
         path: &Path,
         lock: fn(&std::fs::File) -> Result<(), TryLockError>,
@@ -75,11 +81,8 @@ impl Lock {
             other => other?,
         }
         // The previous holder may have removed or replaced it between the open and the lock.
-        let inode = file.metadata()?.ino();
-        Ok(path
-            .metadata()
-            .is_ok_and(|named| named.ino() == inode)
-            .then_some(Self(file)))
+        let lock = Self(file);
+        Ok(lock.is_on(path)?.then_some(lock))
     }
 }
 
