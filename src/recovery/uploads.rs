@@ -93,16 +93,16 @@ impl Ledgers {
             if entries.iter().any(Entry::is_running) {
                 running.extend(entries.into_iter().filter(Entry::is_running));
             } else if !entries.is_empty() {
-                fleet.bring(&key, &entries, |entry| alone.record(&entry.id))?;
-                let rest = |now: &[Entry]| {
-                    Vec::from_iter(now.iter().filter(|it| !entries.contains(it)).cloned())
-                };
-                alone.store.update(&key, &mut |now, _| rest(now))?;
-                tracing::info!(
-                    key,
-                    records = entries.len(),
-                    "moved a ledger to the database"
-                );
+                // Under the lock, so that nobody brings again what has been delivered since.
+                self.local.replace(&key, |entries| {
+                    if entries.is_empty() || entries.iter().any(Entry::is_running) {
+                        return Ok(entries.to_vec());
+                    }
+                    fleet.bring(&key, entries, |entry| alone.record(&entry.id))?;
+                    let records = entries.len();
+                    tracing::info!(key, records, "moved a ledger to the database");
+                    Ok(Vec::new())
+                })?;
             }
         }
         Ok(running)

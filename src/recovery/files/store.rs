@@ -56,7 +56,8 @@ impl FileStore {
         Ok(())
     }
 
-    pub(super) fn replace(
+    /// Changes a ledger under its lock. After an error it is unchanged.
+    pub fn replace(
         &self,
         key: &str,
         change: impl FnOnce(&[Entry]) -> io::Result<Vec<Entry>>,
