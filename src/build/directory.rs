@@ -85,12 +85,15 @@ impl Build {
                     &cancelled,
                 )?);
             }
-            Ok((
-                parts,
-                options::resolve(&options.env, &commands.dir.private.join("env"))?,
-            ))
+            let own = options::resolve(&options.env, &commands.dir.private.join("env"))?;
+            let outline = template::outline(&root);
+            let pins = match outline.refused {
+                None => lock_file::read(&root)?,
+                Some(_) => Vec::new(),
+            };
+            Ok((parts, own, outline, pins))
         };
-        let (parts, mut own) =
+        let (parts, mut own, outline, pins) =
             unpack().inspect_err(|_: &UnpackError| drop(commands.dir.remove()))?;
         for warning in parts.iter().flat_map(|part| &part.warnings) {
             commands.reporter.warn(warning);
@@ -98,15 +101,11 @@ impl Build {
         if !options.terraform_workspace.is_empty() {
             own.push(("TF_WORKSPACE".into(), options.terraform_workspace.clone()));
         }
-        let outline = template::outline(&root);
         Ok(Self {
             source: Source {
                 dir: dir.clone(),
                 digest: parts.iter().map(|part| hex::encode(part.digest)).collect(),
-                pins: match outline.refused {
-                    None => lock_file::read(&root),
-                    Some(_) => Vec::new(),
-                },
+                pins,
             },
             environment: context.environment.with(own),
             terms: Terms::default(),

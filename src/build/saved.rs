@@ -252,7 +252,7 @@ impl Build {
             let restored = saved_plan::restore(&saved.files, &self.source.dir);
             self.commands.distrust();
             self.commands.check_files().and(restored)?;
-            self.source.pins = lock_file::read(&self.root());
+            self.source.pins = lock_file::read(&self.root())?;
             self.mask_variables(&given);
             Ok::<_, io::Error>(())
         })?;

@@ -19,7 +19,11 @@ use crate::{
     cache::{self, Provider},
     fs,
     provider_host::stand_in,
-    terraform::{features::Feature, layout, lock_file},
+    terraform::{
+        features::Feature,
+        layout,
+        lock_file::{self, LockedProvider},
+    },
 };
 
 /// In the session's scratch folder, where a sandbox lets links lead.
@@ -43,7 +47,7 @@ pub fn are_allowed(step: Step) -> bool {
 pub fn place(step: Step, provider: &Provider) -> io::Result<()> {
     let package = make(step, provider)?;
     let (real, added) = (&provider.hash, cache::h1(&package)?);
-    if !is_locked(step, provider, &added) {
+    if !is_locked(step, provider, &added)? {
         edit_lock_file(step, |text| {
             text.replace(&format!("\"{real}\""), &format!("\"{added}\",\"{real}\""))
         })?;
@@ -58,7 +62,10 @@ pub fn place(step: Step, provider: &Provider) -> io::Result<()> {
 pub fn is_in_place(step: Step, provider: &Provider) -> bool {
     let link = place_under(&step.path(layout::PROVIDERS), provider);
     let package = package_at(step, &link);
-    package.is_some_and(|it| cache::h1(&it).is_ok_and(|hash| is_locked(step, provider, &hash)))
+    let is_allowed = |package| is_locked(step, provider, &cache::h1(package)?);
+    package
+        .as_deref()
+        .is_some_and(|it| is_allowed(it).unwrap_or(false))
 }
 
 /// Leaves no stand-in, and no hash of one, for init to take for a provider.
@@ -134,9 +141,10 @@ fn place_under(root: &Path, provider: &Provider) -> PathBuf {
     Provider::place(root, &provider.address, &provider.version)
 }
 
-fn is_locked(step: Step, provider: &Provider, hash: &String) -> bool {
-    let locked = lock_file::read(&step.spec.root);
-    (locked.iter()).any(|it| it.address == provider.address && it.hashes.contains(hash))
+fn is_locked(step: Step, provider: &Provider, hash: &String) -> io::Result<bool> {
+    let locked = lock_file::read(&step.spec.root)?;
+    let has_hash = |it: &LockedProvider| it.address == provider.address && it.hashes.contains(hash);
+    Ok(locked.iter().any(has_hash))
 }
 
 /// The file is replaced, as it may be read-only or a link.

@@ -1,18 +1,23 @@
 //! Has the kernel confine a process: with Landlock, a seccomp filter and no capabilities.
 
 use std::{
-    io,
-    os::unix::process::CommandExt,
+    error::Error,
+    io, iter,
+    os::{fd::OwnedFd, unix::process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
     thread,
 };
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset,
-    RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, Scope,
 };
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+    thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
+};
 use seccompiler::BpfProgram;
 
 use super::{guard::Guard, reach::Reach, system_calls};
@@ -27,8 +32,8 @@ impl Reach {
     /// If the command cannot be confined, it does not start.
     #[allow(unsafe_code)]
     pub fn confine(&self, command: &mut Command) {
-        let mut restrictions = Restrictions::of(self).ok();
-        let enforce = move || restrictions.as_mut().ok_or_else(refused)?.enforce();
+        let mut restrictions = Restrictions::of(self).map_err(|error| errno(&*error));
+        let enforce = move || restrictions.as_mut().map_err(|errno| *errno)?.enforce();
         // SAFETY: `enforce` only makes system calls. It neither allocates, frees nor takes a lock.
         unsafe { command.pre_exec(enforce) };
     }
@@ -40,15 +45,15 @@ pub fn supports(guard: Guard) -> bool {
         guards: vec![guard],
         ..Reach::default()
     };
-    let attempt = thread::spawn(move || Restrictions::of(&reach)?.enforce());
-    matches!(attempt.join(), Ok(Ok(())))
+    let attempt = move || Restrictions::of(&reach).is_ok_and(|mut it| it.enforce().is_ok());
+    thread::spawn(attempt).join().unwrap_or(false)
 }
 
 impl Restrictions {
-    fn of(reach: &Reach) -> io::Result<Self> {
+    fn of(reach: &Reach) -> Result<Self, Box<dyn Error>> {
         let has_filter = reach.guards.contains(&Guard::SystemCalls);
         Ok(Self {
-            ruleset: ruleset(reach).map_err(io::Error::other)?,
+            ruleset: ruleset(reach)?,
             filter: has_filter.then(system_calls::filter).transpose()?,
         })
     }
@@ -65,16 +70,16 @@ impl Restrictions {
         };
         set_capabilities(None, sets)?;
         if let Some(ruleset) = self.ruleset.take() {
-            ruleset.restrict_self().map_err(|_| refused())?;
+            ruleset.restrict_self().map_err(|_| Errno::NOTSUP)?;
         }
         if let Some(filter) = &self.filter {
-            seccompiler::apply_filter(filter).map_err(|_| refused())?;
+            seccompiler::apply_filter(filter).map_err(|_| Errno::NOTSUP)?;
         }
         Ok(())
     }
 }
 
-fn ruleset(reach: &Reach) -> Result<Option<RulesetCreated>, RulesetError> {
+fn ruleset(reach: &Reach) -> Result<Option<RulesetCreated>, Box<dyn Error>> {
     let governed: BitFlags<_> = reach.guards.iter().flat_map(|it| rights(*it)).collect();
     let is_scoped = reach.guards.contains(&Guard::Signals);
     let mut ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
@@ -82,7 +87,7 @@ fn ruleset(reach: &Reach) -> Result<Option<RulesetCreated>, RulesetError> {
         ruleset = ruleset.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
     }
     if governed.is_empty() {
-        return is_scoped.then(|| ruleset.create()).transpose();
+        return Ok(is_scoped.then(|| ruleset.create()).transpose()?);
     }
     let mut ruleset = ruleset.handle_access(governed)?.create()?;
     let grants: [(&[PathBuf], _); 4] = [
@@ -92,8 +97,10 @@ fn ruleset(reach: &Reach) -> Result<Option<RulesetCreated>, RulesetError> {
         (&reach.write, governed),
     ];
     for (paths, allowed) in grants {
-        for rule in paths.iter().filter_map(|it| rule(it, allowed & governed)) {
-            ruleset = ruleset.add_rule(rule)?;
+        for path in paths {
+            if let Some(rule) = rule(path, allowed & governed)? {
+                ruleset = ruleset.add_rule(rule)?;
+            }
         }
     }
     Ok(Some(ruleset))
@@ -110,15 +117,21 @@ fn rights(guard: Guard) -> BitFlags<AccessFs> {
     }
 }
 
-/// A path that cannot be opened stays closed.
-fn rule(path: &Path, mut allowed: BitFlags<AccessFs>) -> Option<PathBeneath<PathFd>> {
+/// A path that cannot be opened stays closed, unless all that lacks is a descriptor.
+fn rule(path: &Path, mut allowed: BitFlags<AccessFs>) -> io::Result<Option<PathBeneath<OwnedFd>>> {
     if !path.is_dir() {
         allowed &= AccessFs::from_file(ABI::V9);
     }
-    let file = PathFd::new(path).ok().filter(|_| !allowed.is_empty())?;
-    Some(PathBeneath::new(file, allowed))
+    match rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        Ok(file) if !allowed.is_empty() => Ok(Some(PathBeneath::new(file, allowed))),
+        Err(error @ (Errno::MFILE | Errno::NFILE)) => Err(error.into()),
+        _ => Ok(None),
+    }
 }
 
-fn refused() -> io::Error {
-    io::Error::from_raw_os_error(libc::ENOTSUP)
+/// Only a number can travel from a child that has failed to start.
+fn errno(error: &(dyn Error + 'static)) -> Errno {
+    iter::successors(Some(error), |&it| it.source())
+        .find_map(|it| Errno::from_io_error(it.downcast_ref()?))
+        .unwrap_or(Errno::NOTSUP)
 }

@@ -1,9 +1,10 @@
 //! Reads `.terraform.lock.hcl`.
 
-use std::{collections::BTreeSet, fmt, path::Path};
+use std::{collections::BTreeSet, fmt, io, path::Path};
 
 use super::{layout, version::Version};
 use crate::{
+    fs,
     hcl::{self, Block, Expr, Kind, Value},
     text,
 };
@@ -32,9 +33,9 @@ impl fmt::Display for LockedProvider {
 }
 
 /// What the lock file of this root module selects, if it has one that is well formed.
-pub fn read(root: &Path) -> Vec<LockedProvider> {
-    let content = fs_err::read(root.join(layout::LOCK_FILE));
-    content.ok().and_then(parse).unwrap_or_default()
+pub fn read(root: &Path) -> io::Result<Vec<LockedProvider>> {
+    let content = fs::read_optional(&root.join(layout::LOCK_FILE))?;
+    Ok(content.and_then(parse).unwrap_or_default())
 }
 
 /// The providers that a lock file selects, in its order. `None` if it is malformed, which is for

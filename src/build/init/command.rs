@@ -1,6 +1,9 @@
 //! The engine's init command, and what it leaves on disk.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
 
 use tokio::time::timeout;
 
@@ -68,6 +71,6 @@ pub fn state_home(step: Step) -> Result<StateHome, BuildError> {
 }
 
 /// What the lock file now says. If it is malformed, init is the one to complain.
-pub fn locked(step: Step) -> Vec<LockedProvider> {
+pub fn locked(step: Step) -> io::Result<Vec<LockedProvider>> {
     lock_file::read(&step.spec.root)
 }

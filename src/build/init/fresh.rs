@@ -61,7 +61,7 @@ pub async fn run(step: Step<'_>) -> Result<Initialized, BuildError> {
         );
     }
     let all_stored =
-        uses_store(step) && !output.has_overrides && providers.len() == locked(step).len();
+        uses_store(step) && !output.has_overrides && providers.len() == locked(step)?.len();
     Ok(Initialized {
         follows_variables: blocking(|| follows_variables(step)),
         ..Initialized::new(state_home(step)?, providers, all_stored)
@@ -95,7 +95,7 @@ pub fn follows_variables(step: Step) -> bool {
 
 /// An earlier init has dropped the pins that it had no use for, and the state may need them now.
 fn restore_pins(step: Step) -> io::Result<()> {
-    let kept = locked(step);
+    let kept = locked(step)?;
     let pins = step.spec.source.pins.iter();
     for dropped in pins.filter(|pin| kept.iter().all(|it| it.address != pin.address)) {
         // The file is replaced, as it may be a link.

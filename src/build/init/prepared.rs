@@ -66,7 +66,7 @@ pub async fn restore_or_run(step: Step<'_>, modules: Modules) -> Result<Initiali
     }
 
     context.metrics.cache_lookup("template", false);
-    let pinned = locked(step);
+    let pinned = locked(step)?;
     match fresh::run(step).await {
         Ok(mut ready) => {
             ready.graph_key = blocking(|| keep(step, &key, &ready, &pinned));

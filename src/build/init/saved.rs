@@ -26,7 +26,7 @@ pub fn link_providers(step: Step, plan: &SavedPlan) -> Result<Option<Initialized
             .provider(wanted)
             .filter(|it| step.spec.may_use(it))
     };
-    let providers: Option<Vec<_>> = locked(step).iter().map(stored).collect();
+    let providers: Option<Vec<_>> = locked(step)?.iter().map(stored).collect();
     let Some(providers) =
         providers.filter(|_| plan.all_providers_locked && fresh::uses_store(step))
     else {

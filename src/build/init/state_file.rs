@@ -60,7 +60,7 @@ fn place_state(step: Step, file: &Path, content: &[u8]) -> Result<bool, BuildErr
         return Ok(true);
     }
     fs::write_private(file, content)?;
-    let installed: BTreeSet<_> = locked(step)
+    let installed: BTreeSet<_> = locked(step)?
         .into_iter()
         .map(|provider| provider.address)
         .collect();

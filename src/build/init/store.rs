@@ -48,7 +48,7 @@ const OUTAGE: [&str; 10] = [
 
 /// Returns init's output, and the stored providers that the directory now links to.
 pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError> {
-    let pinned = locked(step);
+    let pinned = locked(step)?;
     let _fetching = claim_missing(step, &pinned).await?;
     let cache = private_cache(step)?;
     let audience = blocking(|| provenance::audience(step));
@@ -72,13 +72,13 @@ pub async fn init(step: Step<'_>) -> Result<(Output, Vec<Provider>), BuildError>
     blocking(|| stand_ins::withdraw(step))?;
     step.commands.check(&finished, "")?;
 
-    let wanted = locked(step);
+    let wanted = locked(step)?;
+    let adopted = wanted.iter().map(|it| adopt(step, it, &offered, &audience));
     let providers: Vec<_> = blocking(|| {
-        wanted
-            .iter()
-            .filter_map(|provider| adopt(step, provider, &offered, &audience))
-            .collect()
-    });
+        adopted
+            .filter_map(Result::transpose)
+            .collect::<io::Result<_>>()
+    })?;
     if providers.len() == wanted.len() {
         blocking(|| fs::remove_all(&cache))?;
     }
@@ -215,7 +215,7 @@ fn adopt(
     wanted: &LockedProvider,
     offered: &[Provider],
     audience: &Option<String>,
-) -> Option<Provider> {
+) -> io::Result<Option<Provider>> {
     let (context, root) = (&step.context, step.path(layout::PROVIDERS));
     let stored = context.cache.provider(wanted);
     context.metrics.cache_lookup("provider", stored.is_some());
@@ -234,18 +234,17 @@ fn adopt(
             || stored.origin.is_for(audience)
             || offered.iter().any(|it| it.hash == stored.hash)
     };
-    let provider = (stored.filter(serves))
-        .map_or_else(
-            || context.cache.add_provider(wanted, &installed, origin),
-            Ok,
-        )
-        .and_then(|provider| {
+    let stored = stored.filter(serves);
+    let add = || context.cache.add_provider(wanted, &installed, origin);
+    match stored.map_or_else(add, Ok) {
+        Ok(provider) => {
             let _ = provider.lock.touch();
-            provider.link_into(&root).map(|()| provider)
-        });
-    provider
-        .inspect_err(
-            |error| tracing::warn!(provider = wanted.address, %error, "cannot store a provider"),
-        )
-        .ok()
+            provider.link_into(&root)?;
+            Ok(Some(provider))
+        }
+        Err(error) => {
+            tracing::warn!(provider = wanted.address, %error, "cannot store a provider");
+            Ok(None)
+        }
+    }
 }

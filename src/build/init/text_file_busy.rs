@@ -60,7 +60,7 @@ pub async fn run_and_cure<'a>(
 pub fn lead_to_pprof(step: Step) -> io::Result<()> {
     let is_coder = |it: &LockedProvider| it.address.ends_with("/coder/coder");
     match step.spec.root.strip_prefix(&step.spec.source.dir) {
-        Ok(root) if root.parent().is_some() && locked(step).iter().any(is_coder) => {
+        Ok(root) if root.parent().is_some() && locked(step)?.iter().any(is_coder) => {
             step.commands.link_to_pprof(&root.with_file_name(".coder"))
         }
         _ => Ok(()),
