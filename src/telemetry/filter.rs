@@ -30,6 +30,12 @@ impl Filter {
         Self(self.0.with_target(CRATE, level).with_default(libraries))
     }
 
+    /// Lets the libraries skip their most frequent records at the cost of one comparison.
+    pub(super) fn most_verbose(&self) -> LevelFilter {
+        let levels = self.0.iter().map(|(_, level)| level);
+        levels.fold(LevelFilter::INFO, LevelFilter::max)
+    }
+
     pub(super) fn allows(&self, metadata: &Metadata<'_>) -> bool {
         // A warning needs its session's fields too, so our spans exist at every level.
         metadata.target() == CRITICAL

@@ -74,8 +74,10 @@ pub fn init(settings: Settings) -> Result<Guard, TelemetryError> {
         queues: queues.clone(),
         debug_patterns: settings.debug_patterns,
     };
+    let most_verbose = settings.filter.most_verbose();
+    let filter = filter_fn(move |metadata| settings.filter.allows(metadata));
     let subscriber = tracing_subscriber::registry()
-        .with(recorder.with_filter(filter_fn(move |metadata| settings.filter.allows(metadata))))
+        .with(recorder.with_filter(filter.with_max_level_hint(most_verbose)))
         .with(tracer.map(trace::layer));
     tracing::subscriber::set_global_default(subscriber).map_err(|_| TelemetryError::Twice)?;
     if !queues.is_empty() {

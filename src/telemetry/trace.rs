@@ -12,7 +12,7 @@ use opentelemetry::{
     trace::{Span as _, Status, TraceContextExt, Tracer},
 };
 use opentelemetry_sdk::{propagation::TraceContextPropagator, trace::SdkTracer};
-use tracing::{Span, Subscriber};
+use tracing::{Level, Span, Subscriber};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::filter_fn, registry::LookupSpan};
 
@@ -30,7 +30,7 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(tracer: SdkTracer) -
         .with_tracked_inactivity(false)
         .with_location(false)
         .with_threads(false)
-        .with_filter(filter_fn(is_our_span))
+        .with_filter(filter_fn(is_our_span).with_max_level_hint(Level::INFO))
 }
 
 /// Makes `span`, which must have no children yet, a child of the carrier's `traceparent`.
