@@ -69,7 +69,7 @@ pub fn measure() {
 
 /// The medians without and with the database, taken in turns.
 fn small_build() -> (f64, f64) {
-    let (postgres, scratch) = (Postgres::start(), tempfile::tempdir().unwrap());
+    let (postgres, scratch) = (Postgres::durable(), tempfile::tempdir().unwrap());
     let replica = Setup::new().env("PROVISIONERD_DATABASE_URL", postgres.url());
     let (daemons, archive) = ([Daemon::start(), replica.start()], packed("small"));
     let build = |daemon: &Daemon| {
@@ -88,7 +88,7 @@ fn small_build() -> (f64, f64) {
 
 impl Load {
     fn of(replicas: usize) -> Self {
-        let postgres = Postgres::start();
+        let postgres = Postgres::durable();
         let (port, traffic) = relay_to(postgres.port);
         let replica = |_| {
             let setup = Setup::new().env("PROVISIONERD_DATABASE_URL", Postgres::url_at(port));

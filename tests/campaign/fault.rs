@@ -179,12 +179,16 @@ pub fn strike(site: &Site, workspace: &str, fault: Fault) -> Option<Hit> {
 
 /// `None` for a fault that is not aimed at one session.
 fn hit_session(site: &Site, session: &Session, Fault { kind, dice, .. }: Fault) -> Option<bool> {
-    // Not by its name, which a child that it has just forked has too.
+    // A name is not enough, as a child that has just been forked has its parent's.
     let is_monitor = |it: &Process| {
         session
             .processes
             .iter()
             .all(|other| other.pid != it.parent_pid)
+    };
+    let is_command = |it: &Process| {
+        let is_parent = |other: &Process| other.pid == it.parent_pid && is_engine(other);
+        is_engine(it) && !session.processes.iter().any(is_parent)
     };
     let signal = |is_victim: &dyn Fn(&Process) -> bool, signal| {
         victim(session, is_victim, dice).is_some_and(|pid| site.signal(pid, signal))
@@ -192,7 +196,7 @@ fn hit_session(site: &Site, session: &Session, Fault { kind, dice, .. }: Fault) 
     Some(match kind {
         Kind::KillProvider => signal(&is_provider, Signal::KILL),
         Kind::FreezeProvider => signal(&is_provider, Signal::STOP),
-        Kind::KillEngine => signal(&is_engine, Signal::KILL),
+        Kind::KillEngine => signal(&is_command, Signal::KILL),
         Kind::KillMonitor => signal(&is_monitor, Signal::KILL),
         Kind::Cancel => session.phase != "idle",
         Kind::Disconnect | Kind::StallClient | Kind::LoseReply => true,

@@ -71,7 +71,7 @@ fn diagnose_busy_file(setup: Setup, root: &str) {
 
 #[test]
 fn a_frozen_provider_is_dumped_through_its_own_socket() {
-    let daemon = Setup::new().args(["--liveness-timeout=3s"]).start();
+    let daemon = Setup::new().args(["--liveness-timeout=8s"]).start();
     let mut session = holding(&daemon, ".");
     kill(daemon.process("terraform-provider-coder").pid, Signal::STOP);
     assert_contains(&session.applied().error, "was frozen");

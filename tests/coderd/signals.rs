@@ -1,5 +1,6 @@
 //! How an operator stops a daemon or a job: the signals of Coder's provisioner, and the admin socket.
 
+use provisionerd::internals::proto::coderd::UpdateJobRequest;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -75,6 +76,10 @@ fn a_job_that_is_handed_over_has_its_whole_log_and_its_timings() {
     coderd.enqueue(&job);
     gate.reached(1);
     wait_for("the log so far", || coderd.log_text(&job).find("Executing"));
+    // The daemon notes what the server has taken before it sends anything more.
+    let updates = || coderd.calls::<UpdateJobRequest>(&job, "UpdateJob").len();
+    let so_far = updates();
+    wait_for("one more update", || (updates() > so_far).then_some(()));
     daemon.signal(Signal::USR2);
     assert_eq!(daemon.exit_code(), 0);
     gate.open();

@@ -263,6 +263,8 @@ fn eviction_takes_the_least_recently_used_and_spares_what_is_in_use() {
         start(""),
     );
     daemon.build(&template(&nulls(0)), b"", start(""));
+    // A monitor shares its providers' locks until it is gone.
+    daemon.assert_no_descendants();
     let types = |daemon: &Daemon| {
         Vec::from_iter(
             cached(daemon, "provider")

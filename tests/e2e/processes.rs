@@ -293,7 +293,7 @@ fn after_the_grace_period_providers_die_first_so_that_state_is_saved() {
         .start();
     let mut session = daemon.applying(&sleeping("1h"), b"", start(""));
     session.wait_for_log("time_sleep.slow: Creating");
-    kill(daemon.process("terraform-provider-time").pid, Signal::STOP);
+    pause(daemon.process("terraform-provider-time").pid);
     session.cancel();
     assert_eq!(
         resources_in(&session.applied().state),

@@ -52,10 +52,11 @@ impl Pair {
     }
 
     /// The latest engine commands of the daemon with shortcuts, with how many providers each got.
-    fn last_commands(&self, count: usize) -> String {
+    /// Its log lags, so this waits for all of its `builds`.
+    fn last_commands(&self, builds: usize, count: usize) -> String {
         let all = wait_for("the log", || {
             Some(self.0[0].records("running the engine"))
-                .filter(|all| all.last().is_some_and(|it| it["step"] == "apply"))
+                .filter(|all| all.iter().filter(|it| it["step"] == "apply").count() == builds)
         });
         let last = all[all.len() - count..].iter().map(|it| {
             format!(
@@ -74,7 +75,7 @@ fn a_warm_build_is_three_commands_with_hosted_providers() {
         let pair = Pair::start(engine);
         let request = in_directory(start(""), pair.0[0].dir());
         pair.agree(&packed("small"), b"", &request);
-        assert_eq!(pair.last_commands(4), "apply:3 plan:3 show:3 apply:3");
+        assert_eq!(pair.last_commands(2, 4), "apply:3 plan:3 show:3 apply:3");
         assert_contains(
             &pair.0[0].cli_json(&["cache", "list"]).to_string(),
             "hashicorp/random tfplugin5.Provider/GetSchema",
@@ -110,7 +111,7 @@ fn a_nested_engine_gets_providers_of_its_own() {
             ("inner/main.tf", "resource \"null_resource\" \"inner\" {}"),
         ];
         pair.agree(&archive(&files), b"", &start(""));
-        assert_eq!(pair.last_commands(1), "apply:1");
+        assert_eq!(pair.last_commands(2, 1), "apply:1");
     }
 }
 
@@ -119,7 +120,7 @@ fn an_alias_or_a_log_level_rules_no_provider_out() {
     let main = "provider \"null\" { alias = \"b\" }\nresource \"null_resource\" \"a\" {}\nresource \"null_resource\" \"b\" { provider = null.b }\nresource \"time_static\" \"t\" {}";
     let pair = Pair::start(Engine::Terraform);
     pair.agree(&template(main), b"", &start(""));
-    assert_eq!(pair.last_commands(1), "apply:2");
+    assert_eq!(pair.last_commands(2, 1), "apply:2");
 
     let session = pair.0[0].session();
     session.send(Request::Config(Config {
@@ -128,7 +129,7 @@ fn an_alias_or_a_log_level_rules_no_provider_out() {
     }));
     // A provider's own first words.
     assert_contains(&session.build(start("")).text(), "plugin address");
-    assert_eq!(pair.last_commands(1), "apply:2");
+    assert_eq!(pair.last_commands(3, 1), "apply:2");
 }
 
 #[test]

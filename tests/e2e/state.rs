@@ -185,7 +185,7 @@ fn opentofus_first_snapshot_is_complete() {
     let mut session = daemon.applying(&template(main), b"", start(""));
     session.wait_for_log("time_sleep.c: Creating");
     // With its provider frozen, the engine gets as far as the snapshot that SIGINT asks for.
-    kill(daemon.process("terraform-provider-time").pid, Signal::STOP);
+    pause(daemon.process("terraform-provider-time").pid);
     session.cancel();
     wait_until("the snapshot", || {
         stored(&daemon.setup)
@@ -263,11 +263,11 @@ fn only_a_result_that_was_sent_expires() {
     let setup = Setup::new().args(["--unconfirmed-ttl=1ms"]);
     lose_a_result(&setup, "never-sent");
     let daemon = setup.start();
-    let mut session = daemon.applying(
-        &template(r#"resource "terraform_data" "x" {}"#),
-        b"",
-        start("sent"),
-    );
+    let mut session = daemon.session_with(&Config {
+        explicit_acknowledge: true,
+        ..config(&template(r#"resource "terraform_data" "x" {}"#), b"")
+    });
+    session.begin_apply(start("sent"));
     session.close_sending();
     assert!(!session.applied().recovery_id.is_empty());
     daemon.wait_for_record("a result that was sent but never confirmed has expired");
@@ -336,7 +336,14 @@ fn a_full_disk_loses_no_state_and_the_next_build_works() {
 
         // The client loses it too, so the only copy is in the monitor's memory until there is room.
         drop(session);
-        daemon.wait_for_record("session ended");
+        wait_until("the session to end", || {
+            let listed = daemon.cli_json(&["sessions", "list"])["sessions"].take();
+            listed
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|it| it["phase"] == "orphaned")
+        });
         fs::remove_file(inside.join("filler")).unwrap();
         assert_contains(
             &daemon.build(&main, b"", start("w")).text(),

@@ -39,6 +39,9 @@ fn a_held_lock_is_reported_honestly_and_ends_with_its_holder() {
         assert_eq!(holder.applied().possibly_existing, ["terraform_data.x"]);
         holder.close().unwrap();
         open_gate(daemon.dir(), "g");
+        wait_until("the server to miss the holder", || {
+            postgres.sql("select count(*) from pg_locks where locktype = 'advisory'") == "0"
+        });
         let built = daemon.build(&main, b"", start("two"));
         assert_eq!(
             (built.apply.resources.len(), built.apply.state.len()),

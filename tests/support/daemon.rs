@@ -393,11 +393,16 @@ impl Daemon {
 impl Drop for Daemon {
     fn drop(&mut self) {
         let running = matches!(self.child.try_wait(), Ok(None));
-        for process in tagged(&self.tag, &[self.pid()][..usize::from(running)]) {
+        let processes = tagged(&self.tag, &[self.pid()][..usize::from(running)]);
+        for process in &processes {
             kill(process.pid, Signal::KILL);
         }
-        let _ = self.child.wait();
+        let exit = self.child.wait();
         if thread::panicking() {
+            match running {
+                true => eprintln!("the daemon's processes were {processes:?}"),
+                false => eprintln!("the daemon had ended: {exit:?}"),
+            }
             let log = self.log();
             eprintln!(
                 "the daemon's log ends:\n{}",

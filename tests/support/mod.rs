@@ -20,7 +20,7 @@ use std::{
 };
 
 pub use daemon::{Daemon, Setup, provisionerd};
-pub use processes::{Process, kill, tagged};
+pub use processes::{Process, kill, pause, tagged};
 pub use provisionerd::internals::proto::{
     self, request::Type as Request, response::Type as Response, *,
 };

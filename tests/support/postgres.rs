@@ -1,9 +1,11 @@
 //! A real PostgreSQL of a test's own. `scripts/tools postgres` installs it.
 
 use std::{
+    iter,
     net::TcpListener,
     os::unix::{fs::chown, process::CommandExt},
     process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 use tempfile::TempDir;
@@ -20,9 +22,14 @@ pub struct Postgres {
     dir: TempDir,
 }
 
+/// One that no other test gets, and that the kernel gives to no connection while it is unused.
 pub fn free_port() -> u16 {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.local_addr().unwrap().port()
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    // Suites that run at once begin at different places.
+    let next = || std::process::id() * 199 + NEXT.fetch_add(1, Relaxed);
+    iter::repeat_with(|| 12_000 + (next() % 20_000) as u16)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// PostgreSQL and PgBouncer refuse to run as root.
@@ -33,6 +40,11 @@ fn owner() -> Option<u32> {
 impl Postgres {
     pub fn start() -> Self {
         Self::with(|_| String::new())
+    }
+
+    /// One that waits for the disk, as a real one does.
+    pub fn durable() -> Self {
+        Self::with(|_| "fsync = on".into())
     }
 
     /// With more lines for `postgresql.conf`.
@@ -57,7 +69,9 @@ impl Postgres {
         ]);
         initdb.args(["-A", "scram-sha-256", "--pwfile", "password"]);
         assert!(initdb.stdout(Stdio::null()).status().unwrap().success());
-        postgres.write("db/postgresql.auto.conf", &settings(&postgres));
+        // No test cuts the power, and a slow disk would let short leases lapse.
+        let settings = format!("fsync = off\n{}", settings(&postgres));
+        postgres.write("db/postgresql.auto.conf", &settings);
         postgres.resume();
         postgres
     }
@@ -128,9 +142,12 @@ impl Postgres {
             "-p",
             &self.port.to_string(),
         ]);
-        self.server = Some(server.stderr(Stdio::null()).spawn().unwrap());
+        let server = self
+            .server
+            .insert(server.stderr(Stdio::null()).spawn().unwrap());
         let status = self.dir.path().join("db/postmaster.pid");
         wait_until("PostgreSQL", || {
+            assert_eq!(server.try_wait().unwrap(), None, "PostgreSQL exited");
             fs::read_to_string(&status).is_ok_and(|text| text.contains("ready"))
         });
     }

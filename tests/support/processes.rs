@@ -4,6 +4,8 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use super::wait_until;
+
 pub const TAG: &str = "TEST_TAG";
 
 #[derive(Clone, Debug)]
@@ -66,4 +68,12 @@ pub fn tagged(tag: &str, roots: &[i32]) -> Vec<Process> {
 /// Returns whether the process was still there.
 pub fn kill(pid: i32, signal: Signal) -> bool {
     kill_process(Pid::from_raw(pid).unwrap(), signal).is_ok()
+}
+
+/// Stops a process, and waits until that has taken effect.
+#[track_caller]
+pub fn pause(pid: i32) {
+    assert!(kill(pid, Signal::STOP));
+    let process = procfs::process::Process::new(pid).unwrap();
+    wait_until("the stop", || process.stat().unwrap().state == 'T');
 }

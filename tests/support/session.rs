@@ -1,20 +1,29 @@
 //! A blocking client for one Session call.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyStream, StreamBody};
 use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{
     Status, Streaming,
+    body::Body,
     transport::{Channel, Endpoint},
 };
+use tower::ServiceExt;
 
 use super::{proto::provisioner_client::ProvisionerClient, *};
 
 /// Dropping it resets the call.
 pub struct Session {
-    // Dropped first, so that giving up on a call is never a clean close that a reset follows later.
     responses: Streaming<proto::Response>,
     requests: Option<mpsc::UnboundedSender<proto::Request>>,
+    is_closed: Arc<AtomicBool>,
     /// Every log that has been read.
     pub logs: Vec<Log>,
     /// The number of every response that has been read.
@@ -41,6 +50,14 @@ pub fn connect(address: &str) -> Result<Channel, tonic::transport::Error> {
         }
     });
     RUNTIME.block_on(Endpoint::from_static("http://localhost").connect_with_connector(dial))
+}
+
+/// tonic queues a clean close for a call that is dropped, and it is a race whether the reset replaces it.
+fn reset_unless(is_closed: Arc<AtomicBool>, requests: Body) -> Body {
+    let reset = Status::from(h2::Error::from(h2::Reason::CANCEL));
+    let end =
+        stream::iter([Err(reset)]).filter(move |_| std::future::ready(!is_closed.load(SeqCst)));
+    Body::new(StreamBody::new(BodyStream::new(requests).chain(end)))
 }
 
 impl Session {
@@ -82,10 +99,15 @@ impl Session {
         for (name, value) in headers {
             call.metadata_mut().insert(*name, value.parse().unwrap());
         }
+        let is_closed = Arc::<AtomicBool>::default();
+        let channel = channel.map_request(|call: http::Request<Body>| {
+            call.map(|requests| reset_unless(Arc::clone(&is_closed), requests))
+        });
         let mut client = ProvisionerClient::new(channel).max_decoding_message_size(max_response);
         let responses = RUNTIME.block_on(client.session(call))?.into_inner();
         Ok(Self {
             requests: Some(requests),
+            is_closed,
             responses,
             logs: Vec::new(),
             sequences: Vec::new(),
@@ -222,6 +244,7 @@ impl Session {
     }
 
     pub fn close_sending(&mut self) {
+        self.is_closed.store(true, SeqCst);
         self.requests = None;
     }
 

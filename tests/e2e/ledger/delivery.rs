@@ -10,9 +10,9 @@ fn a_result_whose_client_closed_without_reading_can_be_fetched() {
     let daemon = Daemon::start();
     let main = machines(daemon.dir(), &["a"]);
     let mut lagging = daemon.applying(&main, b"", start("w"));
-    wait_until("the result to be sent", || {
-        statuses(&daemon, &[]) == ["unconfirmed"]
-    });
+    // The daemon cannot tell whether a client has taken notice of what has reached it.
+    let _unnoticed = lagging.applied();
+    assert_eq!(statuses(&daemon, &[]), ["unconfirmed"]);
     let (id, _) = only_record(&daemon.setup);
     lagging.close_sending();
     wait_until("the close to count", || daemon.undelivered().is_empty());

@@ -12,16 +12,12 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use super::site::*;
 use crate::support::*;
 
-/// Runs `work` while the daemon can open only `spare` more descriptors.
-fn short_of_descriptors<T>(daemon: &Daemon, spare: usize, work: impl FnOnce() -> T) -> T {
+/// Runs `work` while the daemon can open no descriptor.
+fn short_of_descriptors<T>(daemon: &Daemon, work: impl FnOnce() -> T) -> T {
     let pid = daemon.pid();
-    let is_free = |fd: &u64| fs::read_link(format!("/proc/{pid}/fd/{fd}")).is_err();
     let short = Rlimit {
-        current: match spare {
-            // Below all that it has, so that closing one frees none.
-            0 => Some(3),
-            _ => (0..).filter(is_free).nth(spare),
-        },
+        // Below all that it has, so that closing one frees none.
+        current: Some(3),
         ..getrlimit(Resource::Nofile)
     };
     let usual = prlimit(Pid::from_raw(pid), Resource::Nofile, short).unwrap();
@@ -35,7 +31,7 @@ fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
     for retries_in_same_session in [true, false] {
         let daemon = Daemon::start();
         let mut session = held_apply(&daemon, &["a"], b"");
-        let applied = short_of_descriptors(&daemon, 0, || {
+        let applied = short_of_descriptors(&daemon, || {
             open_gate(daemon.dir(), "a");
             session.applied()
         });
@@ -60,24 +56,20 @@ fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
 
 #[test]
 fn no_descriptor_as_a_session_queues_makes_no_duplicate() {
-    let daemon = Daemon::start();
+    let daemon = Setup::new().args(["--max-sessions=1"]).start();
     let main = machines(daemon.dir(), &["a"]);
     let mut holder = held_apply(&daemon, &["a"], b"");
-    // Its connection takes the last one.
-    let mut waiter = short_of_descriptors(&daemon, 1, || daemon.session());
-    waiter.send(Request::Config(config(&main, b"")));
-    queue(&mut waiter, start("w"));
+    let mut waiter = daemon.session();
+    short_of_descriptors(&daemon, || {
+        waiter.send(Request::Config(config(&main, b"")));
+        waiter.wait_for_log("this session is queued");
+    });
     open_gate(daemon.dir(), "a");
     let result = holder.applied().state;
     holder.confirm();
 
-    // The daemon's upkeep may have freed a descriptor just in time.
-    let error = waiter.planned().error;
-    if error.is_empty() {
-        assert_contains(&waiter.text(), "0 to add");
-    } else {
-        assert_contains(&error, "Too many open files");
-    }
+    // Nobody knew that it waited, so it has missed that result.
+    assert_contains(&waiter.plan(start("w")).error, "Too many open files");
     drop(waiter);
     daemon.build(&main, &result, start("w"));
     assert_eq!(history(daemon.dir()), "+a");
@@ -122,8 +114,9 @@ fn a_stopped_monitor_whose_daemon_died_is_resumed_shown_and_canceled() {
     let setup = Setup::new();
     let mut first = setup.start();
     let _lost = held_apply(&first, &["a"], b"");
-    assert!(kill(first.process("__monitor").pid, Signal::STOP));
-    wait_until("the stop", || first.process("__monitor").state == 'T');
+    // A daemon that runs would resume it.
+    pause(first.pid());
+    pause(first.process("__monitor").pid);
     first.crash();
 
     let daemon = setup.start();

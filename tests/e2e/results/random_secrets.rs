@@ -12,8 +12,9 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Stands between any two awkward stretches of a secret, so whatever shows of one has it.
-const MARK: &str = "QZ";
+/// Stands between any two awkward stretches of a secret, so whatever shows of one has it. No
+/// random name has it.
+const MARK: &str = "Q~Z";
 
 const AWKWARD: &[&str] = &[
     "${",
@@ -176,11 +177,13 @@ fn assert_masked(place: &str, text: &str, proof: &str) {
 fn no_sensitive_value_reaches_a_log_an_error_or_a_listing() {
     for (engine, seed) in Engine::ALL.into_iter().zip(1..) {
         let (daemon, mut session, plan) = held_apply(engine, seed, "");
+        session.wait_for_log(r#"held["[masked]"]: Creating"#);
         let sessions = daemon.cli_json(&["sessions", "list"]);
         let id = sessions["sessions"][0]["id"].as_str().unwrap();
         let running = daemon.cli_json(&["sessions", "dump", id]).to_string();
         open_gate(daemon.dir(), "g");
         let applied = session.applied();
+        daemon.wait_for_record("apply failed");
 
         assert!(resources_in(&applied.state).contains(&"terraform_data.each".to_owned()));
         let read = |file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned();
@@ -212,6 +215,7 @@ fn no_sensitive_key_shows_among_the_resources_in_doubt() {
     session.wait_for_log(r#"endless["[masked]"]: Creating"#);
     kill(daemon.process("terraform apply").pid, Signal::KILL);
     let applied = session.applied();
+    daemon.wait_for_record("apply failed");
     for (place, text) in [
         ("the reply", format!("{:?}", applied.possibly_existing)),
         ("the error", applied.error),
