@@ -14,6 +14,7 @@ use super::{
     directory::Build,
     error::BuildError,
     hosting,
+    initialized::Command,
     planned::{NOTHING_TO_DO, Planned, Progress},
     result,
     step::Step,
@@ -150,7 +151,7 @@ impl Apply<'_> {
             env,
             stage: Some(Stage::Apply),
             apply: Some(self.task(&entry, renewal)),
-            ..step.with_providers(ready, "apply", args, step.settings().apply_timeout)
+            ..step.with_providers(ready, Command::Apply, args, step.settings().apply_timeout)
         };
         apply.locks.push(running.as_fd());
         let finished = step.run(apply).await;

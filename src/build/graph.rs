@@ -7,14 +7,23 @@ use std::{
 
 use tokio::task::spawn_blocking;
 
-use super::{error::BuildError, initialized::Initialized, step::Step};
+use super::{
+    error::BuildError,
+    initialized::{Command, Initialized},
+    step::Step,
+};
 use crate::{command::Invocation, fs, terraform::layout};
 
 /// The graph in DOT. State adds only nodes for what is about to be destroyed, so one graph serves
 /// every workspace of a template, for Plan and Apply alike.
 pub async fn draw(step: Step<'_>, ready: &Initialized) -> Result<String, BuildError> {
     let (context, cli) = (&step.context, &step.spec.engine.cli);
-    let graph = step.with_providers(ready, "graph", cli.graph(), step.settings().plan_timeout);
+    let graph = step.with_providers(
+        ready,
+        Command::Graph,
+        cli.graph(),
+        step.settings().plan_timeout,
+    );
     let text = |captured: &[u8]| String::from_utf8_lossy(captured).into_owned();
     let Some(key) = ready.graph_key.clone() else {
         return Ok(text(&step.succeed(graph, ready).await?.captured));

@@ -1,6 +1,33 @@
 //! What init leaves for the commands that follow it.
 
-use crate::{cache::Provider, provider_host::Launch, terraform::layout::StateHome};
+use crate::{
+    cache::Provider,
+    provider_host::{Hosting, Launch},
+    terraform::layout::StateHome,
+};
+
+/// Of a state or a plan.
+const SMALL_FILE: u64 = 64 << 10;
+
+/// A command of the engine that needs the providers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Command {
+    Plan,
+    Show,
+    Graph,
+    Apply,
+}
+
+impl Command {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plan => "plan",
+            Self::Show => "show",
+            Self::Graph => "graph",
+            Self::Apply => "apply",
+        }
+    }
+}
 
 /// A directory in which init has run, or that looks as if it had.
 pub struct Initialized {
@@ -35,17 +62,20 @@ impl Initialized {
         }
     }
 
-    /// What the host of this command needs to know. Only a plan and an apply call the providers.
-    pub fn launches_for(&self, step: &str) -> Vec<Launch> {
-        let for_step = |launch: &Launch| Launch {
-            ahead: if matches!(step, "plan" | "apply") {
-                launch.ahead
-            } else {
-                0
-            },
-            keeps_schema: self.is_untouched && step == "plan",
+    /// What the host of this command needs to know.
+    pub fn hosting(&self, command: Command, plan_bytes: u64) -> Hosting {
+        let calls_providers = matches!(command, Command::Plan | Command::Apply);
+        let for_command = |launch: &Launch| Launch {
+            ahead: if calls_providers { launch.ahead } else { 0 },
+            keeps_schema: self.is_untouched && command == Command::Plan,
             ..launch.clone()
         };
-        self.launches.iter().map(for_step).collect()
+        Hosting {
+            launches: self.launches.iter().map(for_command).collect(),
+            // An apply is where a build's memory peaks, and scripts inherit its environment.
+            has_small_heap: command != Command::Apply
+                && self.launches.iter().all(|launch| launch.types.is_some())
+                && plan_bytes.max(self.surveyed_state_bytes) <= SMALL_FILE,
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     error::BuildError,
     graph, hosting,
     init::{self, Modules},
-    initialized::Initialized,
+    initialized::{Command, Initialized},
     options,
     planned::{NOTHING_TO_DO, Planned, Progress},
     step::Step,
@@ -309,14 +309,12 @@ async fn run(
         .engine
         .cli
         .plan(&file, request, step.settings().locking);
-    let plan = step.with_providers(ready, "plan", args, step.settings().plan_timeout);
-    let finished = step
-        .run(Invocation {
-            env: [plan.env, env].concat(),
-            stage: Some(Stage::Plan),
-            ..plan
-        })
-        .await?;
+    let plan = Invocation {
+        env,
+        stage: Some(Stage::Plan),
+        ..step.with_providers(ready, Command::Plan, args, step.settings().plan_timeout)
+    };
+    let finished = step.run(plan).await?;
     // A Go program that dies of a fatal error exits with 2 as well, but leaves no plan.
     let outcome = &finished.outcome;
     if outcome.command.exit == Exit::Code(2) && !outcome.forced && Path::new(&file).exists() {

@@ -13,13 +13,12 @@ use tracing::Instrument;
 use super::{
     context::{BuildContext, Settings},
     error::BuildError,
-    initialized::Initialized,
+    initialized::{Command, Initialized},
     spec::BuildSpec,
     variables::Variables,
 };
 use crate::{
     command::{CommandRunner, Finished, Invocation, Output, Reporter},
-    provider_host::{GO_SETTINGS, GO_TUNING},
     template::Outline,
     terraform::{
         layout::{self, StateHome},
@@ -27,8 +26,6 @@ use crate::{
     },
     workdir::NamedLock,
 };
-
-const SMALL_FILE: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Step<'a> {
@@ -98,23 +95,22 @@ impl<'a> Step<'a> {
         Invocation::new(step, program, args, &spec.root, &spec.environment, deadline)
     }
 
-    /// A command that needs the providers.
     pub fn with_providers(
         &self,
         ready: &'a Initialized,
-        step: &'static str,
+        command: Command,
         args: Vec<String>,
         deadline: Duration,
     ) -> Invocation<'a> {
+        let plan_bytes = fs_err::metadata(self.plan_file()).map_or(0, |it| it.len());
         Invocation {
-            providers: ready.launches_for(step),
-            env: Vec::from_iter(self.go_tuning(ready, step)),
+            hosting: ready.hosting(command, plan_bytes),
             locks: ready
                 .providers
                 .iter()
                 .map(|provider| provider.lock.as_fd())
                 .collect(),
-            ..self.invocation(step, args, deadline)
+            ..self.invocation(command.name(), args, deadline)
         }
     }
 
@@ -127,18 +123,6 @@ impl<'a> Step<'a> {
             .extend(self.workspace_lock.map(AsFd::as_fd));
         // Every caller's future would hold this large one, many times over.
         Ok(Box::pin(self.commands.run(invocation, self.cancel)).await?)
-    }
-
-    /// With cut schemas and a small state and plan, the engine's heap is mostly that of its start.
-    /// An apply is left alone: it is where a build's memory peaks, and scripts inherit its environment.
-    fn go_tuning(&self, ready: &Initialized, step: &str) -> Option<(String, String)> {
-        let plan = fs_err::metadata(self.plan_file()).map_or(0, |it| it.len());
-        let is_set = |name| self.spec.environment.get(name).is_some();
-        let is_worthwhile = (ready.launches.first()).is_some_and(|launch| launch.types.is_some())
-            && step != "apply"
-            && plan.max(ready.surveyed_state_bytes) <= SMALL_FILE
-            && !GO_SETTINGS.into_iter().any(is_set);
-        is_worthwhile.then(|| (GO_TUNING.0.into(), GO_TUNING.1.into()))
     }
 
     pub fn check(&self, finished: &Finished, home: &StateHome) -> Result<(), BuildError> {
@@ -163,7 +147,7 @@ impl<'a> Step<'a> {
         what: &[&str],
     ) -> Result<Bytes, BuildError> {
         let args = self.spec.engine.cli.show(what);
-        let show = self.with_providers(ready, "show", args, self.settings().plan_timeout);
+        let show = self.with_providers(ready, Command::Show, args, self.settings().plan_timeout);
         Ok(self
             .timed(stage, "show", self.succeed(show, ready))
             .await?

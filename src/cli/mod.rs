@@ -107,6 +107,12 @@ pub fn main() -> ExitCode {
         let failed = stand_in::run(&args[2..]).inspect_err(|error| eprintln!("{error}"));
         return failed.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
+    run_command(args)
+}
+
+/// Its frame is large, and inlined it would cost every monitor and stand-in as much stack.
+#[inline(never)]
+fn run_command(args: Vec<OsString>) -> ExitCode {
     // Even a health check may have the daemon's environment, and templates run as the same user.
     if let Err(error) = set_dumpable_behavior(DumpableBehavior::NotDumpable) {
         return Failure::failed(error).report();

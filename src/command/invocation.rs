@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::output::Output;
 use crate::{
-    monitor::ApplyTask, process::Outcome, proto::Stage, provider_host::Launch,
+    monitor::ApplyTask, process::Outcome, proto::Stage, provider_host::Hosting,
     terraform::environment::Environment,
 };
 
@@ -22,7 +22,7 @@ pub struct Invocation<'a> {
     pub deadline: Duration,
     /// With a stage, the output is logged to the client. Without, stdout is captured.
     pub stage: Option<Stage>,
-    pub providers: Vec<Launch>,
+    pub hosting: Hosting,
     pub apply: Option<ApplyTask>,
     /// What must stay locked while it runs, beside the session.
     pub locks: Vec<BorrowedFd<'a>>,
@@ -47,7 +47,7 @@ impl<'a> Invocation<'a> {
             deadline,
             env: Vec::new(),
             stage: None,
-            providers: Vec::new(),
+            hosting: Hosting::default(),
             apply: None,
             locks: Vec::new(),
         }

@@ -169,18 +169,18 @@ impl CommandRunner {
         let Invocation {
             step,
             stage,
-            providers,
+            hosting,
             apply,
             mut locks,
             environment,
             ..
         } = invocation;
-        tracing::debug!(step, args = ?job.args, supervised_providers = providers.len(), "running the engine");
+        tracing::debug!(step, args = ?job.args, supervised_providers = hosting.launches.len(), "running the engine");
         locks.push(self.dir.lock.as_fd());
         let task = Task {
             data: self.data.clone(),
             cache: self.cache.clone(),
-            providers,
+            hosting,
             apply,
         };
         let mut command = Supervised::start(job, task, environment.variables(), locks).await?;

@@ -15,7 +15,7 @@ use crate::{
     cache::Cache,
     coder_provider::pprof,
     process::{self, Handle, Job, Outcome, Stop, Stream, monitor::Hooks, tree::Process},
-    provider_host::{Host, Launch},
+    provider_host::{Host, Hosting},
     terraform::output::Message,
 };
 
@@ -27,7 +27,7 @@ pub fn run() -> io::Result<()> {
 struct TerraformHooks {
     pprof: PathBuf,
     cache: Cache,
-    providers: Vec<Launch>,
+    hosting: Hosting,
     host: OnceLock<Host>,
     recorder: Option<ApplyRecorder>,
     summarised: OnceLock<Instant>,
@@ -40,14 +40,14 @@ impl Hooks for TerraformHooks {
         Task {
             data,
             cache,
-            providers,
+            hosting,
             apply,
         }: Task,
     ) -> Self {
         Self {
             pprof: data.pprof_socket(),
             cache,
-            providers,
+            hosting,
             host: OnceLock::new(),
             recorder: apply.map(|apply| ApplyRecorder::start(data, apply)),
             summarised: OnceLock::new(),
@@ -56,11 +56,10 @@ impl Hooks for TerraformHooks {
 
     /// Without a host, each stand-in runs its provider itself.
     fn start_helpers(&self, job: &Job) -> Vec<(&'static str, &'static str)> {
-        if !self.providers.is_empty()
-            && let Ok(host) = Host::start(job, self.providers.clone(), &self.cache)
+        if !self.hosting.launches.is_empty()
+            && let Ok(host) = Host::start(job, self.hosting.clone(), &self.cache)
         {
-            self.host.get_or_init(|| host);
-            return vec![Host::VARIABLE];
+            return self.host.get_or_init(|| host).variables();
         }
         Vec::new()
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cache::Cache,
-    provider_host::Launch,
+    provider_host::Hosting,
     recovery::{Entry, RenewalTerms},
     workdir::DataDir,
 };
@@ -14,7 +14,7 @@ use crate::{
 pub struct Task {
     pub data: DataDir,
     pub cache: Cache,
-    pub providers: Vec<Launch>,
+    pub hosting: Hosting,
     pub apply: Option<ApplyTask>,
 }
 

@@ -19,10 +19,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     instance::Instance,
-    launch::Launch,
+    launch::Hosting,
     pool::Pool,
     provider::Provider,
-    setting::{NO_TLS, Setting},
+    setting::{Setting, Variable},
     stand_in,
 };
 use crate::{
@@ -42,6 +42,7 @@ struct Shared {
     pools: Vec<Arc<Pool>>,
     socket: PathBuf,
     foreseen: Setting,
+    for_engine: Vec<Variable>,
     /// The parent of the first stand-in. Another is a nested engine, which has other types in use.
     engine: OnceLock<i32>,
     /// The stand-ins, and the providers that the engine had no use for.
@@ -49,19 +50,18 @@ struct Shared {
 }
 
 impl Host {
-    /// What the engine's environment needs.
-    pub const VARIABLE: (&str, &str) = (NO_TLS, "1");
-
-    pub fn start(job: &Job, launches: Vec<Launch>, cache: &Cache) -> io::Result<Self> {
+    pub fn start(job: &Job, hosting: Hosting, cache: &Cache) -> io::Result<Self> {
         let tmp = job.env.iter().rfind(|(name, _)| name == "TMPDIR");
         let tmp = Path::new(&tmp.ok_or(io::ErrorKind::NotFound)?.1);
         let foreseen = Setting::foreseen(&monitor::command(job, &job.program));
+        let foreseen = foreseen.ok_or(io::ErrorKind::NotFound)?;
         let job = Arc::new(job.clone());
         let pool = |launch| Arc::new(Pool::new(launch, cache.clone(), Arc::clone(&job)));
         let shared = Arc::new(Shared {
-            pools: launches.into_iter().map(pool).collect(),
+            pools: hosting.launches.into_iter().map(pool).collect(),
             socket: stand_in::host_socket(tmp, &job.mark),
-            foreseen: foreseen.ok_or(io::ErrorKind::NotFound)?,
+            for_engine: foreseen.for_engine(hosting.has_small_heap),
+            foreseen,
             engine: OnceLock::new(),
             own: Mutex::default(),
         });
@@ -76,6 +76,11 @@ impl Host {
             stop,
             thread,
         })
+    }
+
+    /// What the engine's environment needs.
+    pub fn variables(&self) -> Vec<Variable> {
+        self.shared.for_engine.clone()
     }
 
     /// Shuts down the providers that no instance has. Returns the pids of the processes that are the
@@ -138,7 +143,7 @@ impl Shared {
         let versions = Path::new(&script).ancestors().nth(3)?;
         let pool = (self.pools.iter()).find(|pool| versions.ends_with(&pool.launch.address))?;
 
-        let setting = Setting::of(process.id.pid)?;
+        let setting = Setting::of(process.id.pid, &self.for_engine)?;
         let is_foreseen = setting == self.foreseen;
         let socket = self.socket.with_added_extension(number.to_string());
         let stderr = format!("/proc/{}/fd/2", process.id.pid);

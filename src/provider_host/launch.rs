@@ -1,8 +1,16 @@
-//! What the daemon tells a host about each provider of a command.
+//! What the daemon tells a host about a command and each of its providers.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Hosting {
+    /// Without any, there is no host.
+    pub launches: Vec<Launch>,
+    /// Whether the engine's heap will be mostly that of its start.
+    pub has_small_heap: bool,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {

@@ -19,6 +19,5 @@ mod transport;
 
 pub use self::{
     host::Host,
-    launch::{Launch, Types},
-    setting::{GO_SETTINGS, GO_TUNING},
+    launch::{Hosting, Launch, Types},
 };

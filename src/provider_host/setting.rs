@@ -8,14 +8,16 @@ use std::{
     process::Command,
 };
 
+pub type Variable = (&'static str, &'static str);
+
 /// Set for the engine, since a process can only pass between instances if it has no certificate.
 /// The sockets lie in the session's private `TMPDIR`.
-pub const NO_TLS: &str = "TF_DISABLE_PLUGIN_TLS";
+const NO_TLS: Variable = ("TF_DISABLE_PLUGIN_TLS", "1");
 
 const PROTOCOLS: &str = "PLUGIN_PROTOCOL_VERSIONS";
 
 /// What the engine adds for a provider. The cookie is no secret.
-const HANDSHAKE: [(&str, &str); 4] = [
+const HANDSHAKE: [Variable; 4] = [
     ("PLUGIN_MAX_PORT", "25000"),
     ("PLUGIN_MIN_PORT", "10000"),
     (PROTOCOLS, "5,6"),
@@ -25,17 +27,17 @@ const HANDSHAKE: [(&str, &str); 4] = [
     ),
 ];
 
-/// A provider allocates most of what it needs at its start, so early collections free little.
-pub const GO_TUNING: (&str, &str) = ("GOGC", "400");
+/// For a program that allocates most of what it needs at its start, where collections free little.
+const GO_TUNING: Variable = ("GOGC", "400");
 
 /// A smaller program has so little to collect that the tuning would only cost memory.
 const LARGE_PROGRAM: u64 = 64 << 20;
 
 /// Whoever sets one of these has done the tuning.
-pub const GO_SETTINGS: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
+const GO_SETTINGS: [&str; 2] = ["GOGC", "GOMEMLIMIT"];
 
 /// Otherwise a provider's SDK writes a trace of every call, for the engine to discard.
-const NO_SDK_LOG: (&str, &str) = ("TF_LOG_SDK", "off");
+const NO_SDK_LOG: Variable = ("TF_LOG_SDK", "off");
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Setting {
@@ -60,15 +62,22 @@ impl Setting {
         ))
     }
 
-    /// What the engine gave a stand-in.
-    pub fn of(pid: i32) -> Option<Self> {
+    /// What to add to the environment of the engine for which this is foreseen.
+    pub fn for_engine(&self, has_small_heap: bool) -> Vec<Variable> {
+        let tuning = (has_small_heap && !self.is_tuned()).then_some(GO_TUNING);
+        [NO_TLS].into_iter().chain(tuning).collect()
+    }
+
+    /// What the engine gave a stand-in, without what was `added` for the engine alone.
+    pub fn of(pid: i32, added: &[Variable]) -> Option<Self> {
         let process = procfs::process::Process::new(pid).ok()?;
-        let env = process.environ().ok()?.into_iter().collect();
+        let mut env = BTreeMap::from_iter(process.environ().ok()?);
+        env.retain(|name, _| added.iter().all(|(ours, _)| name != ours));
         Some(Self::new(process.cwd().ok()?, env))
     }
 
     fn new(dir: PathBuf, mut env: BTreeMap<OsString, OsString>) -> Self {
-        env.remove(OsStr::new(NO_TLS));
+        env.remove(OsStr::new(NO_TLS.0));
         // The engine lists them in random order.
         if let Some(protocols) = env.get_mut(OsStr::new(PROTOCOLS))
             && protocols == "6,5"
@@ -80,15 +89,17 @@ impl Setting {
 
     pub fn apply(&self, command: &mut Command) {
         command.current_dir(&self.dir).env_clear().envs(&self.env);
-        let is_set = |name| self.env.contains_key(OsStr::new(name));
         let program = fs_err::metadata(command.get_program());
-        if program.is_ok_and(|it| it.len() > LARGE_PROGRAM) && !GO_SETTINGS.into_iter().any(is_set)
-        {
+        if program.is_ok_and(|it| it.len() > LARGE_PROGRAM) && !self.is_tuned() {
             command.envs([GO_TUNING]);
         }
         if !self.has_logging() {
             command.envs([NO_SDK_LOG]);
         }
+    }
+
+    fn is_tuned(&self) -> bool {
+        (GO_SETTINGS.iter()).any(|name| self.env.contains_key(OsStr::new(name)))
     }
 
     /// Whether the engine does anything with a provider's log.

@@ -133,6 +133,15 @@ fn an_alias_or_a_log_level_rules_no_provider_out() {
 }
 
 #[test]
+fn the_engines_tuning_does_not_reach_a_small_provider() {
+    let main = r#"
+        data "external" "go" { program = ["sh", "-c", "printf '{\"gc\":\"%s\"}' \"$GOGC\""] }
+        output "gc" { value = data.external.go.result.gc }"#;
+    let essence = Pair::start(Engine::Terraform).agree(&template(main), b"", &start(""));
+    assert_eq!(essence["outputs"]["gc"]["value"], "");
+}
+
+#[test]
 fn a_tampered_provider_is_never_run() {
     for engine in Engine::BOTH {
         let (pair, main) = (
