@@ -75,6 +75,7 @@ pub mod internals {
         install,
         limits,
         proto,
+        provider_host,
         saved_plan,
         secret,
         segments,

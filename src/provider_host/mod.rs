@@ -17,6 +17,8 @@ mod setting;
 pub mod stand_in;
 mod transport;
 
+#[cfg(feature = "internals")]
+pub use self::schema::Question;
 pub use self::{
     host::Host,
     launch::{Hosting, Launch, Types},

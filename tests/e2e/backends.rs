@@ -46,16 +46,12 @@ fn the_backend_owns_its_state_and_the_sessions_is_left_alone() {
 /// The first command to open a new workspace takes a lock to make it, and a second one then fails.
 #[test]
 fn no_command_opens_the_backend_beside_a_plan() {
-    let (backend, setup) = (Backend::start(), Setup::new());
-    let (noted, engine) = (setup.dir().join("commands"), Engine::Terraform.path());
-    let text = format!(
-        "#!/bin/sh\necho $1 begins >>{noted:?}\n{engine:?} \"$@\"\nstatus=$?\necho $1 ends >>{noted:?}\nexit $status\n"
-    );
-    let program = script(&setup.dir().join("engine"), &text);
-    let daemon = setup.engine_at(program).start();
+    let noting = r#"note() { echo "$@" >>"$HERE/commands"; }
+        note $1 begins; "$ENGINE" "$@"; status=$?; note $1 ends; exit $status"#;
+    let (backend, daemon) = (Backend::start(), Setup::new().before_engine(noting).start());
     let mut session = daemon.configured(&template(&backend.main), b"");
     assert_eq!(session.plan(start("w")).error, "");
-    let commands = std::fs::read_to_string(noted).unwrap();
+    let commands = std::fs::read_to_string(daemon.dir().join("commands")).unwrap();
     assert_contains(&commands, "init ends\nplan begins\nplan ends\n");
     assert_contains(&commands, "graph ends");
 }

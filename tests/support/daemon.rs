@@ -92,6 +92,17 @@ impl Setup {
         self
     }
 
+    /// Runs shell commands ahead of each of the real engine's. They have `$ENGINE`, and the test's
+    /// directory in `$HERE`.
+    pub fn before_engine(self, commands: &str) -> Self {
+        let (here, engine) = (self.dir(), &self.engine);
+        let text = format!(
+            "#!/bin/sh\nHERE={here:?} ENGINE={engine:?}\n{commands}\nexec \"$ENGINE\" \"$@\"\n"
+        );
+        let program = script(&here.join("wrapped-engine"), &text);
+        self.engine_at(program)
+    }
+
     /// See [`fake_engine`].
     pub fn fake(self, cases: &str) -> Self {
         let program = fake_engine(self.dir(), cases);

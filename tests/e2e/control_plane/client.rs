@@ -15,14 +15,8 @@ pub const ONE: &str = r#"resource "terraform_data" "x" {}"#;
 
 /// A set-up whose engine notes its command lines, for [`commands`].
 pub fn watched(engine: Engine) -> Setup {
-    let setup = Setup::new();
-    let text = format!(
-        "#!/bin/sh\necho \"$*${{TF_DISABLE_PLUGIN_TLS:+ hosted}}\" >>{:?}\nexec {:?} \"$@\"\n",
-        setup.dir().join("commands"),
-        engine.path()
-    );
-    let program = script(&setup.dir().join("engine"), &text);
-    setup.engine_at(program)
+    let note = r#"echo "$*${TF_DISABLE_PLUGIN_TLS:+ hosted}" >>"$HERE/commands""#;
+    Setup::new().engine(engine).before_engine(note)
 }
 
 /// The engine's command lines since this was last called, but for those that ask its version.

@@ -6,12 +6,12 @@ use super::site::*;
 use crate::support::*;
 
 #[test]
-fn a_result_whose_client_closed_without_reading_can_be_fetched() {
+fn a_result_whose_client_closed_without_storing_it_can_be_fetched() {
     let daemon = Daemon::start();
     let main = machines(daemon.dir(), &["a"]);
     let mut lagging = daemon.applying(&main, b"", start("w"));
-    // The daemon cannot tell whether a client has taken notice of what has reached it.
-    let _unnoticed = lagging.applied();
+    // To the daemon this is the same as a result that lies unread.
+    let _lost = lagging.applied();
     assert_eq!(statuses(&daemon, &[]), ["unconfirmed"]);
     let (id, _) = only_record(&daemon.setup);
     lagging.close_sending();

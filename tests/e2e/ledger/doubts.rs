@@ -16,7 +16,7 @@ fn with(variable: VariableValue) -> PlanRequest {
 /// Kills an apply's monitor and engine, with the daemon stopped so that it cannot step in between.
 fn freeze_and_kill_apply(daemon: &Daemon) {
     let victims = ["__monitor", " apply "].map(|part| daemon.process(part).pid);
-    daemon.signal(Signal::STOP);
+    pause(daemon.pid());
     for pid in victims {
         assert!(kill(pid, Signal::KILL));
     }
@@ -61,19 +61,16 @@ fn a_tainted_replacement_that_the_state_has_is_not_in_doubt() {
 #[test]
 fn what_a_plan_creates_and_replaces_is_known_though_its_log_was_dropped() {
     let setup = Setup::new();
-    let (dir, real) = (setup.dir(), Engine::Terraform.path());
+    let dir = setup.dir();
     // The real plan, between two floods that each overflow what is kept for a frozen daemon.
     let noisy = format!(
-        r#"#!/bin/sh
-        [ "$1" = plan ] && [ -e {dir}/noisy ] || exec {real} "$@"
-        flood() {{ yes "$(printf %0999d 0)" | head -n 4000; }}
-        {wait}; flood; {real} "$@"; status=$?; flood; touch {dir}/flooded; exit $status"#,
-        dir = dir.display(),
-        real = real.display(),
-        wait = gate(dir, "plan"),
+        r#"flood() {{ yes "$(printf %0999d 0)" | head -n 4000; }}
+        if [ "$1" = plan ] && [ -e "$HERE/noisy" ]; then
+          {}; flood; "$ENGINE" "$@"; status=$?; flood; touch "$HERE/flooded"; exit $status
+        fi"#,
+        gate(dir, "plan"),
     );
-    let noisy = script(&dir.join("noisy-terraform"), &noisy);
-    let mut daemon = setup.clone().engine_at(noisy).start();
+    let mut daemon = setup.clone().before_engine(&noisy).start();
     let before = template(r#"resource "terraform_data" "replaced" {}"#);
     let state = daemon.build(&before, b"", start("w")).apply.state;
     let main = executing("terraform_data", "first", &gate(dir, "apply"), "")
@@ -84,7 +81,7 @@ fn what_a_plan_creates_and_replaces_is_known_though_its_log_was_dropped() {
     let mut session = daemon.configured(&template(&main), &state);
     session.send(Request::Plan(start("w")));
     wait_at_gate(dir, "plan");
-    daemon.signal(Signal::STOP);
+    pause(daemon.pid());
     open_gate(dir, "plan");
     wait_for_file(&dir.join("flooded"));
     daemon.signal(Signal::CONT);

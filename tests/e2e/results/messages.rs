@@ -31,13 +31,8 @@ fn an_actions_messages_are_logged_as_text() {
 
 #[test]
 fn an_error_that_the_engine_wraps_is_whole() {
-    let (setup, real) = (Setup::new(), Engine::Terraform.path());
-    let text = format!(
-        "#!/bin/sh\n[ $1 != show ] || set -- show -no-color absent.plan\nexec '{}' \"$@\"\n",
-        real.display()
-    );
-    let engine = script(&setup.dir().join("engine"), &text);
-    let daemon = setup.engine_at(engine).start();
+    let mislead = "[ $1 != show ] || set -- show -no-color absent.plan";
+    let daemon = Setup::new().before_engine(mislead).start();
     let main = template(r#"resource "terraform_data" "a" {}"#);
     assert_contains(
         &daemon.configured(&main, b"").plan(start("")).error,

@@ -14,13 +14,8 @@ const CANARY: &str = "canary";
 
 /// The real engine, behind a script that notes its arguments and environment.
 fn recording(setup: Setup, engine: Engine) -> Setup {
-    let (dir, engine) = (setup.dir().display(), engine.path());
-    let text = format!(
-        "#!/bin/sh\necho \"$*\" >>'{dir}/arguments'\nenv >>'{dir}/environment'\nexec '{}' \"$@\"\n",
-        engine.display()
-    );
-    let program = script(&setup.dir().join("recording-engine"), &text);
-    setup.engine_at(program)
+    let note = r#"echo "$*" >>"$HERE/arguments"; env >>"$HERE/environment""#;
+    setup.engine(engine).before_engine(note)
 }
 
 fn recorded(daemon: &Daemon, name: &str) -> String {

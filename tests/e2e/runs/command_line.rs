@@ -98,12 +98,9 @@ fn the_command_line_attaches_again_by_itself() {
 #[test]
 fn a_client_that_is_interrupted_behind_its_run_still_stores_the_state() {
     let setup = Setup::new();
-    let (gate, engine) = (gate(setup.dir(), "plan"), Engine::Terraform.path());
-    let text = format!(
-        "#!/bin/sh\nif [ $1 = plan ]; then echo waiting >&2; {gate}; fi\nexec {engine:?} \"$@\"\n"
-    );
-    let program = script(&setup.dir().join("engine"), &text);
-    let desk = Desk(setup.engine_at(program).start());
+    let gate = gate(setup.dir(), "plan");
+    let hold = format!("if [ $1 = plan ]; then echo waiting >&2; {gate}; fi");
+    let desk = Desk(setup.before_engine(&hold).start());
     desk.write("t/main.tf", r#"resource "terraform_data" "x" {}"#);
     desk.exits(
         0,
