@@ -89,21 +89,20 @@ impl Ledgers {
             for entry in entries.iter().filter(|entry| entry.is_running()) {
                 alone.settle_if_abandoned(entry)?;
             }
-            let entries = alone.store.read(&key)?;
-            if entries.iter().any(Entry::is_running) {
-                running.extend(entries.into_iter().filter(Entry::is_running));
-            } else if !entries.is_empty() {
-                // Under the lock, so that nobody brings again what has been delivered since.
-                self.local.replace(&key, |entries| {
-                    if entries.is_empty() || entries.iter().any(Entry::is_running) {
-                        return Ok(entries.to_vec());
-                    }
-                    fleet.bring(&key, entries, |entry| alone.record(&entry.id))?;
-                    let records = entries.len();
-                    tracing::info!(key, records, "moved a ledger to the database");
-                    Ok(Vec::new())
-                })?;
+            if entries.is_empty() {
+                continue;
             }
+            // Under the lock, so that nobody brings again what has been delivered since.
+            self.local.replace(&key, |entries| {
+                if entries.is_empty() || entries.iter().any(Entry::is_running) {
+                    running.extend(entries.iter().filter(|it| it.is_running()).cloned());
+                    return Ok(entries.to_vec());
+                }
+                fleet.bring(&key, entries, |entry| alone.record(&entry.id))?;
+                let records = entries.len();
+                tracing::info!(key, records, "moved a ledger to the database");
+                Ok(Vec::new())
+            })?;
         }
         Ok(running)
     }

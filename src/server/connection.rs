@@ -201,8 +201,10 @@ impl Peer {
             None => {
                 Pin::new(&mut connection).graceful_shutdown();
                 let outcome = connection.await;
-                // A client whose writes fail, be they only window updates, does not read the rest.
-                let _ = timeout(LINGER, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
+                if outcome.is_ok() {
+                    // A client whose window updates fail does not read the rest.
+                    let _ = timeout(LINGER, tokio::io::copy(&mut io, &mut tokio::io::sink())).await;
+                }
                 outcome
             }
         };

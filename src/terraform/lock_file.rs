@@ -34,8 +34,10 @@ impl fmt::Display for LockedProvider {
 
 /// What the lock file of this root module selects, if it has one that is well formed.
 pub fn read(root: &Path) -> io::Result<Vec<LockedProvider>> {
-    let content = fs::read_optional(&root.join(layout::LOCK_FILE))?;
-    Ok(content.and_then(parse).unwrap_or_default())
+    match fs::read_optional(&root.join(layout::LOCK_FILE)) {
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => Ok(Vec::new()),
+        content => Ok(content?.and_then(parse).unwrap_or_default()),
+    }
 }
 
 /// The providers that a lock file selects, in its order. `None` if it is malformed, which is for

@@ -196,7 +196,8 @@ impl Store for FileStore {
     }
 }
 
-/// Makes a ledger's directory if it is missing, and waits for its lock, which is held only briefly.
+/// Makes a ledger's directory if it is missing, and waits for its lock. Only a move to a database
+/// holds that for more than a moment.
 pub(super) fn lock(dir: &Path) -> io::Result<Lock> {
     let deadline = Instant::now() + limits::LEDGER_LOCK;
     loop {
