@@ -126,7 +126,7 @@ fn a_frozen_daemon_does_not_hold_the_engine_up() {
     let daemon = setup.fake(&apply).start();
     let mut session = daemon.applying(b"", b"", start(""));
     wait_at_gate(daemon.dir(), "a");
-    daemon.signal(Signal::STOP);
+    pause(daemon.pid());
     open_gate(daemon.dir(), "a");
     wait_for_file(&daemon.dir().join("done"));
     daemon.signal(Signal::CONT);

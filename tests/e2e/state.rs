@@ -120,7 +120,7 @@ fn when_everything_dies_the_checkpoint_and_the_list_remain() {
             daemon.process("__monitor").pid,
             daemon.process(" apply ").pid,
         ];
-        daemon.signal(Signal::STOP);
+        pause(daemon.pid());
         victims
             .into_iter()
             .for_each(|pid| assert!(kill(pid, Signal::KILL)));

@@ -115,7 +115,7 @@ fn a_frozen_daemon_whose_apply_ended_gives_no_state_once_another_has_built() {
     let (postgres, site) = (Postgres::start(), Site::gated());
     let fleet = Fleet::on(&postgres, &HASTY);
     let mut applying = stuck_apply(&fleet, &postgres, &site);
-    fleet.replicas[0].signal(Signal::STOP);
+    pause(fleet.replicas[0].pid());
     site.open_gate();
     fleet.replicas[1].build(&site.template, b"", start("w"));
     fleet.replicas[0].signal(Signal::CONT);
@@ -154,7 +154,7 @@ fn a_result_that_was_stored_just_before_an_outage_reaches_its_client() {
     let daemon = replica("a", &postgres.url()).start();
     let mut session = daemon.applying(&site.template, b"", start("w"));
     site.wait_at_gate();
-    daemon.signal(Signal::STOP);
+    pause(daemon.pid());
     site.open_gate();
     wait_until("the monitor to end", || {
         daemon.descendants().iter().all(|it| it.state == 'Z')

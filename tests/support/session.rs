@@ -159,7 +159,14 @@ impl Session {
             .iter()
             .find(|log| log.output.contains(part))
             .cloned();
+        // Heartbeats would keep every single read short.
+        let deadline = Instant::now() + PATIENCE;
         while found.is_none() {
+            assert!(
+                Instant::now() < deadline,
+                "no log has {part:?}:\n{}",
+                self.log_end()
+            );
             match self.next() {
                 Ok(Some(Response::Log(log))) => {
                     found = Some(log).filter(|log| log.output.contains(part))

@@ -177,7 +177,7 @@ fn assert_masked(place: &str, text: &str, proof: &str) {
 fn no_sensitive_value_reaches_a_log_an_error_or_a_listing() {
     for (engine, seed) in Engine::ALL.into_iter().zip(1..) {
         let (daemon, mut session, plan) = held_apply(engine, seed, "");
-        session.wait_for_log(r#"held["[masked]"]: Creating"#);
+        session.wait_for_log("g.reached");
         let sessions = daemon.cli_json(&["sessions", "list"]);
         let id = sessions["sessions"][0]["id"].as_str().unwrap();
         let running = daemon.cli_json(&["sessions", "dump", id]).to_string();
