@@ -9,7 +9,8 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Command, Stdio},
-    time::Duration,
+    sync::Once,
+    time::{Duration, Instant},
 };
 
 use bytes::{Buf, BytesMut};
@@ -30,7 +31,7 @@ use super::{
     tree::{self, Process},
     wire::{self, Assignment, Takeover, tag},
 };
-use crate::segments::Record;
+use crate::{limits, segments::Record};
 
 /// A monitor that dies again and again is given up on, and its command is killed.
 const MAX_TAKEOVERS: u32 = 2;
@@ -40,6 +41,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// After this much silence, the daemon makes sure that the monitor is running.
 const QUIET: Duration = Duration::from_secs(1);
+
+const RETRY: Duration = Duration::from_millis(100);
 
 pub enum Event {
     Line(Line),
@@ -168,9 +171,21 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
         if self.assignment.takeover.is_none() || self.takeovers > MAX_TAKEOVERS {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        self.link =
-            Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await?;
-        Ok(())
+        let (deadline, warning) = (Instant::now() + limits::NEW_MONITOR, Once::new());
+        loop {
+            match Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await {
+                Ok(link) => {
+                    self.link = link;
+                    return Ok(());
+                }
+                Err(error) if Instant::now() > deadline => return Err(error),
+                // What keeps a monitor from starting would also hide its command from a sweep.
+                Err(error) => warning.call_once(|| {
+                    tracing::warn!(%error, "cannot replace a dead monitor yet; trying again");
+                }),
+            }
+            tokio::time::sleep(RETRY).await;
+        }
     }
 
     async fn conclude(&mut self, mut outcome: Outcome) -> Outcome {

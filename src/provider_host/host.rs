@@ -10,7 +10,6 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
     net::{UnixListener, UnixStream, unix::pipe},
@@ -115,9 +114,6 @@ impl Shared {
             let Some(Ok((caller, _))) = stop.run_until_cancelled(listener.accept()).await else {
                 break;
             };
-            if number == 0 {
-                raise_descriptor_limit();
-            }
             tokio::spawn(Arc::clone(&self).take_on(caller, number));
         }
         drop(listener);
@@ -152,16 +148,4 @@ impl Shared {
         let instance = Instance::new(Arc::clone(pool), setting, is_foreseen, socket);
         instance.run(caller, stderr).await.ok()
     }
-}
-
-/// As the engine does for itself. It must have started, or its children would inherit the new limit.
-fn raise_descriptor_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    );
 }

@@ -55,6 +55,24 @@ fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
 }
 
 #[test]
+fn no_descriptor_as_a_monitor_dies_leaves_no_engine_running() {
+    let daemon = Daemon::start();
+    let mut session = held_apply(&daemon, &["a", "b"], b"");
+    short_of_descriptors(&daemon, || {
+        kill(daemon.process("__monitor").pid, Signal::KILL);
+        wait_until("a try", || {
+            daemon.log().contains("cannot replace a dead monitor")
+        });
+    });
+    let applied = session.applied();
+    daemon.assert_no_descendants();
+    assert_eq!(
+        resources_in(&applied.state),
+        ["terraform_data.a", "terraform_data.b"]
+    );
+}
+
+#[test]
 fn no_descriptor_as_a_session_queues_makes_no_duplicate() {
     let daemon = Setup::new().args(["--max-sessions=1"]).start();
     let main = machines(daemon.dir(), &["a"]);
