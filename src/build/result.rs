@@ -7,6 +7,7 @@ use crate::{
     proto::{ApplyComplete, ErrorKind},
     recovery::{Claim, Entry, Outcome, Part, possibly_existing_warning},
     terraform::{graph::Graph, outputs, state, values::Instances},
+    workdir::DataDir,
 };
 
 /// `described` has the resources. Whatever went wrong, the claim has the newest state that there is.
@@ -83,10 +84,15 @@ pub fn resumed_result(
     output: Output,
 ) -> ApplyComplete {
     if let Some(outcome) = claim.basis().and_then(Entry::outcome)
-        && let Some(error) = outcome.error.clone()
+        && let Some(error) = &outcome.error
     {
         let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
-        described = Err(CommandError::of_ending("apply", error, kind, &output, "", false).into());
+        let (ending, is_full) = (
+            error.replace(DataDir::FULL, ""),
+            error.contains(DataDir::FULL),
+        );
+        described =
+            Err(CommandError::of_ending("apply", ending, kind, &output, "", is_full).into());
     }
     ApplyComplete {
         diagnostics: output.diagnostics,

@@ -11,6 +11,7 @@ use crate::{
         busy::unwrap_lines,
         state_lock::{self, Conflict},
     },
+    workdir::DataDir,
 };
 
 const SANDBOX_ADVICE: &str = "This daemon runs builds in a sandbox, which may be what denied that. Its operator can \
@@ -39,7 +40,7 @@ pub enum CommandError {
         command: String,
         conflict: Box<Conflict>,
     },
-    #[error("{0}{disk}", disk = if .0.kind() == io::ErrorKind::StorageFull { "; the disk is full" } else { "" })]
+    #[error("{0}{disk}", disk = if .0.kind() == io::ErrorKind::StorageFull { DataDir::FULL } else { "" })]
     Io(#[from] io::Error),
 }
 
@@ -80,7 +81,7 @@ impl CommandError {
     ) -> Self {
         let is_full = disk_full || output.errors.contains("no space left on device");
         if is_full {
-            command.push_str("; the disk is full");
+            command.push_str(DataDir::FULL);
         }
         // Coder's clients would turn these phrases into error codes of their own.
         let quotable = |text: &&String| !CODES.iter().any(|(phrase, _)| text.contains(phrase));

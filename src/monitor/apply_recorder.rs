@@ -25,6 +25,7 @@ const MAX_DUMP: usize = 2 << 30;
 const RETRY: Duration = Duration::from_millis(100);
 
 pub struct ApplyRecorder {
+    data: DataDir,
     ledgers: Ledgers,
     task: ApplyTask,
     renewal: Option<Renewal>,
@@ -68,6 +69,7 @@ impl ApplyRecorder {
             creations: Mutex::new(record.creation_log()),
             dump: Mutex::default(),
             unsaved: Mutex::default(),
+            data,
             ledgers,
             task,
         }
@@ -110,7 +112,7 @@ impl ApplyRecorder {
             checkpoints.stop();
         }
         let creations = self.creations.lock().noted.clone();
-        let ending = Ending::observed(outcome, creations, self.printed_state());
+        let ending = Ending::observed(outcome, &self.data, creations, self.printed_state());
         if let Err(failed) = self.store(Unsaved::Unexamined(ending)) {
             let (unsaved, error) = *failed;
             let report = match &unsaved {

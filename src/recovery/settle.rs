@@ -24,6 +24,7 @@ use crate::{
         state::{self, Header},
         values::Instances,
     },
+    workdir::DataDir,
 };
 
 /// What is known of how an apply ended.
@@ -73,6 +74,7 @@ enum Source {
 impl Ending {
     pub fn observed(
         outcome: &process::Outcome,
+        data: &DataDir,
         creations: Creations,
         printed: Option<Bytes>,
     ) -> Self {
@@ -82,8 +84,10 @@ impl Ending {
             (_, Some(Stop::MonitorDied)) => End::Unobserved,
             _ => End::Killed,
         };
+        // The engine's own words may not fit on the disk.
+        let disk = if data.is_full() { DataDir::FULL } else { "" };
         Self {
-            error: (!outcome.succeeded()).then(|| outcome.describe("apply")),
+            error: (!outcome.succeeded()).then(|| outcome.describe("apply") + disk),
             kind: outcome.error_kind(),
             end,
             creations,

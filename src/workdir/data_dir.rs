@@ -85,6 +85,9 @@ impl DataDir {
         Ok(fs::children(&self.work())?.iter().filter_map(key).collect())
     }
 
+    /// What a failure's text ends in if [`Self::is_full`].
+    pub const FULL: &str = "; the disk is full";
+
     /// Whether there is too little room for even a small build.
     pub fn is_full(&self) -> bool {
         rustix::fs::statvfs(&self.0).is_ok_and(|disk| {

@@ -345,6 +345,13 @@ fn a_full_disk_loses_no_state_and_the_next_build_works() {
                 .all(|it| it["phase"] == "orphaned")
         });
         fs::remove_file(inside.join("filler")).unwrap();
+        // A daemon that takes the result over may have no other word of the cause.
+        let error = wait_for("the outcome", || {
+            let files = files_under(&inside.join("recovery"));
+            let ledger = files.iter().find(|it| it.ends_with("ledger.json"))?;
+            (fs::read_to_string(ledger).ok()).filter(|it| it.contains("exit status"))
+        });
+        assert_contains(&error, "the disk is full");
         assert_contains(
             &daemon.build(&main, b"", start("w")).text(),
             "0 added, 0 changed",
