@@ -6,6 +6,7 @@ use std::{
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
@@ -65,6 +66,14 @@ impl Disk {
 
     pub fn make_room(&self) {
         let _ = fs::remove_file(self.ballast());
+    }
+
+    /// Makes room if the disk has been full for this long.
+    pub fn make_room_after(&self, time: Duration) {
+        let filled = self.ballast().metadata().and_then(|it| it.modified());
+        if filled.is_ok_and(|at| at.elapsed().unwrap_or_default() > time) {
+            self.make_room();
+        }
     }
 
     pub fn wipe(&self) {

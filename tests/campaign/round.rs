@@ -1,6 +1,11 @@
 //! A round: builds side by side with a fault each, the checks, and the builds that follow.
 
-use std::{array, fmt::Write, thread, time::Instant};
+use std::{
+    array,
+    fmt::Write,
+    thread,
+    time::{Duration, Instant},
+};
 
 use crate::{
     admin,
@@ -16,6 +21,9 @@ use crate::{
 };
 
 const PAUSE: &str = "150ms";
+
+/// A result that is only in memory waits for room before another daemon can give it.
+const LONGEST_FULL_DISK: Duration = Duration::from_secs(20);
 
 /// A site and the workspaces that it builds.
 pub struct Rounds {
@@ -183,6 +191,10 @@ impl Rounds {
             let threads: Vec<_> = (self.workspaces.iter_mut().zip(plots))
                 .map(|(workspace, plot)| scope.spawn(|| Attempt::run(site, workspace, plot)))
                 .collect();
+            while !threads.iter().all(|it| it.is_finished()) {
+                (site.replicas.iter()).for_each(|it| it.disk.make_room_after(LONGEST_FULL_DISK));
+                thread::sleep(Duration::from_millis(20));
+            }
             threads.into_iter().map(|it| it.join().unwrap()).collect()
         });
         for (Workspace { id, doomed, .. }, report) in self.workspaces.iter().zip(&reports) {
