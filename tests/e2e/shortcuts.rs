@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::*;
+use crate::support::{backend::Backend, *};
 
 /// A daemon with every shortcut, and one with none.
 struct Pair([Daemon; 2]);
@@ -133,12 +133,46 @@ fn an_alias_or_a_log_level_rules_no_provider_out() {
 }
 
 #[test]
-fn the_engines_tuning_does_not_reach_a_small_provider() {
+fn the_engine_is_tuned_unless_the_operator_has_and_a_small_provider_never() {
     let main = r#"
         data "external" "go" { program = ["sh", "-c", "printf '{\"gc\":\"%s\"}' \"$GOGC\""] }
         output "gc" { value = data.external.go.result.gc }"#;
-    let essence = Pair::start(Engine::Terraform).agree(&template(main), b"", &start(""));
-    assert_eq!(essence["outputs"]["gc"]["value"], "");
+    for (name, value, in_plan, elsewhere) in [
+        ("UNRELATED", "1", "400", ""),
+        ("GOGC", "50", "50", "50"),
+        ("GOMEMLIMIT", "1GiB", "", ""),
+    ] {
+        let setup = Setup::new().before_engine(r#"printf %s "$GOGC" >"$HERE/$1""#);
+        let daemon = setup.env(name, value).start();
+        let built = daemon.build(&template(main), b"", start(""));
+        let of = |command| fs::read_to_string(daemon.dir().join(command)).unwrap();
+        assert_eq!([of("plan"), of("apply")], [in_plan, elsewhere]);
+        assert_eq!(essence(&built)["outputs"]["gc"]["value"], elsewhere);
+    }
+}
+
+#[test]
+fn a_type_that_enters_the_backend_after_the_survey_is_planned_for() {
+    let (backend, setup) = (Backend::start(), Setup::new());
+    let hold = format!(
+        r#"if [ $1 = plan ] && [ -e "$HERE/hold" ]; then {}; fi"#,
+        gate(setup.dir(), "plan")
+    );
+    let daemon = setup.before_engine(&hold).start();
+    let pet = format!("{}resource \"random_pet\" \"p\" {{}}\n", backend.block);
+    let both = format!("{pet}resource \"random_uuid\" \"u\" {{}}");
+    daemon.build(&template(&both), b"", start("w"));
+    let state = std::mem::take(&mut backend.store().state);
+
+    fs::write(daemon.dir().join("hold"), "").unwrap();
+    let mut session = daemon.configured(&template(&pet), b"");
+    session.send(Request::Plan(start("w")));
+    wait_at_gate(daemon.dir(), "plan");
+    backend.store().state = state;
+    open_gate(daemon.dir(), "plan");
+    assert_eq!(session.planned().error, "");
+    assert_contains(&session.text(), "planning again");
+    assert_contains(&session.text(), "0 to add, 0 to change, 1 to destroy");
 }
 
 #[test]
