@@ -57,7 +57,7 @@ limits! {
     time DATABASE_TRANSFER: Duration = Duration::from_secs(300), "Such a call that carries a state";
     count DATABASE_CONNECTIONS: usize = 8, "A replica's connections to it, beside one for its heartbeat and one for each running apply";
     time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
-    time NEW_MONITOR: Duration = Duration::from_secs(60), "The wait for a descriptor or a process with which to replace a dead monitor";
+    time NEW_MONITOR: Duration = Duration::from_secs(60), "The wait for a descriptor or a process with which to replace a dead monitor, unless `--cancel-grace` is shorter";
     time RESULT_IN_OUTAGE: Duration = Duration::from_secs(60), "An Apply's wait for a database that has its result";
     time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";
     /// A longer text is split, so that no client's message limit can break a build.

@@ -64,6 +64,8 @@ pub struct Supervised<'a, Extra> {
     pipes: [OwnedFd; 2],
     locks: Vec<BorrowedFd<'a>>,
     link: Link,
+    /// Taken early, as what keeps a new monitor from starting may also hide the command.
+    command: Option<Handle>,
     takeovers: u32,
     cancelled: bool,
     holds_result: bool,
@@ -98,6 +100,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             pipes,
             locks,
             link,
+            command: None,
             takeovers: 0,
             cancelled: false,
             holds_result: false,
@@ -155,6 +158,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
     fn note(&mut self, notice: Notice) -> Notice {
         match (&notice, &mut self.assignment.takeover) {
             (Notice::Started(command), takeover) => {
+                self.command = Handle::open(*command);
                 *takeover = Some(Takeover {
                     command: *command,
                     interrupted: false,
@@ -171,7 +175,8 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
         if self.assignment.takeover.is_none() || self.takeovers > MAX_TAKEOVERS {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
-        let (deadline, warning) = (Instant::now() + limits::NEW_MONITOR, Once::new());
+        let deadline = Instant::now() + limits::NEW_MONITOR.min(self.assignment.job.grace);
+        let warning = Once::new();
         loop {
             match Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await {
                 Ok(link) => {
@@ -179,12 +184,21 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
                     return Ok(());
                 }
                 Err(error) if Instant::now() > deadline => return Err(error),
-                // What keeps a monitor from starting would also hide its command from a sweep.
                 Err(error) => warning.call_once(|| {
+                    self.interrupt_once();
                     tracing::warn!(%error, "cannot replace a dead monitor yet; trying again");
                 }),
             }
             tokio::time::sleep(RETRY).await;
+        }
+    }
+
+    /// Does what a new monitor would do first, since nobody keeps the command's deadline or lease.
+    fn interrupt_once(&mut self) {
+        if let (Some(command), Some(takeover)) = (&self.command, &mut self.assignment.takeover)
+            && !std::mem::replace(&mut takeover.interrupted, true)
+        {
+            command.signal(Signal::INT);
         }
     }
 
@@ -199,6 +213,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
     }
 
     async fn give_up(&self) -> Outcome {
+        self.command.iter().for_each(|it| it.signal(Signal::KILL));
         let pid = self
             .assignment
             .takeover

@@ -152,6 +152,24 @@ fn the_engine_is_tuned_unless_the_operator_has_and_a_small_provider_never() {
 }
 
 #[test]
+fn a_providers_scripts_get_the_daemons_limit_on_descriptors() {
+    // More instances than are started ahead.
+    let main = String::from_iter((0..3).map(|n| {
+        format!(
+            r#"provider "external" {{ alias = "p{n}" }}
+            data "external" "d{n}" {{
+              provider = external.p{n}
+              program  = ["sh", "-c", "[ $(ulimit -n) = 512 ] && echo {{}}"]
+            }}
+            "#
+        )
+    }));
+    let daemon = Setup::new().under(["prlimit", "--nofile=512:"]).start();
+    let mut session = daemon.configured(&template(&main), b"");
+    assert_eq!(session.plan(start("")).error, "");
+}
+
+#[test]
 fn a_type_that_enters_the_backend_after_the_survey_is_planned_for() {
     let (backend, setup) = (Backend::start(), Setup::new());
     let hold = format!(

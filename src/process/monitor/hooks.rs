@@ -12,6 +12,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 
+use super::descriptors;
 use crate::process::{
     handle::Handle,
     job::{Job, Outcome, Stop, Stream},
@@ -72,6 +73,7 @@ pub fn command(job: &Job, program: &Path) -> Command {
     if let Some(reach) = &job.reach {
         reach.confine(&mut command);
     }
+    descriptors::restore_limit_for(&mut command);
     command
 }
 

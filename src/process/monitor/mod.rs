@@ -1,5 +1,6 @@
 //! The monitor process: a subreaper in a session of its own that sees one command to its end.
 
+mod descriptors;
 mod hooks;
 mod lines;
 mod meter;
@@ -46,6 +47,7 @@ use super::{
 
 /// The monitor's `main`. Its standard input is the socket to the daemon.
 pub fn run<C: Hooks>() -> io::Result<()> {
+    descriptors::raise_limit();
     let (inputs, inbox) = mpsc::channel();
     detach(inputs.clone())?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);

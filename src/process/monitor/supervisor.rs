@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Resource, Rlimit, Signal, WaitOptions, getrlimit, setrlimit, wait};
+use rustix::process::{Signal, WaitOptions, wait};
 
 use super::{
     hooks::{Hooks, command},
@@ -109,7 +109,6 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             Ok(child) => self.pid = child.id().cast_signed(),
             Err(error) => self.exit = Some(Exit::NeverStarted(error.to_string())),
         }
-        raise_descriptor_limit();
         if let Some(process) = Process::read(self.pid) {
             self.handle = Handle::open(process.id);
             self.spool.notify(&Notice::Started(process.id));
@@ -117,7 +116,6 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
     }
 
     pub fn take_over(&mut self, takeover: Takeover) {
-        raise_descriptor_limit();
         self.inherited = true;
         self.pid = takeover.command.pid;
         self.handle = Handle::open(takeover.command);
@@ -353,12 +351,4 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         self.stage = stage;
         self.stage_ends = Instant::now() + time;
     }
-}
-
-/// A process that cannot be looked at would count as gone. The command must have started, or it
-/// would inherit the new limit.
-fn raise_descriptor_limit() {
-    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
-    let current = maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }

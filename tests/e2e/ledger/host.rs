@@ -58,11 +58,10 @@ fn no_descriptor_as_an_apply_ends_makes_no_duplicate() {
 fn no_descriptor_as_a_monitor_dies_leaves_no_engine_running() {
     let daemon = Daemon::start();
     let mut session = held_apply(&daemon, &["a", "b"], b"");
+    session.wait_for_log("terraform_data.b: Creating");
     short_of_descriptors(&daemon, || {
         kill(daemon.process("__monitor").pid, Signal::KILL);
-        wait_until("a try", || {
-            daemon.log().contains("cannot replace a dead monitor")
-        });
+        daemon.wait_for_record("cannot replace a dead monitor yet; trying again");
     });
     let applied = session.applied();
     daemon.assert_no_descendants();
