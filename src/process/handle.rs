@@ -19,24 +19,29 @@ use tokio::net::unix::pipe;
 
 use super::{
     job::Exit,
-    tree::{Identity, Process},
+    tree::{self, Identity, Process},
 };
 
 #[derive(Debug)]
 pub struct Handle(OwnedFd);
 
 impl Handle {
-    /// `None` if that process is gone.
+    /// For a caller that can do without it. [`Self::find`] tells whether the process is really gone.
     pub fn open(id: Identity) -> Option<Self> {
-        let handle = Self::of_pid(id.pid)?;
+        Self::find(id).ok()?
+    }
+
+    pub(super) fn find(id: Identity) -> io::Result<Option<Self>> {
+        let handle = tree::if_visible(Self::of_pid(id.pid))?;
         // Checked after opening: if the pid still names the process now, it did so a moment ago.
-        (Process::read(id.pid)?.id == id).then_some(handle)
+        let is_same = Process::find(id.pid)?.is_some_and(|it| it.id == id);
+        Ok(handle.filter(|_| is_same))
     }
 
     /// Whichever process has the pid now. Unlike [`Self::open`], it works in a sandbox.
-    pub fn of_pid(pid: i32) -> Option<Self> {
-        let pidfd = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty());
-        pidfd.ok().map(Self)
+    pub fn of_pid(pid: i32) -> io::Result<Self> {
+        let pid = Pid::from_raw(pid).ok_or(Errno::SRCH)?;
+        Ok(Self(pidfd_open(pid, PidfdFlags::empty())?))
     }
 
     pub fn signal(&self, signal: Signal) {

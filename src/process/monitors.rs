@@ -1,5 +1,7 @@
 //! Finds the monitors that run on this machine, whichever daemon started them.
 
+use std::io;
+
 use rustix::{
     io::Errno,
     process::{Pid, Signal, test_kill_process},
@@ -20,36 +22,35 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn all() -> Vec<Self> {
-        tree::all()
-            .into_iter()
-            .filter(sweep::is_monitor)
-            .filter_map(Self::of)
-            .collect()
+    pub fn all() -> io::Result<Vec<Self>> {
+        let processes = tree::all()?.into_iter();
+        (processes.filter_map(|it| Self::of(it).transpose())).collect()
     }
 
-    pub fn of_session(id: &str) -> Vec<Self> {
-        let (mut monitors, prefix) = (Self::all(), format!("{id}/"));
+    pub fn of_session(id: &str) -> io::Result<Vec<Self>> {
+        let (mut monitors, prefix) = (Self::all()?, format!("{id}/"));
         monitors.retain(|monitor| monitor.mark.starts_with(&prefix));
-        monitors
+        Ok(monitors)
     }
 
-    fn of(process: Process) -> Option<Self> {
-        let (mark, is_orphan) = match &sweep::arguments(&process)[..] {
-            [_, _, mark, daemon] => (mark.clone(), *daemon != process.parent.to_string()),
+    fn of(process: Process) -> io::Result<Option<Self>> {
+        if !sweep::is_monitor(&process)? {
+            return Ok(None);
+        }
+        let (mark, is_orphan) = match &process.arguments()?[..] {
+            [_, _, mark, daemon] => (Some(mark.clone()), *daemon != process.parent.to_string()),
             // The monitor of an earlier release does not say.
-            _ => (
-                tree::descendants(process.id.pid)
-                    .iter()
-                    .find_map(sweep::mark_of)?,
-                true,
-            ),
+            _ => {
+                let below = tree::descendants(process.id.pid);
+                let mark = below.iter().find_map(|it| sweep::mark_of(it).transpose());
+                (mark.transpose()?, true)
+            }
         };
-        Some(Self {
+        Ok(mark.map(|mark| Self {
             process,
             mark,
             is_orphan,
-        })
+        }))
     }
 
     /// Asks it to stop its command gracefully.
@@ -77,7 +78,7 @@ impl Monitor {
 pub fn may_be_supervised(mut pid: i32) -> bool {
     while pid > 1 {
         match Process::read(pid) {
-            Some(process) if sweep::is_monitor(&process) => return true,
+            Some(process) if sweep::is_monitor(&process).unwrap_or(true) => return true,
             Some(process) if process.parent == tree::own_pid() && process.parent > 1 => {
                 return true;
             }

@@ -9,7 +9,6 @@ use std::{
         unix::{net::UnixStream, process::CommandExt},
     },
     process::{Command, Stdio},
-    sync::Once,
     time::{Duration, Instant},
 };
 
@@ -176,21 +175,21 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
         let deadline = Instant::now() + limits::NEW_MONITOR.min(self.assignment.job.grace);
-        let warning = Once::new();
-        loop {
-            match Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await {
-                Ok(link) => {
-                    self.link = link;
-                    return Ok(());
-                }
-                Err(error) if Instant::now() > deadline => return Err(error),
-                Err(error) => warning.call_once(|| {
-                    self.interrupt_once();
-                    tracing::warn!(%error, "cannot replace a dead monitor yet; trying again");
-                }),
-            }
-            tokio::time::sleep(RETRY).await;
+        let mut link = self.open_again().await;
+        if let Err(error) = &link {
+            self.interrupt_once();
+            tracing::warn!(%error, "cannot replace a dead monitor yet; trying again");
         }
+        while link.is_err() && Instant::now() < deadline {
+            tokio::time::sleep(RETRY).await;
+            link = self.open_again().await;
+        }
+        self.link = link?;
+        Ok(())
+    }
+
+    async fn open_again(&mut self) -> io::Result<Link> {
+        Link::open(&self.assignment, self.environment, &self.pipes, &self.locks).await
     }
 
     /// Does what a new monitor would do first, since nobody keeps the command's deadline or lease.
@@ -207,7 +206,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             let _ = tokio::time::timeout(EXIT_PATIENCE, self.link.frames.next()).await;
         }
         if self.takeovers > 0 {
-            outcome.orphans.extend(self.sweep().await);
+            self.sweep(&mut outcome).await;
         }
         outcome
     }
@@ -219,7 +218,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             .takeover
             .map_or(0, |takeover| takeover.command.pid);
         let name = self.assignment.job.program_name();
-        Outcome {
+        let mut outcome = Outcome {
             command: EndedProcess {
                 name,
                 pid,
@@ -229,13 +228,15 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             stop: Some(Stop::MonitorDied),
             forced: false,
             lost_workers: Vec::new(),
-            orphans: self.sweep().await,
+            orphans: Vec::new(),
             has_survivors: false,
-        }
+        };
+        self.sweep(&mut outcome).await;
+        outcome
     }
 
     /// Kills what a dead monitor's command left.
-    async fn sweep(&self) -> Vec<Process> {
+    async fn sweep(&self, outcome: &mut Outcome) {
         let Assignment { job, takeover, .. } = &self.assignment;
         let mark = job.mark.clone();
         // Where orphans are spared, a stray may be one of those.
@@ -243,15 +244,17 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             .filter(|_| !job.spares_orphans)
             .map(|it| it.command.started);
         let find = move || {
-            [
-                sweep::marked(&mark),
-                born.map(sweep::strays).unwrap_or_default(),
-            ]
-            .concat()
+            let strays = born.map_or(Ok(Vec::new()), sweep::strays)?;
+            Ok([sweep::marked(&mark)?, strays].concat())
         };
-        tokio::task::spawn_blocking(|| sweep::kill(find))
-            .await
-            .unwrap_or_default()
+        let killed = tokio::task::spawn_blocking(|| sweep::kill(find)).await;
+        match killed.map_err(io::Error::from).flatten() {
+            Ok(killed) => outcome.orphans.extend(killed),
+            Err(error) => {
+                tracing::warn!(%error, "cannot look for what a dead monitor has left running");
+                outcome.has_survivors = true;
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds and kills what a command left behind.
 
 use std::{
-    collections::HashSet,
+    io, thread,
     time::{Duration, Instant},
 };
 
@@ -16,24 +16,40 @@ use super::{
 /// SIGKILL does not end a process that is stuck in the kernel, and no build may wait for that.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Kills what `find` finds until it finds nothing more, and returns what it killed.
-pub fn kill(mut find: impl FnMut() -> Vec<Process>) -> Vec<Process> {
-    let deadline = Instant::now() + PATIENCE;
-    let (mut killed, mut seen) = (Vec::new(), HashSet::new());
+const RETRY: Duration = Duration::from_millis(100);
+
+/// Kills what `find` finds until it finds nothing more, and returns what it killed. After an error,
+/// some of them may still run.
+pub fn kill(mut find: impl FnMut() -> io::Result<Vec<Process>>) -> io::Result<Vec<Process>> {
+    let (mut killed, deadline) = (Vec::new(), Instant::now() + PATIENCE);
     loop {
-        let mut found = find();
-        found.retain(Process::is_alive);
-        if found.is_empty() || Instant::now() > deadline {
-            return killed;
+        match find().and_then(|found| kill_living(found, &mut killed, deadline)) {
+            Ok(0) => return Ok(killed),
+            outcome if Instant::now() > deadline => return outcome.map(|_| killed),
+            Ok(_) => {}
+            Err(_) => thread::sleep(RETRY),
         }
-        // All are signalled before any is awaited, so that none has the time to fork again.
-        let handles = || found.iter().filter_map(|process| Handle::open(process.id));
-        handles().for_each(|handle| handle.signal(Signal::KILL));
-        for handle in handles() {
-            handle.ended_within(deadline.saturating_duration_since(Instant::now()));
-        }
-        killed.extend(found.into_iter().filter(|process| seen.insert(process.id)));
     }
+}
+
+/// Returns how many there were.
+fn kill_living(
+    mut found: Vec<Process>,
+    killed: &mut Vec<Process>,
+    deadline: Instant,
+) -> io::Result<usize> {
+    found.retain(Process::is_alive);
+    // All are signalled before any is awaited, so that none has the time to fork again.
+    for process in &found {
+        Handle::find(process.id)?.inspect(|handle| handle.signal(Signal::KILL));
+        if killed.iter().all(|earlier| earlier.id != process.id) {
+            killed.push(process.clone());
+        }
+    }
+    for handle in found.iter().filter_map(|process| Handle::open(process.id)) {
+        handle.ended_within(deadline.saturating_duration_since(Instant::now()));
+    }
+    Ok(found.len())
 }
 
 /// Kills this subreaper's descendants until there is proof that none is left, and returns whether
@@ -44,7 +60,7 @@ pub(super) fn until_childless() -> bool {
     while Instant::now() < deadline {
         match wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
-            Ok(None) => _ = kill(|| tree::descendants(tree::own_pid())),
+            Ok(None) => _ = kill(|| Ok(tree::descendants(tree::own_pid()))),
             Err(_) => return true,
         }
     }
@@ -55,62 +71,49 @@ pub(super) fn until_childless() -> bool {
 ///
 /// Kin are descendants, and members of the same process session: a marked process is either in its
 /// monitor's session or in one that a descendant made, and no stranger can join either.
-pub fn marked(prefix: &str) -> Vec<Process> {
-    let (mut found, mut rest): (Vec<_>, Vec<_>) = tree::all()
-        .into_iter()
-        .filter(|process| process.id.pid != tree::own_pid())
-        .partition(|process| mark_of(process).is_some_and(|mark| mark.starts_with(prefix)));
+pub fn marked(prefix: &str) -> io::Result<Vec<Process>> {
+    let (mut found, mut rest) = (Vec::new(), Vec::new());
+    for process in tree::all()? {
+        match mark_of(&process)? {
+            _ if process.id.pid == tree::own_pid() => {}
+            Some(mark) if mark.starts_with(prefix) => found.push(process),
+            _ => rest.push(process),
+        }
+    }
     let mut next = 0;
     while let Some(member) = found.get(next) {
         let (pid, session) = (member.id.pid, member.session);
         found.extend(rest.extract_if(.., |other| other.parent == pid || other.session == session));
         next += 1;
     }
-    found
+    Ok(found)
 }
 
 /// The unmarked orphans that fell to this process because a monitor died, with their descendants.
-pub(super) fn strays(born_after: u64) -> Vec<Process> {
-    let Some(me) = Process::read(tree::own_pid()).filter(|me| me.id.pid != 1) else {
+pub(super) fn strays(born_after: u64) -> io::Result<Vec<Process>> {
+    let Some(me) = Process::find(tree::own_pid())?.filter(|me| me.id.pid != 1) else {
         // The first process inherits everybody's orphans, so being its child proves nothing.
-        return Vec::new();
+        return Ok(Vec::new());
     };
-    let mut strays = tree::descendants(me.id.pid);
-    strays.retain(|child| {
-        child.parent == me.id.pid
+    let mut strays = Vec::new();
+    for child in tree::all()? {
+        if child.parent == me.id.pid
             && child.session != me.session
             && child.id.started >= born_after
-            && mark_of(child).is_none()
-            && !is_monitor(child)
-    });
-    let below: Vec<_> = strays
-        .iter()
-        .flat_map(|stray| tree::descendants(stray.id.pid))
-        .collect();
-    strays.extend(below);
-    strays
+            && mark_of(&child)?.is_none()
+            && !is_monitor(&child)?
+        {
+            let below = tree::descendants(child.id.pid);
+            strays.extend([child].into_iter().chain(below));
+        }
+    }
+    Ok(strays)
 }
 
-pub(super) fn mark_of(process: &Process) -> Option<String> {
-    let environment = std::fs::read(process.entry("environ")).ok()?;
-    environment.split(|&byte| byte == 0).find_map(|entry| {
-        let value = entry
-            .strip_prefix(MARK_VARIABLE.as_bytes())?
-            .strip_prefix(b"=")?;
-        Some(String::from_utf8_lossy(value).into_owned())
-    })
+pub(super) fn mark_of(process: &Process) -> io::Result<Option<String>> {
+    process.variable(MARK_VARIABLE)
 }
 
-pub(super) fn is_monitor(process: &Process) -> bool {
-    arguments(process)
-        .get(1)
-        .is_some_and(|first| first == ARGUMENT)
-}
-
-pub(super) fn arguments(process: &Process) -> Vec<String> {
-    let arguments = std::fs::read(process.entry("cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&arguments)
-        .split_terminator('\0')
-        .map(String::from)
-        .collect()
+pub(super) fn is_monitor(process: &Process) -> io::Result<bool> {
+    Ok(process.arguments()?.get(1).is_some_and(|it| it == ARGUMENT))
 }

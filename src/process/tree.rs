@@ -2,14 +2,16 @@
 
 use std::{
     collections::HashMap,
-    fmt,
+    fmt, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use procfs::{Current, process as proc};
+use procfs::{Current, ProcError, ProcResult, process as proc};
 use serde::{Deserialize, Serialize};
+
+use crate::fs;
 
 /// Names one process for as long as the machine is up. A pid alone may come to name another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -37,9 +39,18 @@ pub struct Process {
 }
 
 impl Process {
+    /// For a caller that can do without it. [`Self::find`] tells whether it is really gone.
     pub fn read(pid: i32) -> Option<Self> {
-        let process = proc::Process::new(pid).ok()?;
-        let stat = process.stat().ok()?;
+        Self::parse(pid).ok()
+    }
+
+    pub(super) fn find(pid: i32) -> io::Result<Option<Self>> {
+        if_visible(Self::parse(pid))
+    }
+
+    fn parse(pid: i32) -> ProcResult<Self> {
+        let process = proc::Process::new(pid)?;
+        let stat = process.stat()?;
         let status = process.status().ok();
         let bytes = |kib: fn(&proc::Status) -> Option<u64>| {
             status.as_ref().and_then(kib).unwrap_or(0) * 1024
@@ -51,7 +62,7 @@ impl Process {
         });
         // The leader of a dying process is a zombie while its other threads still run.
         let dying = stat.state == 'Z' && stat.num_threads > 1;
-        Some(Self {
+        Ok(Self {
             id: Identity {
                 pid,
                 started: stat.starttime,
@@ -90,6 +101,23 @@ impl Process {
         std::fs::read_link(self.entry("cwd")).ok()
     }
 
+    /// Empty if it is gone or hidden.
+    pub(super) fn arguments(&self) -> io::Result<Vec<String>> {
+        self.list("cmdline")
+    }
+
+    /// `None` also if it is gone or hidden.
+    pub(super) fn variable(&self, name: &str) -> io::Result<Option<String>> {
+        let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into());
+        Ok(self.list("environ")?.iter().find_map(value))
+    }
+
+    fn list(&self, name: &str) -> io::Result<Vec<String>> {
+        let bytes = if_visible(std::fs::read(self.entry(name)))?.unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        Ok(text.split_terminator('\0').map(String::from).collect())
+    }
+
     /// The path of one of its files in `/proc`.
     pub(super) fn entry(&self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.id.pid).into()
@@ -102,11 +130,20 @@ impl fmt::Display for Process {
     }
 }
 
+/// `None` for what is gone or hidden. A lack of descriptors or memory is no sign of either.
+pub(super) fn if_visible<T>(read: Result<T, impl Into<ProcError>>) -> io::Result<Option<T>> {
+    let is_lack = |code| [libc::EMFILE, libc::ENFILE, libc::ENOMEM].contains(&code);
+    match read.map_err(Into::into) {
+        Err(ProcError::Io(error, _)) if error.raw_os_error().is_some_and(is_lack) => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
 /// Every process that this user can see.
-pub fn all() -> Vec<Process> {
-    let visible = proc::all_processes().into_iter().flatten().flatten();
-    visible
-        .filter_map(|process| Process::read(process.pid))
+pub fn all() -> io::Result<Vec<Process>> {
+    let entries = fs::children("/proc".as_ref())?;
+    let pids = (entries.iter()).filter_map(|entry| fs::file_name(entry).parse().ok());
+    pids.filter_map(|pid| Process::find(pid).transpose())
         .collect()
 }
 
@@ -115,7 +152,7 @@ pub fn descendants(root: i32) -> Vec<Process> {
     // Few kernels lack the lists of children; without them, every process has to be read.
     let listed = Path::new("/proc/thread-self/children").exists();
     let mut by_parent: HashMap<i32, Vec<Process>> = HashMap::new();
-    for process in if listed { Vec::new() } else { all() } {
+    for process in (!listed).then(all).into_iter().flatten().flatten() {
         by_parent.entry(process.parent).or_default().push(process);
     }
     let (mut found, mut unvisited) = (Vec::new(), vec![root]);
@@ -145,7 +182,7 @@ pub fn running(program: &Path) -> Vec<Process> {
     let Some(wanted) = inode(program) else {
         return Vec::new();
     };
-    let mut processes = all();
+    let mut processes = all().unwrap_or_default();
     processes.retain(|process| inode(&process.entry("exe")) == Some(wanted));
     processes
 }

@@ -68,7 +68,7 @@ pub fn run(args: &[OsString]) -> io::Result<()> {
                 writeln!(io::stdout(), "{greeting}")?;
                 has_greeted = true;
             }
-            Order::Follow(pid) => provider = Handle::of_pid(pid),
+            Order::Follow(pid) => provider = Handle::of_pid(pid).ok(),
             Order::Exit if has_greeted => return Ok(()),
             Order::Exit => break,
         }

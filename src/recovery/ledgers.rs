@@ -24,7 +24,7 @@ pub struct Ledgers {
     pub(super) local: FileStore,
     pub(super) data: DataDir,
     /// Kills the processes that a session has left, and names them.
-    pub(super) kill_leftovers: fn(&str) -> Vec<String>,
+    pub(super) kill_leftovers: fn(&str) -> io::Result<Vec<String>>,
 }
 
 impl Ledgers {
@@ -36,8 +36,8 @@ impl Ledgers {
             local,
             data,
             kill_leftovers: |session_id| {
-                let killed = sweep::kill(|| sweep::marked(&format!("{session_id}/")));
-                killed.iter().map(ToString::to_string).collect()
+                let killed = sweep::kill(|| sweep::marked(&format!("{session_id}/")))?;
+                Ok(killed.iter().map(ToString::to_string).collect())
             },
         }
     }

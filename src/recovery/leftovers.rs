@@ -24,7 +24,7 @@ impl Ledgers {
         if self.record(&entry.id).is_in_use()? {
             return Ok(false);
         }
-        self.reap(&entry.session_id);
+        self.reap(&entry.session_id)?;
         self.settle_unobserved(entry, "the daemon and the apply's monitor both died")
     }
 
@@ -54,8 +54,8 @@ impl Ledgers {
     }
 
     /// Kills what an abandoned session has left running.
-    pub(super) fn reap(&self, session_id: &str) -> usize {
-        let killed = (self.kill_leftovers)(session_id);
+    pub(super) fn reap(&self, session_id: &str) -> io::Result<usize> {
+        let killed = (self.kill_leftovers)(session_id)?;
         if !killed.is_empty() {
             let processes = killed.join(", ");
             tracing::warn!(
@@ -64,7 +64,7 @@ impl Ledgers {
                 "reaped processes that an earlier run left"
             );
         }
-        killed.len()
+        Ok(killed.len())
     }
 
     /// The entries of all readable ledgers, and of the records that wait to be taken over.

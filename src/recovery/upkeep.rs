@@ -95,7 +95,7 @@ impl Upkeep {
         // Listed first: such a session enters nothing more, so the pass sees all that it entered.
         let abandoned = self.abandoned()?;
         for id in &abandoned {
-            self.metrics.processes_reaped(self.ledgers.reap(id));
+            self.metrics.processes_reaped(self.ledgers.reap(id)?);
         }
         let mut pass = Pass {
             ended: Instant::now(),

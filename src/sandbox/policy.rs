@@ -9,6 +9,7 @@ use std::{
 
 use clap::ValueEnum;
 use regex_lite::Regex;
+use rustix::fs::{Access, access};
 
 use super::{guard::Guard, kernel, places, reach::Reach};
 use crate::fs;
@@ -96,7 +97,7 @@ impl Sandbox {
     /// What any session may use. It is worked out for each, as files come, go and are replaced.
     pub fn reach(&self) -> io::Result<Reach> {
         let mut secrets = places::real(&self.settings.secrets);
-        let mut read = places::without(places::real(self.opened_for_reading()), &secrets)?;
+        let mut read = places::without(places::real(self.opened_for_reading()?), &secrets)?;
         secrets.extend_from_slice(&self.private_settings);
         read.extend(places::without(places::real(places::SYSTEM), &secrets)?);
         read.extend(places::real(places::KERNEL));
@@ -123,7 +124,7 @@ impl Sandbox {
         let Some(own) = env::home_dir() else {
             return Ok(());
         };
-        let mut opened = self.opened_for_reading();
+        let mut opened = self.opened_for_reading()?;
         opened.extend_from_slice(&self.settings.write);
         opened.retain(|path| path.starts_with(&own) && *path != own && path.exists());
         // A folder comes right before what is in it.
@@ -143,12 +144,12 @@ impl Sandbox {
     }
 
     /// The flag's paths, the engine's settings, and certificates.
-    fn opened_for_reading(&self) -> Vec<PathBuf> {
-        let mut opened = [self.settings.read.clone(), engine_settings()].concat();
+    fn opened_for_reading(&self) -> io::Result<Vec<PathBuf>> {
+        let mut opened = [self.settings.read.clone(), engine_settings()?].concat();
         for list in variables(["SSL_CERT_DIR", "SSL_CERT_FILE"]) {
             opened.extend(env::split_paths(&list));
         }
-        opened
+        Ok(opened)
     }
 
     fn wrong_paths(&self) -> Vec<String> {
@@ -158,12 +159,11 @@ impl Sandbox {
             let unusable = paths.iter().filter_map(|path| fs_err::metadata(path).err());
             problems.extend(unusable.map(|error| format!("{flag}: {error}")));
         }
-        let mut guarded = [
-            &self.settings.secrets[..],
-            &self.settings.engines,
-            &engine_settings(),
-        ]
-        .concat();
+        let mut guarded = [&self.settings.secrets[..], &self.settings.engines].concat();
+        match engine_settings() {
+            Ok(settings) => guarded.extend(settings),
+            Err(error) => problems.push(format!("--sandbox: {error}")),
+        }
         guarded.extend(env::current_exe());
         for secret in guarded.iter().map(|it| real_once_made(it)) {
             let around = places::real(write).into_iter();
@@ -190,22 +190,26 @@ fn variables(names: [&str; 2]) -> impl Iterator<Item = OsString> {
 }
 
 /// The engine's CLI configurations, and the mirrors that they name.
-fn engine_settings() -> Vec<PathBuf> {
-    let named = variables(["TERRAFORM_CONFIG", "TF_CLI_CONFIG_FILE"]);
-    let mut files = Vec::from_iter(named.map(PathBuf::from));
+fn engine_settings() -> io::Result<Vec<PathBuf>> {
+    let given = variables(["TERRAFORM_CONFIG", "TF_CLI_CONFIG_FILE"]);
+    let mut files = Vec::from_iter(given.map(PathBuf::from));
     if let Some(home) = env::home_dir() {
         files.extend([home.join(".terraformrc"), home.join(".tofurc")]);
     }
-    let mirrors = Vec::from_iter(files.iter().flat_map(|file| mirrors(file)));
-    [mirrors, files].concat()
+    let mut named = Vec::new();
+    // The engine goes on without one that is missing or closed to it.
+    let is_open = |file: &&PathBuf| file.is_file() && access(*file, Access::READ_OK).is_ok();
+    for file in files.iter().filter(is_open) {
+        named.extend(mirrors(&String::from_utf8_lossy(&fs_err::read(file)?)));
+    }
+    Ok([named, files].concat())
 }
 
 /// The folders of the `filesystem_mirror` blocks in a CLI configuration.
-fn mirrors(settings: &Path) -> Vec<PathBuf> {
-    let text = std::fs::read_to_string(settings).unwrap_or_default();
+fn mirrors(settings: &str) -> Vec<PathBuf> {
     let pattern = r#"(?m)^[^#/\n]*\bpath"?\s*[=:]\s*"(/[^"]+)""#;
     let pattern = Regex::new(pattern).expect("the pattern is valid");
-    let paths = pattern.captures_iter(&text);
+    let paths = pattern.captures_iter(settings);
     paths.map(|found| found[1].into()).collect()
 }
 

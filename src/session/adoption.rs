@@ -146,11 +146,8 @@ impl Adopted {
             let has_moved = replay.advance().unwrap_or(false);
             let interrupt = self.cancel.is_cancelled() && !is_interrupted;
             if polls % POLLS_PER_SEARCH == 0 || interrupt {
-                is_interrupted |= blocking(|| {
-                    // After an error the next poll tries again.
-                    self.mind_monitors(interrupt)
-                        || (interrupt && ledgers.cancel_elsewhere(id).unwrap_or(false))
-                });
+                // After an error the next poll tries again.
+                is_interrupted |= blocking(|| self.mind_monitors(id, interrupt)).unwrap_or(false);
             }
             polls = polls.wrapping_add(1);
             match has_moved {
@@ -180,8 +177,8 @@ impl Adopted {
     }
 
     /// Shows the session's monitors and keeps them running. Returns whether it has interrupted one.
-    fn mind_monitors(&self, interrupt: bool) -> bool {
-        let monitors = Monitor::of_session(&self.session.id);
+    fn mind_monitors(&self, entry: &str, interrupt: bool) -> io::Result<bool> {
+        let monitors = Monitor::of_session(&self.session.id)?;
         for monitor in &monitors {
             match interrupt {
                 true => monitor.interrupt(),
@@ -190,7 +187,7 @@ impl Adopted {
         }
         let pids = monitors.iter().map(|monitor| monitor.process.id.pid);
         self.session.reporter.status().monitors = pids.collect();
-        interrupt && !monitors.is_empty()
+        Ok(interrupt && (!monitors.is_empty() || self.shared.ledgers.cancel_elsewhere(entry)?))
     }
 
     fn claim(&self, open: &OpenRun, id: &str) -> io::Result<Claim> {

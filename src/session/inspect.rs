@@ -46,7 +46,7 @@ impl Sessions {
             session.end(SessionError::CancelledByOperator);
             return Ok(true);
         }
-        let monitors = blocking(|| Monitor::of_session(id));
+        let monitors = blocking(|| Monitor::of_session(id))?;
         let is_here = !monitors.is_empty() && SessionDir::exists(&self.shared.context.data, id)?;
         if is_here {
             monitors.iter().for_each(Monitor::interrupt);

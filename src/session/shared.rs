@@ -36,7 +36,7 @@ impl Shared {
             let (session, _) = monitor.mark.split_once('/')?;
             Some((others.iter().find(|id| *id == session)?.clone(), monitor))
         };
-        let orphans = Monitor::all()
+        let orphans = Monitor::all()?
             .into_iter()
             .filter(|monitor| monitor.is_orphan);
         Ok(orphans.filter_map(with_session).collect())

@@ -2,6 +2,7 @@
 //! one SIGINT to the command alone, then its workers are killed, and only last the command itself.
 
 use std::{
+    io,
     os::{fd::OwnedFd, unix::process::ExitStatusExt},
     process::ExitStatus,
     sync::mpsc::Receiver,
@@ -143,7 +144,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
     }
 
     fn tick(&mut self) {
-        let mut watched = self.family();
+        let mut watched = self.family().unwrap_or_default();
         self.hold_to_allowance(&watched);
         watched.retain(|process| process.id.pid == self.pid || self.job.is_worker(process));
         self.watch.sample(watched);
@@ -308,17 +309,19 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         lost_workers.retain(|worker| worker.pid != self.pid && !helpers.contains(&worker.pid));
         let exit = self.exit.take().unwrap_or(Exit::Unknown);
         let spare = self.job.spares_orphans && self.stop.is_none() && matches!(exit, Exit::Code(_));
-        let mut orphans = sweep::kill(|| {
+        let orphans = sweep::kill(|| {
             // Having no child is proof, for a subreaper, of having no descendant.
             let mut left = if self.reap() || self.inherited {
-                self.family()
+                self.family()?
             } else {
                 Vec::new()
             };
             left.retain(|process| !spare || self.job.is_worker(process));
-            left
+            Ok(left)
         });
         self.reap();
+        let has_survivors = orphans.is_err();
+        let mut orphans = orphans.unwrap_or_default();
         orphans.retain(|orphan| !helpers.contains(&orphan.id.pid));
         let peak_bytes = self.watch.peak_bytes(self.pid);
         Outcome {
@@ -332,14 +335,14 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             forced: self.stage == Stage::Quit,
             lost_workers,
             orphans,
-            has_survivors: false,
+            has_survivors,
         }
     }
 
-    fn family(&self) -> Vec<Process> {
+    fn family(&self) -> io::Result<Vec<Process>> {
         match self.inherited {
             true => sweep::marked(&self.job.mark),
-            false => tree::descendants(tree::own_pid()),
+            false => Ok(tree::descendants(tree::own_pid())),
         }
     }
 

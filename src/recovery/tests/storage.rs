@@ -63,7 +63,7 @@ impl Storage {
     /// As one daemon sees them. No process runs here, so none is looked for.
     pub fn ledgers(&self) -> Ledgers {
         Ledgers {
-            kill_leftovers: |_| Vec::new(),
+            kill_leftovers: |_| Ok(Vec::new()),
             ..match self.replica.clone() {
                 Some(replica) => Ledgers::in_fleet(self.data.clone(), replica),
                 None => Ledgers::new(self.data.clone()),

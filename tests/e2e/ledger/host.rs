@@ -1,11 +1,6 @@
 //! The machine misbehaves: descriptors run out, the clock steps back, a monitor is stopped.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    time::SystemTime,
-};
+use std::{fs, path::PathBuf, process::Command, time::SystemTime};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
@@ -92,24 +87,47 @@ fn no_descriptor_as_a_session_queues_makes_no_duplicate() {
     assert_eq!(history(daemon.dir()), "+a");
 }
 
-/// Builds `clock.c`, with the compiler that Rust links with.
-fn fast_clock(ahead: &Path) -> PathBuf {
-    let (source, library) = (ahead.with_extension("c"), ahead.with_extension("so"));
-    fs::write(&source, include_str!("clock.c")).unwrap();
+/// Starts a daemon with a library preloaded, which acts until the returned file is removed. It is
+/// built by the compiler that Rust links with.
+fn start_preloaded(setup: Setup, code: &str) -> (Daemon, PathBuf) {
+    let [switch, source, library] = ["on", "shim.c", "shim.so"].map(|it| setup.dir().join(it));
+    fs::write(&switch, "").unwrap();
+    fs::write(&source, code).unwrap();
     let built = Command::new("cc")
-        .args(["-shared", "-fPIC", &format!("-DAHEAD={ahead:?}"), "-o"])
+        .args(["-shared", "-fPIC", &format!("-DSWITCH={switch:?}"), "-o"])
         .args([&library, &source])
         .status();
     assert!(built.expect("this test needs `cc`").success());
-    library
+    (setup.env("LD_PRELOAD", library).start(), switch)
+}
+
+#[test]
+fn an_apply_is_not_settled_while_its_processes_cannot_be_looked_for() {
+    let setup = Setup::new();
+    let mut first = setup.start();
+    let (daemon, shortage) = start_preloaded(setup, include_str!("environ.c"));
+    let _lost = held_apply(&first, &["a"], b"");
+    // A daemon that runs would replace the monitor.
+    pause(first.pid());
+    kill(first.process("__monitor").pid, Signal::KILL);
+    first.crash();
+
+    let (settled, failed) = (
+        "recovered what an interrupted apply left",
+        "upkeep of the data directory failed; trying again later",
+    );
+    let has_logged = |message| !daemon.records(message).is_empty();
+    wait_until("a sweep", || has_logged(settled) || has_logged(failed));
+    assert!(!has_logged(settled), "{:#?}", first.descendants());
+
+    fs::remove_file(shortage).unwrap();
+    daemon.wait_for_record(settled);
+    first.assert_no_descendants();
 }
 
 #[test]
 fn a_clock_that_steps_back_during_a_wait_changes_nothing() {
-    let setup = Setup::new();
-    let ahead = setup.dir().join("ahead");
-    fs::write(&ahead, "").unwrap();
-    let daemon = setup.env("LD_PRELOAD", fast_clock(&ahead)).start();
+    let (daemon, ahead) = start_preloaded(Setup::new(), include_str!("clock.c"));
     let mut holder = held_apply(&daemon, &["a"], b"");
     let mut waiter = daemon.configured(&machines(daemon.dir(), &["a"]), b"");
     queue(&mut waiter, start("w"));
