@@ -113,11 +113,15 @@ impl Actor {
                         .map_err(|failure| SessionError::Unlock(failure.into()));
                 }
             };
+            match &reply {
+                // Its client will wait for the next reply, as it cannot tell when the Cancel came.
+                response::Type::Plan(plan) if plan.error.is_empty() => {}
+                _ => answered = cancel.is_cancelled().then_some(cancel),
+            }
             if matches!(&reply, response::Type::Plan(plan) if !plan.error.is_empty()) {
                 self.session.inbox.note_failed_plan(place);
             }
             let entry = self.claim.basis().map(|entry| entry.id.clone());
-            answered = cancel.is_cancelled().then_some(cancel);
             self.session.outbox.reply(reply, entry);
         }
         Ok(())

@@ -281,6 +281,36 @@ fn an_engine_that_is_too_old_is_named() {
 }
 
 #[test]
+fn a_plan_that_succeeds_in_spite_of_a_cancel_leaves_it_to_the_apply_behind_it() {
+    let setup = Setup::new();
+    // Only a claim's log needs the plan as text, and the plan succeeds without that.
+    let held = format!(
+        r#"case "$*" in *-json*) ;; show*) {} ;; esac"#,
+        gate(setup.dir(), "text")
+    );
+    let daemon = setup.before_engine(&held).start();
+    let main = |version| {
+        template(&format!(
+            r#"resource "terraform_data" "one" {{ triggers_replace = {version} }}"#
+        ))
+    };
+    let state = daemon.build(&main(1), b"", start("w")).apply.state;
+    let mut claim = start("w");
+    let metadata = claim.metadata.as_mut().unwrap();
+    metadata.set_prebuilt_workspace_build_stage(PrebuiltWorkspaceBuildStage::Claim);
+
+    let mut session = daemon.configured(&main(2), &state);
+    session.send(Request::Plan(claim));
+    session.send(Request::Apply(ApplyRequest::default()));
+    wait_at_gate(daemon.dir(), "text");
+    session.cancel();
+    assert_eq!(session.planned().error, "");
+    let applied = session.applied();
+    assert_eq!(applied.error_kind(), ErrorKind::Cancelled);
+    assert_eq!(applied.state, state);
+}
+
+#[test]
 fn the_queue_is_bounded_announced_and_cancellable() {
     let daemon = Setup::new()
         .fake("")
