@@ -58,14 +58,27 @@ pub fn stamp(path: &Path) -> Stamp {
     Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
+/// Replaces a file, which may be read-only or a link, so that it is whole even after an error.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_after(path, content, |_| Ok(()))
+}
+
 /// Replaces a file so that after a crash it holds either the old or the new content.
 pub fn write_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+    replace_after(path, content, std::fs::File::sync_data)?;
+    sync_dir(parent(path))
+}
+
+fn replace_after(
+    path: &Path,
+    content: &[u8],
+    finish: fn(&std::fs::File) -> io::Result<()>,
+) -> io::Result<()> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(parent(path))?;
         file.as_file_mut().write_all(content)?;
-        file.as_file().sync_data()?;
-        file.persist(path)?;
-        sync_dir(parent(path))
+        finish(file.as_file())?;
+        Ok(file.persist(path).map(drop)?)
     };
     write().map_err(|error| failed("write", path, error))
 }

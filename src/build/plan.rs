@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     coder_provider::{env, module_archive, resources, terms::Terms},
-    command::{CommandError, Invocation, Phase},
+    command::{Invocation, Phase},
     fs,
     process::Exit,
     proto::{ErrorKind, Metadata, PlanComplete, PlanRequest, PrebuiltWorkspaceBuildStage, Stage},
@@ -279,11 +279,7 @@ async fn plan_and_draw(
     let drawing = step.stage("graph", graph::draw(step, ready));
     if step.commands.is_sandboxed() && ready.graph_key.is_some() {
         // A graph that others will get is drawn before the template's code can change it.
-        let dot = match drawing.await {
-            // The sandbox may have discarded the files, and a plan could only say that they are gone.
-            Err(error @ BuildError::Command(CommandError::Io(_))) => return Err(error),
-            dot => dot,
-        };
+        let dot = drawing.await;
         // Where both fail, the plan's error is the one that came with diagnostics.
         return Ok((planning.await?, showing.await?, dot?));
     }

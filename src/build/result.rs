@@ -7,7 +7,6 @@ use crate::{
     proto::{ApplyComplete, ErrorKind},
     recovery::{Claim, Entry, Outcome, Part, possibly_existing_warning},
     terraform::{graph::Graph, outputs, state, values::Instances},
-    workdir::DataDir,
 };
 
 /// `described` has the resources. Whatever went wrong, the claim has the newest state that there is.
@@ -87,12 +86,7 @@ pub fn resumed_result(
         && let Some(error) = &outcome.error
     {
         let kind = ErrorKind::try_from(outcome.error_kind).unwrap_or_default();
-        let (ending, is_full) = (
-            error.replace(DataDir::FULL, ""),
-            error.contains(DataDir::FULL),
-        );
-        described =
-            Err(CommandError::of_ending("apply", ending, kind, &output, "", is_full).into());
+        described = Err(CommandError::of_ending("apply", error.clone(), kind, &output, "").into());
     }
     ApplyComplete {
         diagnostics: output.diagnostics,

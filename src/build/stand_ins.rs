@@ -147,11 +147,7 @@ fn is_locked(step: Step, provider: &Provider, hash: &String) -> io::Result<bool>
     Ok(locked.iter().any(has_hash))
 }
 
-/// The file is replaced, as it may be read-only or a link, and in one step, as builds go on after an error.
 fn edit_lock_file(step: Step, edit: impl Fn(&str) -> String) -> io::Result<()> {
     let path = step.path(layout::LOCK_FILE);
-    let text = edit(&fs_err::read_to_string(&path)?);
-    let mut new = tempfile::NamedTempFile::new_in(&step.spec.root)?;
-    new.write_all(text.as_bytes())?;
-    Ok(new.persist(path).map(drop)?)
+    fs::replace(&path, edit(&fs_err::read_to_string(&path)?).as_bytes())
 }

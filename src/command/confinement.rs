@@ -33,8 +33,19 @@ pub struct Confinement {
 struct Commands {
     running: usize,
     have_survivors: bool,
+    /// Why the folders have been taken away, if they have.
+    discarded: Option<String>,
     /// Where in the template they expect a link to the folder of the pprof socket.
     pprof_link: Option<PathBuf>,
+}
+
+impl Commands {
+    fn check_kept(&self) -> io::Result<()> {
+        self.discarded.as_ref().map_or(Ok(()), |cause| {
+            let text = format!("the sandbox has discarded the template's files: {cause}");
+            Err(io::Error::other(text))
+        })
+    }
 }
 
 impl Confinement {
@@ -83,13 +94,15 @@ impl Confinement {
     }
 
     /// Notes that something is about to change the session's folders.
-    pub fn begin(&self, dir: &SessionDir) {
+    pub fn begin(&self, dir: &SessionDir) -> io::Result<()> {
         let mut commands = self.commands.lock();
+        commands.check_kept()?;
         commands.running += 1;
         if let (1, Some(link)) = (commands.running, &commands.pprof_link) {
             // Only the diagnosis of a hang depends on it.
             let _ = symlink(&self.pprof_folder, dir.template.join(link));
         }
+        Ok(())
     }
 
     pub fn note_survivors(&self) {
@@ -108,13 +121,12 @@ impl Confinement {
             true => Err(io::Error::other("a process of its could not be killed")),
             false => blocking(|| self.check(dir, commands.pprof_link.as_deref(), reporter)),
         };
-        checked.or_else(|error| {
+        if let Err(error) = checked {
+            commands.discarded = Some(error.to_string());
             self.distrust();
             dir.set_aside()?;
-            Err(io::Error::other(format!(
-                "the sandbox has discarded the template's files: {error}"
-            )))
-        })
+        }
+        commands.check_kept()
     }
 
     fn check(

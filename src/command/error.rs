@@ -61,8 +61,10 @@ impl CommandError {
                 command += &format!("; {provider}");
             }
         }
-        let kind = outcome.error_kind();
-        match Self::of_ending(step, command, kind, output, backend, disk_full) {
+        if disk_full {
+            command.push_str(DataDir::FULL);
+        }
+        match Self::of_ending(step, command, outcome.error_kind(), output, backend) {
             Self::Ended(text, kind) if is_sandboxed && was_denied(outcome, output) => {
                 Self::Ended(format!("{text}. {SANDBOX_ADVICE}"), kind)
             }
@@ -77,12 +79,11 @@ impl CommandError {
         kind: ErrorKind,
         output: &Output,
         backend: &str,
-        disk_full: bool,
     ) -> Self {
-        let is_full = disk_full || output.errors.contains("no space left on device");
-        if is_full {
+        if output.errors.contains("no space left on device") && !command.contains(DataDir::FULL) {
             command.push_str(DataDir::FULL);
         }
+        let is_full = command.contains(DataDir::FULL);
         // Coder's clients would turn these phrases into error codes of their own.
         let quotable = |text: &&String| !CODES.iter().any(|(phrase, _)| text.contains(phrase));
         for headline in output.headlines.iter().filter(quotable) {

@@ -110,7 +110,7 @@ impl CommandRunner {
         if matches!(stage, Some(Stage::Plan | Stage::Apply)) {
             confinement.distrust();
         }
-        confinement.begin(&self.dir);
+        confinement.begin(&self.dir)?;
         let finished = running.await;
         match confinement.end(&self.dir, &self.reporter) {
             // Its monitor has dealt with the state, and the client must get that.
@@ -133,7 +133,7 @@ impl CommandRunner {
     /// Has the sandbox check the session's files, after a change that no command made.
     pub fn check_files(&self) -> io::Result<()> {
         self.confinement.as_ref().map_or(Ok(()), |confinement| {
-            confinement.begin(&self.dir);
+            confinement.begin(&self.dir)?;
             confinement.end(&self.dir, &self.reporter)
         })
     }
