@@ -1,6 +1,9 @@
 //! Passes a command's output on to the client, and keeps what the step needs of it.
 
+use std::sync::LazyLock;
+
 use bytes::Bytes;
+use memchr::memmem::Finder;
 
 use super::{headlines::Headlines, reporter::Reporter};
 use crate::{
@@ -18,6 +21,9 @@ use crate::{
 const MAX_ERRORS: usize = 256 << 10;
 /// How much is shown of a line that the monitor had to cut.
 const SHOWN_OF_CUT_LINE: usize = 32 << 10;
+
+static OVERRIDES: LazyLock<Finder> =
+    LazyLock::new(|| Finder::new("development overrides are in effect"));
 
 /// What is kept of a command's output. The texts are masked.
 #[derive(Debug, Default)]
@@ -164,7 +170,7 @@ impl<'a> Collector<'a> {
 
     fn keep(&mut self, stream: Stream, level: LogLevel, text: &str) {
         self.output.has_overrides |=
-            level != LogLevel::Debug && text.contains("development overrides are in effect");
+            level != LogLevel::Debug && OVERRIDES.find(text.as_bytes()).is_some();
         if level != LogLevel::Error && !(level == LogLevel::Info && text.contains(busy::PHRASE)) {
             return;
         }

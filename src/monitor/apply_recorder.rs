@@ -1,9 +1,9 @@
 //! Keeps an apply's state and its list of begun resources safe, even on a full disk.
 
-use std::{io, thread, time::Duration};
+use std::{io, sync::LazyLock, thread, time::Duration};
 
 use bytes::Bytes;
-use memchr::memmem;
+use memchr::memmem::Finder;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// How the line begins in which an engine prints the state that it could not write.
-const DUMP: &[u8] = br#""@message":"Emergency state dump""#;
+static DUMP: LazyLock<Finder> =
+    LazyLock::new(|| Finder::new(r#""@message":"Emergency state dump""#));
 const DUMP_WITHIN: usize = 256;
 const MAX_DUMP: usize = 2 << 30;
 const RETRY: Duration = Duration::from_millis(100);
@@ -94,7 +95,7 @@ impl ApplyRecorder {
     pub fn takes_printed_state(&self, piece: &[u8], ends_line: bool) -> bool {
         let mut dump = self.dump.lock();
         if !dump.continues {
-            if memmem::find(&piece[..piece.len().min(DUMP_WITHIN)], DUMP).is_none() {
+            if DUMP.find(&piece[..piece.len().min(DUMP_WITHIN)]).is_none() {
                 return false;
             }
             dump.line.clear();

@@ -4,9 +4,14 @@ mod apply_recorder;
 mod checkpoint;
 mod task;
 
-use std::{io, path::PathBuf, sync::OnceLock, time::Instant};
+use std::{
+    io,
+    path::PathBuf,
+    sync::{LazyLock, OnceLock},
+    time::Instant,
+};
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 use rustix::process::Signal;
 
 use self::apply_recorder::ApplyRecorder;
@@ -18,6 +23,10 @@ use crate::{
     provider_host::{Host, Hosting},
     terraform::output::Message,
 };
+
+/// The kinds of message that are worth parsing here.
+static OF_INTEREST: LazyLock<[Finder; 3]> =
+    LazyLock::new(|| ["apply_start", "apply_complete", "change_summary"].map(Finder::new));
 
 /// The `main` of a monitor process.
 pub fn run() -> io::Result<()> {
@@ -79,10 +88,7 @@ impl Hooks for TerraformHooks {
         {
             return false;
         }
-        let of_interest = [&b"apply_start"[..], b"apply_complete", b"change_summary"];
-        if of_interest
-            .iter()
-            .any(|kind| memmem::find(piece, kind).is_some())
+        if OF_INTEREST.iter().any(|kind| kind.find(piece).is_some())
             && let Some(message) = Message::parse(&String::from_utf8_lossy(piece))
         {
             self.note(&message);

@@ -8,8 +8,9 @@ use std::{
 
 use bytes::Bytes;
 use rustix::{
+    buffer::spare_capacity,
     event::{PollFd, PollFlags, poll},
-    io::ioctl_fionread,
+    io::{Errno, ioctl_fionread, read},
 };
 
 use super::{hooks::Hooks, lines::Lines, spool::Spool};
@@ -107,8 +108,9 @@ impl<C: Hooks> Sinks<'_, C> {
     }
 }
 
-fn drain(mut pipe: File, over: &PipeReader, mut consume: impl FnMut(&[u8])) {
-    let mut chunk = vec![0; CHUNK];
+fn drain(pipe: File, over: &PipeReader, mut consume: impl FnMut(&[u8])) {
+    // Left unfilled, it takes only the memory that the output needs.
+    let mut chunk = Vec::with_capacity(CHUNK);
     loop {
         let mut watched = [
             PollFd::new(&pipe, PollFlags::IN),
@@ -123,10 +125,11 @@ fn drain(mut pipe: File, over: &PipeReader, mut consume: impl FnMut(&[u8])) {
             let _ = pipe.take(held).read_to_end(&mut rest);
             return consume(&rest);
         }
-        match pipe.read(&mut chunk) {
+        chunk.clear();
+        match read(&pipe, spare_capacity(&mut chunk)) {
             Ok(0) => return,
-            Ok(length) => consume(&chunk[..length]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Ok(_) => consume(&chunk),
+            Err(Errno::INTR) => {}
             Err(_) => return,
         }
     }
