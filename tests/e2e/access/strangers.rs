@@ -31,7 +31,7 @@ fn a_large_message_is_refused_unread_and_takes_no_slot() {
         let refusal = call(&channel, path, None, vec![1_u8; 64 << 20]).unwrap_err();
         assert_eq!(refusal.code(), expected, "{path}: {refusal}");
     }
-    assert!(peak_memory(&daemon) - before < 16 << 20);
+    assert!(peak_memory(&daemon) < before + (16 << 20));
     Session::open_with(&daemon.address, usize::MAX, &TOKEN).unwrap();
 }
 
