@@ -113,14 +113,17 @@ impl Actor {
                         .map_err(|failure| SessionError::Unlock(failure.into()));
                 }
             };
-            match &reply {
-                // Its client will wait for the next reply, as it cannot tell when the Cancel came.
-                response::Type::Plan(plan) if plan.error.is_empty() => {}
-                _ => answered = cancel.is_cancelled().then_some(cancel),
-            }
-            if matches!(&reply, response::Type::Plan(plan) if !plan.error.is_empty()) {
+            let has_failed = match &reply {
+                response::Type::Parse(parse) => !parse.error.is_empty(),
+                response::Type::Plan(plan) => !plan.error.is_empty(),
+                response::Type::Apply(apply) => !apply.error.is_empty(),
+                _ => false,
+            };
+            if has_failed && matches!(reply, response::Type::Plan(_)) {
                 self.session.inbox.note_failed_plan(place);
             }
+            // After a success the client waits for the next reply, as the Cancel may have come later.
+            answered = (has_failed && cancel.is_cancelled()).then_some(cancel);
             let entry = self.claim.basis().map(|entry| entry.id.clone());
             self.session.outbox.reply(reply, entry);
         }

@@ -285,7 +285,7 @@ fn a_plan_that_succeeds_in_spite_of_a_cancel_leaves_it_to_the_apply_behind_it() 
     let setup = Setup::new();
     // Only a claim's log needs the plan as text, and the plan succeeds without that.
     let held = format!(
-        r#"case "$*" in *-json*) ;; show*) {} ;; esac"#,
+        r#"case "$*" in *-json*) ;; show*) trap exit INT; {} ;; esac"#,
         gate(setup.dir(), "text")
     );
     let daemon = setup.before_engine(&held).start();
