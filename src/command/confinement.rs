@@ -32,7 +32,6 @@ pub struct Confinement {
 #[derive(Default)]
 struct Commands {
     running: usize,
-    have_survivors: bool,
     /// Why the folders have been taken away, if they have.
     discarded: Option<String>,
     /// Where in the template they expect a link to the folder of the pprof socket.
@@ -94,30 +93,34 @@ impl Confinement {
     }
 
     /// Notes that something is about to change the session's folders.
-    pub fn begin(&self, dir: &SessionDir) -> io::Result<()> {
+    pub fn begin(&self, dir: &SessionDir) {
         let mut commands = self.commands.lock();
-        commands.check_kept()?;
         commands.running += 1;
         if let (1, Some(link)) = (commands.running, &commands.pprof_link) {
             // Only the diagnosis of a hang depends on it.
             let _ = symlink(&self.pprof_folder, dir.template.join(link));
         }
-        Ok(())
     }
 
-    pub fn note_survivors(&self) {
-        self.commands.lock().have_survivors = true;
+    /// Fails once the folders have been taken away.
+    pub fn check_kept(&self) -> io::Result<()> {
+        self.commands.lock().check_kept()
     }
 
     /// Notes that it is over. The last to end makes the folders safe for the daemon, or else takes
     /// them away, so that whatever the daemon does next finds nothing of the template's.
-    pub fn end(&self, dir: &SessionDir, reporter: &Reporter) -> io::Result<()> {
+    pub fn end(
+        &self,
+        dir: &SessionDir,
+        reporter: &Reporter,
+        has_survivors: bool,
+    ) -> io::Result<()> {
         let mut commands = self.commands.lock();
         commands.running -= 1;
         if commands.running > 0 {
             return Ok(());
         }
-        let checked = match commands.have_survivors {
+        let checked = match has_survivors {
             true => Err(io::Error::other("a process of its could not be killed")),
             false => blocking(|| self.check(dir, commands.pprof_link.as_deref(), reporter)),
         };

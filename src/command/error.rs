@@ -72,7 +72,8 @@ impl CommandError {
         }
     }
 
-    /// Adds what its output says to the words and the kind of a command's end.
+    /// Adds what its output says to the words and the kind of a command's end. The words name a full
+    /// disk if there was one, as they are all that a record keeps.
     pub fn of_ending(
         step: &str,
         mut command: String,

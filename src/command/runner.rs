@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering},
+        atomic::{AtomicBool, AtomicU32, Ordering},
     },
     time::Duration,
 };
@@ -60,6 +60,7 @@ pub struct CommandRunner {
     metrics: Metrics,
     tmp: PathBuf,
     commands: AtomicU32,
+    has_survivors: AtomicBool,
     timings: Mutex<Vec<Timing>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
 }
@@ -87,6 +88,7 @@ impl CommandRunner {
             metrics,
             tmp,
             commands: AtomicU32::new(0),
+            has_survivors: false.into(),
             timings: Mutex::default(),
             diagnostics: Mutex::default(),
         })
@@ -110,14 +112,20 @@ impl CommandRunner {
         if matches!(stage, Some(Stage::Plan | Stage::Apply)) {
             confinement.distrust();
         }
-        confinement.begin(&self.dir)?;
+        confinement.check_kept()?;
+        confinement.begin(&self.dir);
         let finished = running.await;
-        match confinement.end(&self.dir, &self.reporter) {
+        match confinement.end(&self.dir, &self.reporter, self.has_survivors()) {
             // Its monitor has dealt with the state, and the client must get that.
             Err(error) if is_apply => self.reporter.warn(error.to_string()),
             checked => checked?,
         }
         finished
+    }
+
+    /// Whether something that a command started may still be running.
+    pub fn has_survivors(&self) -> bool {
+        self.has_survivors.load(Ordering::Relaxed)
     }
 
     pub fn is_sandboxed(&self) -> bool {
@@ -133,8 +141,8 @@ impl CommandRunner {
     /// Has the sandbox check the session's files, after a change that no command made.
     pub fn check_files(&self) -> io::Result<()> {
         self.confinement.as_ref().map_or(Ok(()), |confinement| {
-            confinement.begin(&self.dir)?;
-            confinement.end(&self.dir, &self.reporter)
+            confinement.begin(&self.dir);
+            confinement.end(&self.dir, &self.reporter, self.has_survivors())
         })
     }
 
@@ -212,9 +220,7 @@ impl CommandRunner {
             tokio::task::consume_budget().await;
         };
         self.reporter.status().monitors.remove(&monitor);
-        if let Some(confinement) = self.confinement.as_ref().filter(|_| outcome.has_survivors) {
-            confinement.note_survivors();
-        }
+        (self.has_survivors).fetch_or(outcome.has_survivors, Ordering::Relaxed);
         let capture = capture.map_err(|full| {
             CommandError::Ended(format!("terraform {step} printed {full}"), ErrorKind::Limit)
         })?;

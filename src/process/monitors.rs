@@ -41,7 +41,7 @@ impl Monitor {
             [_, _, mark, daemon] => (Some(mark.clone()), *daemon != process.parent.to_string()),
             // The monitor of an earlier release does not say.
             _ => {
-                let below = tree::descendants(process.id.pid);
+                let below = tree::descendants(process.id.pid)?;
                 let mark = below.iter().find_map(|it| sweep::mark_of(it).transpose());
                 (mark.transpose()?, true)
             }
@@ -54,22 +54,21 @@ impl Monitor {
     }
 
     /// Asks it to stop its command gracefully.
-    pub fn interrupt(&self) {
-        self.signal(Signal::TERM);
-        self.signal(Signal::CONT);
+    pub fn interrupt(&self) -> io::Result<()> {
+        if let Some(monitor) = Handle::find(self.process.id)? {
+            monitor.signal(Signal::TERM);
+            monitor.signal(Signal::CONT);
+        }
+        Ok(())
     }
 
     /// Every deadline is the monitor's to keep, so it must not stay stopped. Returns whether it was.
     pub fn resume_if_stopped(&self) -> bool {
         let is_stopped = self.process.state == 'T';
         if is_stopped {
-            self.signal(Signal::CONT);
+            Handle::signal_to(self.process.id, Signal::CONT);
         }
         is_stopped
-    }
-
-    fn signal(&self, signal: Signal) {
-        Handle::signal_to(self.process.id, signal);
     }
 }
 

@@ -18,8 +18,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 const RETRY: Duration = Duration::from_millis(100);
 
-/// Kills what `find` finds until it finds nothing more, and returns what it killed. After an error,
-/// some of them may still run.
+/// Kills what `find` finds until it finds nothing more, and returns what it killed. An error means
+/// that some may not have been found or signalled.
 pub fn kill(mut find: impl FnMut() -> io::Result<Vec<Process>>) -> io::Result<Vec<Process>> {
     let (mut killed, deadline) = (Vec::new(), Instant::now() + PATIENCE);
     loop {
@@ -60,7 +60,7 @@ pub(super) fn until_childless() -> bool {
     while Instant::now() < deadline {
         match wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
-            Ok(None) => _ = kill(|| Ok(tree::descendants(tree::own_pid()))),
+            Ok(None) => _ = kill(|| tree::descendants(tree::own_pid())),
             Err(_) => return true,
         }
     }
@@ -103,7 +103,7 @@ pub(super) fn strays(born_after: u64) -> io::Result<Vec<Process>> {
             && mark_of(&child)?.is_none()
             && !is_monitor(&child)?
         {
-            let below = tree::descendants(child.id.pid);
+            let below = tree::descendants(child.id.pid)?;
             strays.extend([child].into_iter().chain(below));
         }
     }

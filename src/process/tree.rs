@@ -132,9 +132,12 @@ impl fmt::Display for Process {
 
 /// `None` for what is gone or hidden. A lack of descriptors or memory is no sign of either.
 pub(super) fn if_visible<T>(read: Result<T, impl Into<ProcError>>) -> io::Result<Option<T>> {
-    let is_lack = |code| [libc::EMFILE, libc::ENFILE, libc::ENOMEM].contains(&code);
+    let is_lack = |error: &io::Error| {
+        error.kind() == io::ErrorKind::OutOfMemory
+            || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+    };
     match read.map_err(Into::into) {
-        Err(ProcError::Io(error, _)) if error.raw_os_error().is_some_and(is_lack) => Err(error),
+        Err(ProcError::Io(error, _)) if is_lack(&error) => Err(error),
         other => Ok(other.ok()),
     }
 }
@@ -148,32 +151,33 @@ pub fn all() -> io::Result<Vec<Process>> {
 }
 
 /// The descendants of a process, parents before their children.
-pub fn descendants(root: i32) -> Vec<Process> {
+pub fn descendants(root: i32) -> io::Result<Vec<Process>> {
     // Few kernels lack the lists of children; without them, every process has to be read.
     let listed = Path::new("/proc/thread-self/children").exists();
     let mut by_parent: HashMap<i32, Vec<Process>> = HashMap::new();
-    for process in (!listed).then(all).into_iter().flatten().flatten() {
+    for process in if listed { Vec::new() } else { all()? } {
         by_parent.entry(process.parent).or_default().push(process);
     }
     let (mut found, mut unvisited) = (Vec::new(), vec![root]);
     while let Some(parent) = unvisited.pop() {
-        let children = by_parent
-            .remove(&parent)
-            .unwrap_or_else(|| listed_children(parent));
+        let children = (by_parent.remove(&parent)).map_or_else(|| listed_children(parent), Ok)?;
         unvisited.extend(children.iter().map(|child| child.id.pid));
         found.extend(children);
     }
-    found
+    Ok(found)
 }
 
-fn listed_children(parent: i32) -> Vec<Process> {
-    let threads = proc::Process::new(parent).and_then(|process| process.tasks());
-    (threads.into_iter().flatten().flatten())
-        .flat_map(|thread| thread.children().unwrap_or_default())
-        .filter_map(|pid| Process::read(pid.cast_signed()))
-        // The pid may have gone to a stranger since it was listed.
-        .filter(|child| child.parent == parent)
-        .collect()
+fn listed_children(parent: i32) -> io::Result<Vec<Process>> {
+    let mut children = Vec::new();
+    let threads = if_visible(std::fs::read_dir(format!("/proc/{parent}/task")))?;
+    for thread in threads.into_iter().flatten().flatten() {
+        let pids = if_visible(std::fs::read_to_string(thread.path().join("children")))?;
+        for pid in (pids.unwrap_or_default().split_whitespace()).flat_map(str::parse) {
+            // The pid may have gone to a stranger since it was listed.
+            children.extend(Process::find(pid)?.filter(|child| child.parent == parent));
+        }
+    }
+    Ok(children)
 }
 
 /// The processes that run a program file, whatever name they know it by.

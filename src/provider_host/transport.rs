@@ -70,7 +70,7 @@ async fn connect_to_own(address: &str, pid: i32) -> io::Result<UnixStream> {
     let stream = UnixStream::connect(address).await?;
     let peer = stream.peer_cred()?.pid();
     let is_child = |process: &tree::Process| Some(process.id.pid) == peer;
-    if peer == Some(pid) || tree::descendants(pid).iter().any(is_child) {
+    if peer == Some(pid) || tree::descendants(pid)?.iter().any(is_child) {
         return Ok(stream);
     }
     Err(io::Error::other(format!(

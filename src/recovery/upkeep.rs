@@ -94,9 +94,7 @@ impl Upkeep {
     pub(super) fn run_at(&mut self, now: SystemTime) -> io::Result<()> {
         // Listed first: such a session enters nothing more, so the pass sees all that it entered.
         let abandoned = self.abandoned()?;
-        for id in &abandoned {
-            self.metrics.processes_reaped(self.ledgers.reap(id)?);
-        }
+        let reaped: io::Result<usize> = abandoned.iter().map(|id| self.ledgers.reap(id)).sum();
         let mut pass = Pass {
             ended: Instant::now(),
             rest: Duration::ZERO,
@@ -105,9 +103,9 @@ impl Upkeep {
             due: None,
             undelivered: 0,
             unsettled: BTreeSet::new(),
-            is_incomplete: false,
+            is_incomplete: reaped.is_err(),
         };
-        let mut outcome = Ok(());
+        let mut outcome = reaped.map(|count| self.metrics.processes_reaped(count));
         for old in self.ledgers.local.migrate(None)? {
             match old.entry {
                 Ok(entry) => pass.watch(&entry),

@@ -181,7 +181,7 @@ impl Adopted {
         let monitors = Monitor::of_session(&self.session.id)?;
         for monitor in &monitors {
             match interrupt {
-                true => monitor.interrupt(),
+                true => monitor.interrupt()?,
                 false => drop(monitor.resume_if_stopped()),
             }
         }

@@ -49,7 +49,7 @@ impl Sessions {
         let monitors = blocking(|| Monitor::of_session(id))?;
         let is_here = !monitors.is_empty() && SessionDir::exists(&self.shared.context.data, id)?;
         if is_here {
-            monitors.iter().for_each(Monitor::interrupt);
+            monitors.iter().try_for_each(Monitor::interrupt)?;
         }
         Ok(is_here || blocking(|| self.shared.ledgers.cancel_elsewhere(given))?)
     }
@@ -131,7 +131,7 @@ fn processes(session: &Session) -> Vec<Process> {
 fn family(monitor: i32) -> Vec<Process> {
     Process::read(monitor)
         .into_iter()
-        .chain(tree::descendants(monitor))
+        .chain(tree::descendants(monitor).unwrap_or_default())
         .collect()
 }
 

@@ -1,8 +1,9 @@
 //! A workspace build: plan, quota, apply.
 
-use std::{fmt::Display, io, pin::pin};
+use std::{fmt::Display, future::pending, io, time::Duration};
 
 use bytes::Bytes;
+use tokio::time::sleep;
 
 use super::session::{JobSession, PLANNING, Template};
 use crate::{
@@ -20,6 +21,8 @@ use crate::{
     },
     session::Sessions,
 };
+
+const RETRY: Duration = Duration::from_secs(1);
 
 /// The result as far as the plan tells it.
 type Planned = completed_job::WorkspaceBuild;
@@ -102,15 +105,17 @@ pub async fn recover(
     else {
         return Err(JobFailure::new(cause));
     };
-    let mut ended = pin!(sessions.result_of(&id, planned.state.clone()));
-    let result = match updates.cancel.run_until_cancelled(&mut ended).await {
-        Some(result) => result,
-        None => {
-            if let Err(error) = sessions.cancel(&id) {
-                tracing::warn!(%error, "cannot cancel the job's apply");
-            }
-            ended.await
+    let cancelling = async {
+        updates.cancel.cancelled().await;
+        while let Err(error) = sessions.cancel(&id) {
+            tracing::warn!(%error, "cannot cancel the job's apply yet; trying again");
+            sleep(RETRY).await;
         }
+        pending().await
+    };
+    let result = tokio::select! {
+        result = sessions.result_of(&id, planned.state.clone()) => result,
+        never = cancelling => never,
     };
     match result {
         Ok(Some(applied)) => finish(planned, applied),

@@ -342,7 +342,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
     fn family(&self) -> io::Result<Vec<Process>> {
         match self.inherited {
             true => sweep::marked(&self.job.mark),
-            false => Ok(tree::descendants(tree::own_pid())),
+            false => tree::descendants(tree::own_pid()),
         }
     }
 

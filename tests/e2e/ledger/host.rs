@@ -119,6 +119,8 @@ fn an_apply_is_not_settled_while_its_processes_cannot_be_looked_for() {
     let has_logged = |message| !daemon.records(message).is_empty();
     wait_until("a sweep", || has_logged(settled) || has_logged(failed));
     assert!(!has_logged(settled), "{:#?}", first.descendants());
+    let error = daemon.wait_for_record(failed)["error"].to_string();
+    assert_contains(&error, "Too many open files");
 
     fs::remove_file(shortage).unwrap();
     daemon.wait_for_record(settled);
