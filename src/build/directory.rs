@@ -160,12 +160,6 @@ impl Build {
 
     /// Removes the session's directory.
     pub fn close(self) -> io::Result<()> {
-        if self.commands.has_survivors() {
-            // The upkeep looks for the processes of each directory that a session has left.
-            return Err(io::Error::other(
-                "some of its processes may still be running",
-            ));
-        }
         self.commands.dir.remove()
     }
 

@@ -32,6 +32,7 @@ pub struct Confinement {
 #[derive(Default)]
 struct Commands {
     running: usize,
+    have_survivors: bool,
     /// Why the folders have been taken away, if they have.
     discarded: Option<String>,
     /// Where in the template they expect a link to the folder of the pprof socket.
@@ -92,6 +93,11 @@ impl Confinement {
         self.commands.lock().pprof_link = Some(link.into());
     }
 
+    /// Fails once the folders have been taken away.
+    pub fn check_kept(&self) -> io::Result<()> {
+        self.commands.lock().check_kept()
+    }
+
     /// Notes that something is about to change the session's folders.
     pub fn begin(&self, dir: &SessionDir) {
         let mut commands = self.commands.lock();
@@ -102,25 +108,19 @@ impl Confinement {
         }
     }
 
-    /// Fails once the folders have been taken away.
-    pub fn check_kept(&self) -> io::Result<()> {
-        self.commands.lock().check_kept()
+    pub fn note_survivors(&self) {
+        self.commands.lock().have_survivors = true;
     }
 
     /// Notes that it is over. The last to end makes the folders safe for the daemon, or else takes
     /// them away, so that whatever the daemon does next finds nothing of the template's.
-    pub fn end(
-        &self,
-        dir: &SessionDir,
-        reporter: &Reporter,
-        has_survivors: bool,
-    ) -> io::Result<()> {
+    pub fn end(&self, dir: &SessionDir, reporter: &Reporter) -> io::Result<()> {
         let mut commands = self.commands.lock();
         commands.running -= 1;
         if commands.running > 0 {
             return Ok(());
         }
-        let checked = match has_survivors {
+        let checked = match commands.have_survivors {
             true => Err(io::Error::other("a process of its could not be killed")),
             false => blocking(|| self.check(dir, commands.pprof_link.as_deref(), reporter)),
         };

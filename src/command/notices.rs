@@ -66,10 +66,6 @@ impl Notices<'_> {
         } else if outcome.crashed() {
             tracing::error!(target: CRITICAL, stacks = %output.errors, "{step}: the engine crashed");
         }
-        if outcome.has_survivors {
-            let text = format!("Processes of terraform {step} may still be running");
-            self.reporter.warn(text);
-        }
         if !outcome.orphans.is_empty() {
             let count = outcome.orphans.len();
             let named: Vec<_> = outcome

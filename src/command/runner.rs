@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering},
+        atomic::{AtomicU32, Ordering},
     },
     time::Duration,
 };
@@ -60,7 +60,6 @@ pub struct CommandRunner {
     metrics: Metrics,
     tmp: PathBuf,
     commands: AtomicU32,
-    has_survivors: AtomicBool,
     timings: Mutex<Vec<Timing>>,
     diagnostics: Mutex<Vec<Diagnostic>>,
 }
@@ -88,7 +87,6 @@ impl CommandRunner {
             metrics,
             tmp,
             commands: AtomicU32::new(0),
-            has_survivors: false.into(),
             timings: Mutex::default(),
             diagnostics: Mutex::default(),
         })
@@ -115,17 +113,12 @@ impl CommandRunner {
         confinement.check_kept()?;
         confinement.begin(&self.dir);
         let finished = running.await;
-        match confinement.end(&self.dir, &self.reporter, self.has_survivors()) {
+        match confinement.end(&self.dir, &self.reporter) {
             // Its monitor has dealt with the state, and the client must get that.
             Err(error) if is_apply => self.reporter.warn(error.to_string()),
             checked => checked?,
         }
         finished
-    }
-
-    /// Whether something that a command started may still be running.
-    pub fn has_survivors(&self) -> bool {
-        self.has_survivors.load(Ordering::Relaxed)
     }
 
     pub fn is_sandboxed(&self) -> bool {
@@ -142,7 +135,7 @@ impl CommandRunner {
     pub fn check_files(&self) -> io::Result<()> {
         self.confinement.as_ref().map_or(Ok(()), |confinement| {
             confinement.begin(&self.dir);
-            confinement.end(&self.dir, &self.reporter, self.has_survivors())
+            confinement.end(&self.dir, &self.reporter)
         })
     }
 
@@ -220,7 +213,9 @@ impl CommandRunner {
             tokio::task::consume_budget().await;
         };
         self.reporter.status().monitors.remove(&monitor);
-        (self.has_survivors).fetch_or(outcome.has_survivors, Ordering::Relaxed);
+        if let Some(confinement) = self.confinement.as_ref().filter(|_| outcome.has_survivors) {
+            confinement.note_survivors();
+        }
         let capture = capture.map_err(|full| {
             CommandError::Ended(format!("terraform {step} printed {full}"), ErrorKind::Limit)
         })?;

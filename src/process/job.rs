@@ -118,7 +118,7 @@ pub struct Outcome {
     pub lost_workers: Vec<EndedProcess>,
     /// What was still running afterwards and had to be killed.
     pub orphans: Vec<Process>,
-    /// Whether something that it started may be running even now.
+    /// Whether something in its sandbox is running even now.
     pub has_survivors: bool,
 }
 

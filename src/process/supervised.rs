@@ -206,7 +206,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             let _ = tokio::time::timeout(EXIT_PATIENCE, self.link.frames.next()).await;
         }
         if self.takeovers > 0 {
-            self.sweep(&mut outcome).await;
+            outcome.orphans.extend(self.sweep().await);
         }
         outcome
     }
@@ -218,7 +218,7 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             .takeover
             .map_or(0, |takeover| takeover.command.pid);
         let name = self.assignment.job.program_name();
-        let mut outcome = Outcome {
+        Outcome {
             command: EndedProcess {
                 name,
                 pid,
@@ -228,15 +228,13 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             stop: Some(Stop::MonitorDied),
             forced: false,
             lost_workers: Vec::new(),
-            orphans: Vec::new(),
+            orphans: self.sweep().await,
             has_survivors: false,
-        };
-        self.sweep(&mut outcome).await;
-        outcome
+        }
     }
 
     /// Kills what a dead monitor's command left.
-    async fn sweep(&self, outcome: &mut Outcome) {
+    async fn sweep(&self) -> Vec<Process> {
         let Assignment { job, takeover, .. } = &self.assignment;
         let mark = job.mark.clone();
         // Where orphans are spared, a stray may be one of those.
@@ -247,14 +245,9 @@ impl<'a, Extra: Serialize> Supervised<'a, Extra> {
             let strays = born.map_or(Ok(Vec::new()), sweep::strays)?;
             Ok([sweep::marked(&mark)?, strays].concat())
         };
-        let killed = tokio::task::spawn_blocking(|| sweep::kill(find)).await;
-        match killed.map_err(io::Error::from).flatten() {
-            Ok(killed) => outcome.orphans.extend(killed),
-            Err(error) => {
-                tracing::warn!(%error, "cannot look for what a dead monitor has left running");
-                outcome.has_survivors = true;
-            }
-        }
+        tokio::task::spawn_blocking(|| sweep::kill_surely(find))
+            .await
+            .unwrap_or_default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finds and kills what a command left behind.
 
 use std::{
+    collections::HashSet,
     io, thread,
     time::{Duration, Instant},
 };
@@ -16,40 +17,41 @@ use super::{
 /// SIGKILL does not end a process that is stuck in the kernel, and no build may wait for that.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-const RETRY: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(1);
 
 /// Kills what `find` finds until it finds nothing more, and returns what it killed. An error means
 /// that some may not have been found or signalled.
 pub fn kill(mut find: impl FnMut() -> io::Result<Vec<Process>>) -> io::Result<Vec<Process>> {
-    let (mut killed, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+    let deadline = Instant::now() + PATIENCE;
+    let (mut killed, mut seen) = (Vec::new(), HashSet::new());
     loop {
-        match find().and_then(|found| kill_living(found, &mut killed, deadline)) {
-            Ok(0) => return Ok(killed),
-            outcome if Instant::now() > deadline => return outcome.map(|_| killed),
-            Ok(_) => {}
-            Err(_) => thread::sleep(RETRY),
+        let mut found = find()?;
+        found.retain(Process::is_alive);
+        if found.is_empty() || Instant::now() > deadline {
+            return Ok(killed);
         }
+        // All are signalled before any is awaited, so that none has the time to fork again.
+        for process in &found {
+            Handle::find(process.id)?.inspect(|handle| handle.signal(Signal::KILL));
+        }
+        for handle in found.iter().filter_map(|process| Handle::open(process.id)) {
+            handle.ended_within(deadline.saturating_duration_since(Instant::now()));
+        }
+        killed.extend(found.into_iter().filter(|process| seen.insert(process.id)));
     }
 }
 
-/// Returns how many there were.
-fn kill_living(
-    mut found: Vec<Process>,
-    killed: &mut Vec<Process>,
-    deadline: Instant,
-) -> io::Result<usize> {
-    found.retain(Process::is_alive);
-    // All are signalled before any is awaited, so that none has the time to fork again.
-    for process in &found {
-        Handle::find(process.id)?.inspect(|handle| handle.signal(Signal::KILL));
-        if killed.iter().all(|earlier| earlier.id != process.id) {
-            killed.push(process.clone());
+/// Waits out any error, for a command that must not count as over while something of it may run.
+pub(super) fn kill_surely(mut find: impl FnMut() -> io::Result<Vec<Process>>) -> Vec<Process> {
+    loop {
+        match kill(&mut find) {
+            Ok(killed) => return killed,
+            Err(error) => {
+                tracing::warn!(%error, "cannot look for what a command has left; trying again")
+            }
         }
+        thread::sleep(RETRY);
     }
-    for handle in found.iter().filter_map(|process| Handle::open(process.id)) {
-        handle.ended_within(deadline.saturating_duration_since(Instant::now()));
-    }
-    Ok(found.len())
 }
 
 /// Kills this subreaper's descendants until there is proof that none is left, and returns whether

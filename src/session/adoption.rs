@@ -3,7 +3,6 @@
 use std::{
     io,
     sync::{Arc, atomic::Ordering},
-    time::Duration,
 };
 
 use tokio::time::sleep;
@@ -15,6 +14,7 @@ use super::{
     error::SessionError,
     life,
     outbox::Outbox,
+    patience::patiently,
     shared::Shared,
 };
 use crate::{
@@ -31,7 +31,6 @@ use crate::{
 
 /// Finding monitors reads every process, so it is done at one poll in so many.
 const POLLS_PER_SEARCH: u32 = 20;
-const RETRY: Duration = Duration::from_secs(1);
 
 /// Does nothing to a run that has ended or that a daemon has.
 pub fn adopt(shared: &Arc<Shared>, dir: &RunDir) -> io::Result<()> {
@@ -198,24 +197,17 @@ impl Adopted {
         Claim::resume(ledgers.clone(), entry, open.dir.client_state()?)
     }
 
-    /// Reads until it works, as a reply is at stake. Only damage, or the session's end, ends that.
+    /// The session's end also ends the attempts.
     async fn patiently<T>(&self, read: impl Fn() -> io::Result<T>) -> Result<T, SessionError> {
-        loop {
-            let error = match blocking(&read) {
-                Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            let is_damage = matches!(
-                error.kind(),
-                io::ErrorKind::InvalidData | io::ErrorKind::NotFound
-            );
-            if is_damage || self.session.ending.is_cancelled() {
-                return Err(SessionError::Crashed(format!(
-                    "during a request whose result cannot be read: {error}; see `provisionerd recover list`"
-                )));
-            }
-            tracing::warn!(%error, "cannot read what the run's daemon left; trying again");
-            sleep(RETRY).await;
-        }
+        let read = tokio::select! {
+            biased;
+            read = patiently(&read) => read,
+            () = self.session.ending.cancelled() => blocking(&read),
+        };
+        read.map_err(|error| {
+            SessionError::Crashed(format!(
+                "during a request whose result cannot be read: {error}; see `provisionerd recover list`"
+            ))
+        })
     }
 }

@@ -15,6 +15,7 @@ mod inbox;
 mod inspect;
 mod life;
 mod outbox;
+mod patience;
 mod places;
 mod records;
 mod requests;

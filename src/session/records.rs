@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::sessions::Sessions;
+use super::{patience::patiently, sessions::Sessions};
 use crate::{
     build,
     command::Output,
@@ -17,14 +17,7 @@ impl Sessions {
     /// The id of the entry of a build's latest apply, if one began.
     pub async fn entry_of_build(&self, build_id: &str) -> io::Result<Option<String>> {
         let ledgers = &self.shared.ledgers;
-        let entries = loop {
-            match blocking(|| ledgers.readable_entries()) {
-                Err(error) if error.kind() == io::ErrorKind::NotConnected => {
-                    tokio::time::sleep(ledgers.poll_interval()).await;
-                }
-                read => break read?,
-            }
-        };
+        let entries = patiently(|| ledgers.readable_entries()).await?;
         let entry = entries
             .into_iter()
             .rfind(|entry| entry.build_id == build_id && !entry.is_late());
@@ -35,18 +28,14 @@ impl Sessions {
     /// session came with. `None` if the entry is gone.
     pub async fn result_of(&self, id: &str, base: Bytes) -> io::Result<Option<ApplyComplete>> {
         let ledgers = &self.shared.ledgers;
-        loop {
-            match blocking(|| ledgers.has_ended(id)) {
-                Ok(true) => break,
-                Err(error) if error.kind() != io::ErrorKind::NotConnected => return Err(error),
-                _ => tokio::time::sleep(ledgers.poll_interval()).await,
-            }
+        while !patiently(|| ledgers.has_ended(id)).await? {
+            tokio::time::sleep(ledgers.poll_interval()).await;
         }
-        blocking(|| {
+        patiently(|| {
             let Some(entry) = ledgers.entry(id)? else {
                 return Ok(None);
             };
-            let claim = Claim::resume(ledgers.clone(), entry, base)?;
+            let claim = Claim::resume(ledgers.clone(), entry, base.clone())?;
             let described = build::from_record(&claim);
             Ok(Some(build::resumed_result(
                 &claim,
@@ -54,6 +43,7 @@ impl Sessions {
                 Output::default(),
             )))
         })
+        .await
     }
 
     /// With `all` every entry; without, what could be lost and no client has confirmed. The running

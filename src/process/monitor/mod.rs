@@ -73,7 +73,7 @@ pub fn run<C: Hooks>() -> io::Result<()> {
         if let Some(result) = hooks.finish(&job, &outcome) {
             spool.send(tag::UNSAVED_RESULT, &result);
         }
-        outcome.has_survivors |= job.reach.is_some() && !sweep::until_childless();
+        outcome.has_survivors = job.reach.is_some() && !sweep::until_childless();
         if let Some(cgroup) = job.cgroup() {
             cgroup.remove();
         }

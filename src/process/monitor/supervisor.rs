@@ -309,7 +309,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
         lost_workers.retain(|worker| worker.pid != self.pid && !helpers.contains(&worker.pid));
         let exit = self.exit.take().unwrap_or(Exit::Unknown);
         let spare = self.job.spares_orphans && self.stop.is_none() && matches!(exit, Exit::Code(_));
-        let orphans = sweep::kill(|| {
+        let mut orphans = sweep::kill_surely(|| {
             // Having no child is proof, for a subreaper, of having no descendant.
             let mut left = if self.reap() || self.inherited {
                 self.family()?
@@ -320,8 +320,6 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             Ok(left)
         });
         self.reap();
-        let has_survivors = orphans.is_err();
-        let mut orphans = orphans.unwrap_or_default();
         orphans.retain(|orphan| !helpers.contains(&orphan.id.pid));
         let peak_bytes = self.watch.peak_bytes(self.pid);
         Outcome {
@@ -335,7 +333,7 @@ impl<'a, C: Hooks> Supervisor<'a, C> {
             forced: self.stage == Stage::Quit,
             lost_workers,
             orphans,
-            has_survivors,
+            has_survivors: false,
         }
     }
 

@@ -67,6 +67,21 @@ fn no_descriptor_as_a_monitor_dies_leaves_no_engine_running() {
 }
 
 #[test]
+fn a_shortage_that_outlasts_the_wait_for_a_new_monitor_leaves_nothing_running() {
+    let daemon = Setup::new().args(["--cancel-grace=1ms"]).start();
+    let mut session = held_apply(&daemon, &["a"], b"");
+    session.wait_for_log("terraform_data.a: Creating");
+    // So that it does not end its script when it is interrupted.
+    pause(daemon.process(" apply ").pid);
+    short_of_descriptors(&daemon, || {
+        kill(daemon.process("__monitor").pid, Signal::KILL);
+        daemon.wait_for_record("cannot look for what a command has left; trying again");
+    });
+    assert_eq!(session.applied().possibly_existing, ["terraform_data.a"]);
+    daemon.assert_no_descendants();
+}
+
+#[test]
 fn no_descriptor_as_a_session_queues_makes_no_duplicate() {
     let daemon = Setup::new().args(["--max-sessions=1"]).start();
     let main = machines(daemon.dir(), &["a"]);
