@@ -70,10 +70,17 @@ impl Initialized {
             keeps_schema: self.is_untouched && command == Command::Plan,
             ..launch.clone()
         };
+        // The tuning takes memory, and a build is to need no more than under the plain engine.
+        let has_room = match command {
+            Command::Show | Command::Graph => true,
+            // The monitor and a stand-in use up what hosting saves on one small provider.
+            Command::Plan => self.launches.len() > 1,
+            // This is where memory peaks, and scripts inherit its environment.
+            Command::Apply => false,
+        };
         Hosting {
             launches: self.launches.iter().map(for_command).collect(),
-            // An apply is where a build's memory peaks, and scripts inherit its environment.
-            has_small_heap: command != Command::Apply
+            tunes_engine: has_room
                 && self.launches.iter().all(|launch| launch.types.is_some())
                 && plan_bytes.max(self.surveyed_state_bytes) <= SMALL_FILE,
         }

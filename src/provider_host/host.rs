@@ -59,7 +59,7 @@ impl Host {
         let shared = Arc::new(Shared {
             pools: hosting.launches.into_iter().map(pool).collect(),
             socket: stand_in::host_socket(tmp, &job.mark),
-            for_engine: foreseen.for_engine(hosting.has_small_heap),
+            for_engine: foreseen.for_engine(hosting.tunes_engine),
             foreseen,
             engine: OnceLock::new(),
             own: Mutex::default(),

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Hosting {
     /// Without any, there is no host.
     pub launches: Vec<Launch>,
-    /// Whether the engine's heap will be mostly that of its start.
-    pub has_small_heap: bool,
+    /// Set only if the engine's heap will be mostly that of its start.
+    pub tunes_engine: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

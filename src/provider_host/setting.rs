@@ -63,8 +63,8 @@ impl Setting {
     }
 
     /// What to add to the environment of the engine for which this is foreseen.
-    pub fn for_engine(&self, has_small_heap: bool) -> Vec<Variable> {
-        let tuning = (has_small_heap && !self.is_tuned()).then_some(GO_TUNING);
+    pub fn for_engine(&self, wants_tuning: bool) -> Vec<Variable> {
+        let tuning = (wants_tuning && !self.is_tuned()).then_some(GO_TUNING);
         [NO_TLS].into_iter().chain(tuning).collect()
     }
 

@@ -137,16 +137,21 @@ fn the_engine_is_tuned_unless_the_operator_has_and_a_small_provider_never() {
     let main = r#"
         data "external" "go" { program = ["sh", "-c", "printf '{\"gc\":\"%s\"}' \"$GOGC\""] }
         output "gc" { value = data.external.go.result.gc }"#;
-    for (name, value, in_plan, elsewhere) in [
-        ("UNRELATED", "1", "400", ""),
-        ("GOGC", "50", "50", "50"),
-        ("GOMEMLIMIT", "1GiB", "", ""),
+    let second = "\nresource \"null_resource\" \"a\" {}";
+    for (name, value, more, [in_plan, in_show, elsewhere]) in [
+        ("UNRELATED", "1", second, ["400", "400", ""]),
+        ("UNRELATED", "1", "", ["", "400", ""]),
+        ("GOGC", "50", second, ["50"; 3]),
+        ("GOMEMLIMIT", "1GiB", second, [""; 3]),
     ] {
         let setup = Setup::new().before_engine(r#"printf %s "$GOGC" >"$HERE/$1""#);
         let daemon = setup.env(name, value).start();
-        let built = daemon.build(&template(main), b"", start(""));
+        let built = daemon.build(&template(&[main, more].concat()), b"", start(""));
         let of = |command| fs::read_to_string(daemon.dir().join(command)).unwrap();
-        assert_eq!([of("plan"), of("apply")], [in_plan, elsewhere]);
+        assert_eq!(
+            ["plan", "show", "apply"].map(of),
+            [in_plan, in_show, elsewhere]
+        );
         assert_eq!(essence(&built)["outputs"]["gc"]["value"], elsewhere);
     }
 }
