@@ -58,6 +58,7 @@ limits! {
     count DATABASE_CONNECTIONS: usize = 8, "A replica's connections to it, beside one for its heartbeat and one for each running apply";
     time SETTLING: Duration = Duration::from_secs(60), "A Plan's wait for an earlier apply of its workspace to be settled";
     time NEW_MONITOR: Duration = Duration::from_secs(60), "The wait for a descriptor or a process with which to replace a dead monitor, unless `--cancel-grace` is shorter";
+    time RESUMED_RESULT: Duration = Duration::from_secs(60), "The attempts to read a resumed Coder job's result, unless they fail for want of the database";
     time RESULT_IN_OUTAGE: Duration = Duration::from_secs(60), "An Apply's wait for a database that has its result";
     time LAST_CONFIRMATION: Duration = Duration::from_secs(5), "A client's time to confirm a result once its session has been canceled";
     /// A longer text is split, so that no client's message limit can break a build.

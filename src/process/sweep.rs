@@ -11,7 +11,7 @@ use rustix::process::{Signal, WaitOptions, wait};
 use super::{
     handle::Handle,
     tree::{self, Process},
-    wire::{ARGUMENT, MARK_VARIABLE},
+    wire::{ARGUMENT, MARK_VARIABLE, NAME},
 };
 
 /// SIGKILL does not end a process that is stuck in the kernel, and no build may wait for that.
@@ -104,6 +104,7 @@ pub(super) fn strays(born_after: u64) -> io::Result<Vec<Process>> {
             && child.id.started >= born_after
             && mark_of(&child)?.is_none()
             && !is_monitor(&child)?
+            && child.name.as_bytes() != NAME.to_bytes()
         {
             let below = tree::descendants(child.id.pid)?;
             strays.extend([child].into_iter().chain(below));

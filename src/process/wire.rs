@@ -23,6 +23,9 @@ use super::{job::Job, tree::Identity};
 /// The first argument that makes this binary a monitor.
 pub const ARGUMENT: &str = "__monitor";
 
+/// What a monitor calls itself. Unlike its arguments, that lasts until its very end.
+pub const NAME: &std::ffi::CStr = c"provisionerd-m";
+
 /// The variable that carries a job's mark.
 pub const MARK_VARIABLE: &str = "SUPERVISED_COMMAND";
 

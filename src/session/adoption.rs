@@ -3,6 +3,7 @@
 use std::{
     io,
     sync::{Arc, atomic::Ordering},
+    time::Duration,
 };
 
 use tokio::time::sleep;
@@ -201,7 +202,7 @@ impl Adopted {
     async fn patiently<T>(&self, read: impl Fn() -> io::Result<T>) -> Result<T, SessionError> {
         let read = tokio::select! {
             biased;
-            read = patiently(&read) => read,
+            read = patiently(Duration::MAX, &read) => read,
             () = self.session.ending.cancelled() => blocking(&read),
         };
         read.map_err(|error| {

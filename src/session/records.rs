@@ -8,6 +8,7 @@ use super::{patience::patiently, sessions::Sessions};
 use crate::{
     build,
     command::Output,
+    limits::RESUMED_RESULT,
     proto::{ApplyComplete, admin},
     recovery::{Claim, Entry, RecordError},
     task::blocking,
@@ -17,7 +18,7 @@ impl Sessions {
     /// The id of the entry of a build's latest apply, if one began.
     pub async fn entry_of_build(&self, build_id: &str) -> io::Result<Option<String>> {
         let ledgers = &self.shared.ledgers;
-        let entries = patiently(|| ledgers.readable_entries()).await?;
+        let entries = patiently(RESUMED_RESULT, || ledgers.readable_entries()).await?;
         let entry = entries
             .into_iter()
             .rfind(|entry| entry.build_id == build_id && !entry.is_late());
@@ -28,10 +29,10 @@ impl Sessions {
     /// session came with. `None` if the entry is gone.
     pub async fn result_of(&self, id: &str, base: Bytes) -> io::Result<Option<ApplyComplete>> {
         let ledgers = &self.shared.ledgers;
-        while !patiently(|| ledgers.has_ended(id)).await? {
+        while !patiently(RESUMED_RESULT, || ledgers.has_ended(id)).await? {
             tokio::time::sleep(ledgers.poll_interval()).await;
         }
-        patiently(|| {
+        patiently(RESUMED_RESULT, || {
             let Some(entry) = ledgers.entry(id)? else {
                 return Ok(None);
             };

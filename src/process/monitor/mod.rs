@@ -90,7 +90,7 @@ fn detach(inputs: Sender<Input>) -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
     // The job holds secrets, and the command runs as the same user.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    rustix::thread::set_name(c"provisionerd-m")?;
+    rustix::thread::set_name(wire::NAME)?;
     // Handling them also keeps the command from inheriting an order to ignore them, as a daemon
     // gets from a shell that starts it in the background.
     let mut signals = Signals::new([SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGQUIT])?;
