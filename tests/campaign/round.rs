@@ -36,6 +36,7 @@ pub struct Rounds {
 /// What one workspace has been through in a round.
 #[derive(Default)]
 struct History {
+    had_full_disk: bool,
     reports: Vec<Report>,
     /// For each wave, the addresses whose creation its faults could keep out of the state.
     at_risk: Vec<&'static str>,
@@ -134,13 +135,16 @@ impl Rounds {
         Ok(())
     }
 
-    /// A client can have a result of which the database never heard before its machine was lost.
-    /// The fleet cannot know that its own checkpoint is older, so it keeps that and says so.
+    /// A client can have a result that was never stored: its machine was lost before the database
+    /// heard of it, or its daemon and monitor died while the disk was full. The next daemon cannot
+    /// know that its own checkpoint is older, so it keeps that and says so.
     fn drop_overtaken(&self, lane: usize, history: &History, report: &Report) {
         let has_result = history.reports.iter().any(|it| it.stored);
         for record in self.site.records(&self.workspaces[lane].id) {
             let is_named = report.logs.iter().any(|line| line.contains(&record.id));
-            if has_result && is_named && record.error.contains("replica was lost") {
+            let was_never_stored = record.error.contains("replica was lost")
+                || (history.had_full_disk && record.error.contains("monitor both died"));
+            if has_result && is_named && was_never_stored {
                 admin::drop_record(&self.site.replicas[0].daemon(), &record.id);
             }
         }
@@ -171,6 +175,7 @@ impl Rounds {
             report.check_ending(&faults)?;
             let at_risk = |address: &&str| report.may_have_lost(address, &faults);
             history.at_risk.extend(MACHINES.into_iter().filter(at_risk));
+            history.had_full_disk |= faults.contains(&Kind::FillDisk);
             history.reports.push(report);
         }
         Ok(())
